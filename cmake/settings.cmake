@@ -1,0 +1,40 @@
+# Compiler settings and helpers shared by every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+
+# The hot loops are vectorised by hand, so -O3 would only lengthen the build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+# Contraction would make results depend on the compiler; kernels ask for fused multiply-adds by name.
+add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    # GCC 12 warns about its own std::string concatenation.
+    add_compile_options(-Wno-restrict)
+endif()
+if(TENON_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(TENON_SANITIZE)
+    add_compile_options(-g1 -fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all)
+    add_link_options(-fsanitize=${TENON_SANITIZE})
+endif()
+
+find_package(Threads REQUIRED)
+find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+
+# Sets `variable` to the C++ sources in the given folders and below.
+function(tenon_sources variable)
+    list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns})
+    set(${variable} ${sources} PARENT_SCOPE)
+endfunction()

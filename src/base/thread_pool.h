@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+namespace tenon {
+
+/// Persistent workers that help the calling thread with a job. They spin briefly between jobs, then sleep.
+class ThreadPool {
+public:
+    /// Workers start when first needed, and start afresh in the child of a fork.
+    /// With `cpus`, workers run only there: each on one of them if `pin_each`, else on any.
+    explicit ThreadPool(std::vector<int> cpus = {}, bool pin_each = false);
+    ~ThreadPool();
+
+    /// Calls `job(0)` here and offers `job(1)` to `job(threads - 1)` to the workers. A worker that has not begun
+    /// when `job(0)` returns is excused, so the job must share its work dynamically. It must not throw.
+    /// While the pool is busy with another caller, only `job(0)` runs.
+    void run(int threads, const std::function<void(int thread)>& job);
+
+private:
+    struct State;
+    std::unique_ptr<State> state_;
+};
+
+/// How many threads can really run at once, given CPU affinity and the container's quota.
+int available_cpus();
+
+}  // namespace tenon

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "device/memory.h"
+#include "device/view.h"
+#include "ir/program.h"
+
+namespace tenon {
+class ThreadPool;
+}
+
+namespace tenon::device {
+
+/// What one run needs from its caller.
+struct RunOptions {
+    int threads = 1;
+    /// The caller's own pool, or null for the back end's.
+    ThreadPool* pool = nullptr;
+    /// Polled between steps, on the calling thread; true stops the run. May be empty.
+    std::function<bool()> should_stop;
+    /// Runs part `part` of `parts` of the client's function that an ir::HostCall names.
+    std::function<void(int function, int part, int parts)> host_call;
+};
+
+enum class Outcome { finished, stopped };
+
+/// Steps of a Program, bound to memory and ready to run any number of times, one run at a time.
+class Executable {
+public:
+    virtual ~Executable() = default;
+    virtual Outcome run(const RunOptions& options) = 0;
+};
+
+/// One stream of work on a device.
+class Backend {
+public:
+    virtual ~Backend() = default;
+
+    /// `ops` are whole steps of `program`. The result keeps none of the arguments, and may outlive the back end.
+    virtual std::unique_ptr<Executable> load(const ir::Program& program, std::span<const ir::Op> ops,
+                                             Addresses addresses) = 0;
+};
+
+enum class DeviceKind { cpu, gpu, integrated_gpu, accelerator };
+
+struct MemoryUse {
+    size_t free;
+    size_t total;
+};
+
+struct Feature {
+    std::string name;
+    std::string value;
+};
+
+/// A processor, and what it can do. Devices live as long as the process.
+class Device {
+public:
+    virtual ~Device() = default;
+
+    virtual const char* name() const = 0;
+    virtual const char* description() const = 0;
+    virtual DeviceKind kind() const = 0;
+    virtual MemoryUse memory_use() const = 0;
+    virtual std::vector<Feature> features() const { return {}; }
+
+    virtual const MemoryKind& memory() const = 0;
+    virtual bool can_access(const MemoryKind& kind) const = 0;
+
+    virtual bool supports(const ir::Operation& operation, const ir::Inputs& inputs, const ir::Layout& output) const = 0;
+    /// Whether one kernel computes this fused step without storing its intermediates.
+    virtual bool supports_fused(const ir::Program& /*program*/, ir::Step /*step*/) const { return false; }
+    /// Working memory that the step needs in the plan. It never depends on the thread count.
+    virtual int64_t scratch_bytes(const ir::Program& /*program*/, ir::Step /*step*/) const { return 0; }
+
+    virtual std::unique_ptr<Backend> open() const = 0;
+};
+
+/// The part common to devices that compute in host memory.
+class HostDevice : public Device {
+public:
+    DeviceKind kind() const override { return DeviceKind::cpu; }
+    MemoryUse memory_use() const override;
+    const MemoryKind& memory() const override { return host_memory(); }
+    bool can_access(const MemoryKind& kind) const override { return kind.is_host(); }
+};
+
+}  // namespace tenon::device

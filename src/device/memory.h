@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace tenon::device {
+
+/// One allocation. `base()` is an address in the device's space, which only host memory shares with us.
+class Memory {
+public:
+    virtual ~Memory() = default;
+
+    virtual std::byte* base() const = 0;
+    virtual size_t size() const = 0;
+
+    virtual void write(size_t offset, const void* source, size_t bytes) = 0;
+    virtual void read(size_t offset, void* destination, size_t bytes) const = 0;
+    virtual void fill(size_t offset, uint8_t value, size_t bytes) = 0;
+};
+
+/// A kind of memory that a device can allocate: ggml's buffer type.
+class MemoryKind {
+public:
+    virtual ~MemoryKind() = default;
+
+    virtual const char* name() const = 0;
+    virtual size_t alignment() const = 0;
+    virtual size_t max_size() const = 0;
+    virtual bool is_host() const = 0;
+
+    /// Throws OutOfMemory, with the name and the bytes.
+    virtual std::unique_ptr<Memory> allocate(size_t bytes) const = 0;
+};
+
+/// Ordinary memory. Pages of a large allocation stay uncommitted until they are written.
+const MemoryKind& host_memory();
+
+/// Host memory that the caller owns, such as a mapped file.
+std::unique_ptr<Memory> borrow_host_memory(void* address, size_t bytes);
+
+}  // namespace tenon::device

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "ir/layout.h"
+#include "ir/op.h"
+
+namespace tenon::ir {
+
+using TensorId = int32_t;
+using BufferId = int32_t;
+inline constexpr int32_t none = -1;
+
+/// Who owns a buffer's bytes, and for how long they matter.
+enum class Storage : uint8_t {
+    /// The client's memory: weights, caches, and graphs that arrive allocated.
+    external,
+    /// Planned; filled by the client before the run.
+    input,
+    /// Planned; read by the client after the run.
+    output,
+    /// Planned; dead after its last reader.
+    transient,
+    /// Exists only in the unfused form of a fused op, and has no bytes.
+    elided,
+};
+
+struct Buffer {
+    int64_t size = 0;
+    Storage storage = Storage::external;
+};
+
+/// A view is just another Tensor in the same buffer; no op makes it.
+struct Tensor : Layout {
+    BufferId buffer = none;
+    int64_t offset = 0;
+};
+
+/// A run of ops that one kernel computes together. fusion.h gives the form of each.
+enum class Fusion : uint8_t { unfused, scaled_norm, projection };
+
+struct Op {
+    Operation operation;
+    std::array<TensorId, max_inputs> inputs{none, none, none, none, none, none, none, none, none, none};
+    /// An op that updates part of a tensor has all of that tensor as its output.
+    TensorId output = none;
+    /// Working memory that the back end asked for, alive during this step only.
+    TensorId scratch = none;
+    /// The first op of a step says how many ops, itself included, the step has.
+    uint16_t step_size = 1;
+    Fusion fusion = Fusion::unfused;
+};
+
+/// What a back end runs as a unit: one op, or a fused op as its unfused form.
+using Step = std::span<const Op>;
+
+/// A computation as three flat tables without pointers. It means: run the ops one after another.
+struct Program {
+    std::vector<Op> ops;
+    std::vector<Tensor> tensors;
+    std::vector<Buffer> buffers;
+
+    Inputs inputs_of(const Op& op) const {
+        Inputs inputs;
+        for (int i = 0; i < max_inputs; ++i) {
+            if (op.inputs[i] != none) inputs.layouts[i] = &tensors[op.inputs[i]];
+        }
+        return inputs;
+    }
+
+    Step step_at(size_t first_op) const { return Step(ops).subspan(first_op, ops[first_op].step_size); }
+};
+
+}  // namespace tenon::ir

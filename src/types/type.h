@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace tenon {
+
+/// An element type. The numbers are those stored in GGUF files; the gaps are retired types.
+enum class Type : int32_t {
+    f32 = 0,
+    f16 = 1,
+    q4_0 = 2,
+    q4_1 = 3,
+    q5_0 = 6,
+    q5_1 = 7,
+    q8_0 = 8,
+    q8_1 = 9,
+    q2_k = 10,
+    q3_k = 11,
+    q4_k = 12,
+    q5_k = 13,
+    q6_k = 14,
+    q8_k = 15,
+    iq2_xxs = 16,
+    iq2_xs = 17,
+    iq3_xxs = 18,
+    iq1_s = 19,
+    iq4_nl = 20,
+    iq3_s = 21,
+    iq2_s = 22,
+    iq4_xs = 23,
+    i8 = 24,
+    i16 = 25,
+    i32 = 26,
+    i64 = 27,
+    f64 = 28,
+    iq1_m = 29,
+    bf16 = 30,
+    tq1_0 = 34,
+    tq2_0 = 35,
+    mxfp4 = 39,
+    nvfp4 = 40,
+    q1_0 = 41,
+};
+
+inline constexpr int type_id_limit = 42;
+
+/// A row of the type table. Counts are in elements, and are whole blocks.
+struct TypeInfo {
+    Type type;
+    const char* name;
+    int64_t block_elements;
+    int64_t block_bytes;
+    bool quantized;
+    void (*decode)(const void* blocks, float* values, int64_t count);
+    /// `importance` is null, or a weight for each value's squared error.
+    void (*encode)(const float* values, void* blocks, int64_t count, const float* importance);
+};
+
+const TypeInfo& info(Type type);
+std::span<const TypeInfo> all_types();
+
+/// Empty for a retired or unknown number.
+std::optional<Type> type_from_id(int64_t id);
+
+inline int64_t row_bytes(Type type, int64_t elements) {
+    const TypeInfo& row = info(type);
+    return row.block_elements == 1 ? elements * row.block_bytes : elements / row.block_elements * row.block_bytes;
+}
+
+inline std::string_view describe(Type type) {
+    return info(type).name;
+}
+
+}  // namespace tenon

@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+# One test program from the sources in tests/`folder`, linked with the libraries that follow.
+function(tenon_test folder)
+    string(REPLACE "/" "_" target "test_${folder}")
+    tenon_sources(sources "${PROJECT_SOURCE_DIR}/tests/${folder}")
+    add_executable(${target} ${sources})
+    target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
+    target_compile_options(${target} PRIVATE -O1)
+    target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+    set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+    gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST)
+endfunction()
+
+file(GLOB_RECURSE suites CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt")
+foreach(suite ${suites})
+    cmake_path(GET suite PARENT_PATH folder)
+    add_subdirectory(${folder})
+endforeach()
