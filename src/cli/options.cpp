@@ -1,0 +1,135 @@
+#include "cli/options.h"
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <cstdio>
+#include <map>
+
+namespace tenon::cli {
+namespace {
+
+using Setter = std::function<void(const std::string&)>;
+
+template <class Number>
+Setter number_setter(const std::string& names, Number& value, Number least, Number most, const char* kind) {
+    return [=, &value](const std::string& word) {
+        const char* end = word.data() + word.size();
+        const auto [stop, problem] = std::from_chars(word.data(), end, value);
+        if (problem != std::errc() || stop != end || !(value >= least && value <= most)) {
+            throw UsageError(tenon::format("{} takes {} from {} to {}, not '{}'", names.substr(0, names.find(',')),
+                                           kind, least, most, word));
+        }
+    };
+}
+
+}  // namespace
+
+struct Options::Parser {
+    CLI::App app;
+    std::vector<std::string>* rest = nullptr;
+    /// CLI11 has no names like llama.cpp's -fa, so they are replaced by the option's long name before parsing.
+    std::map<std::string, std::string> aliases;
+
+    CLI::Option* add(const char* names, const std::string& placeholder, const Setter& set, std::string help) {
+        std::vector<std::string> parts = CLI::detail::split(names, ',');
+        if (parts.size() > 1 && parts[0].size() > 2 && parts[0][1] != '-') {
+            aliases[parts[0]] = parts[1];
+            help += " (also " + parts[0] + ")";
+            parts.erase(parts.begin());
+        }
+        const auto take_last = [set](const CLI::results_t& words) {
+            set(words.back());
+            return true;
+        };
+        return app.add_option(CLI::detail::join(parts), CLI::callback_t(take_last), help)
+            ->multi_option_policy(CLI::MultiOptionPolicy::TakeLast)
+            ->option_text(placeholder.empty() ? " " : placeholder);
+    }
+
+    bool takes_value(const std::string& word) {
+        const CLI::Option* option = word.starts_with('-') ? app.get_option_no_throw(word) : nullptr;
+        return option != nullptr && option->get_items_expected_min() > 0;
+    }
+
+    /// Resolves aliases, and moves to `rest` the words that belong there.
+    void prepare(std::vector<std::string>& words) {
+        for (size_t i = 0; i < words.size(); i += takes_value(words[i]) ? 2 : 1) {
+            const bool separator = words[i] == "--";
+            if (rest != nullptr && (separator || !words[i].starts_with('-'))) {
+                rest->assign(words.begin() + i + (separator ? 1 : 0), words.end());
+                words.resize(i);
+                return;
+            }
+            if (separator) return;
+            if (const auto alias = aliases.find(words[i]); alias != aliases.end()) words[i] = alias->second;
+        }
+    }
+};
+
+Options::Options(const std::string& program, const std::string& summary, const std::string& examples)
+    : parser_(std::make_unique<Parser>()) {
+    parser_->app.name(program)->description(summary)->footer("Examples:\n" + examples);
+    parser_->app.set_help_flag("-h,--help", "Show this help");
+}
+
+Options::~Options() = default;
+
+void Options::text(const char* names, const char* placeholder, std::string& value, const char* help,
+                   Presence presence) {
+    const Setter set = [&value](const std::string& word) { value = word; };
+    parser_->add(names, placeholder, set, help)->required(presence == required);
+}
+
+void Options::text(const char* names, const char* placeholder, std::optional<std::string>& value, const char* help) {
+    const Setter set = [&value](const std::string& word) { value = word; };
+    parser_->add(names, placeholder, set, help);
+}
+
+void Options::choice(const char* names, std::string& value, const std::vector<std::string>& choices, const char* help) {
+    const Setter set = [names, choices, &value](const std::string& word) {
+        if (std::ranges::find(choices, word) == choices.end()) {
+            throw UsageError(tenon::format("{} takes one of {}, not '{}'", CLI::detail::split(names, ',')[0],
+                                           CLI::detail::join(choices, ", "), word));
+        }
+        value = word;
+    };
+    parser_->add(names, CLI::detail::join(choices, "|"), set, help);
+}
+
+void Options::integer(const char* names, int64_t& value, int64_t least, int64_t most, const char* help) {
+    parser_->add(names, "N", number_setter(names, value, least, most, "a whole number"), help);
+}
+
+void Options::real(const char* names, float& value, float least, float most, const char* help) {
+    parser_->add(names, "X", number_setter(names, value, least, most, "a number"), help);
+}
+
+void Options::flag(const char* names, bool& value, const char* help) {
+    parser_->app.add_flag_callback(
+        names, [&value] { value = true; }, help);
+}
+
+void Options::rest(const char* placeholder, std::vector<std::string>& words) {
+    parser_->rest = &words;
+    parser_->app.get_formatter()->label("OPTIONS", std::string("OPTIONS] [--] [") + placeholder);
+}
+
+bool Options::parse(std::vector<std::string> words) {
+    parser_->prepare(words);
+    std::ranges::reverse(words);
+    try {
+        parser_->app.parse(std::move(words));
+    } catch (const CLI::CallForHelp&) {
+        std::fputs(parser_->app.help().c_str(), stdout);
+        return false;
+    } catch (const CLI::ParseError& error) {
+        throw UsageError(error.what());
+    }
+    return true;
+}
+
+}  // namespace tenon::cli

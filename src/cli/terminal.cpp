@@ -1,0 +1,80 @@
+#include "cli/terminal.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
+#include <cstring>
+
+#include "base/error.h"
+
+namespace tenon::cli {
+namespace {
+
+std::atomic<int> caught_signal = 0;
+
+double mebibytes(uint64_t bytes) {
+    return static_cast<double>(bytes) / (1 << 20);
+}
+
+}  // namespace
+
+void catch_interrupts() {
+    struct sigaction action {};
+    action.sa_handler = [](int number) { caught_signal = number; };
+    // No SA_RESTART, so that a blocked read or write returns.
+    action.sa_flags = SA_RESETHAND;
+    for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+}
+
+bool interrupted() {
+    return caught_signal.load(std::memory_order_relaxed) != 0;
+}
+
+void exit_if_interrupted() {
+    if (interrupted()) std::raise(caught_signal);
+}
+
+void print(std::string_view text) {
+    if (text.empty()) return;
+    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+        fail("cannot write the output: {}", std::strerror(errno));
+    }
+}
+
+void note(std::string_view line) {
+    std::fprintf(stderr, "%.*s\n", static_cast<int>(line.size()), line.data());
+}
+
+ProgressLine::~ProgressLine() {
+    end_line();
+}
+
+void ProgressLine::update(std::string_view task, uint64_t done, uint64_t total) {
+    static const bool terminal = isatty(STDERR_FILENO) != 0;
+    if (task != task_) {
+        end_line();
+        task_ = task;
+        drawn_ = {};
+        if (!terminal) note(total == 0 ? task_ : tenon::format("{} ({:.1f} MiB)", task, mebibytes(total)));
+    }
+    const auto now = std::chrono::steady_clock::now();
+    const bool finished = total != 0 && done >= total;
+    if (!terminal || (finished ? !line_open_ : now - drawn_ < std::chrono::milliseconds(100))) return;
+
+    std::string line = tenon::format("\r{}: {:.1f}", task, mebibytes(done));
+    line += total == 0 ? " MiB" : tenon::format(" of {:.1f} MiB, {}%", mebibytes(total), done * 100 / total);
+    std::fprintf(stderr, "%s\033[K", line.c_str());
+    drawn_ = now;
+    line_open_ = true;
+    if (finished) end_line();
+}
+
+void ProgressLine::end_line() {
+    if (line_open_) std::fputc('\n', stderr);
+    line_open_ = false;
+}
+
+}  // namespace tenon::cli

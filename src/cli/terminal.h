@@ -1,0 +1,41 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace tenon::cli {
+
+/// From now on Ctrl-C and SIGTERM only make `interrupted` true, so that work can stop and tidy up. A second one
+/// ends the process at once.
+void catch_interrupts();
+
+bool interrupted();
+
+/// If a signal was caught, dies of it, which is how a calling shell learns to stop its own loop.
+void exit_if_interrupted();
+
+/// Writes to stdout and flushes. Throws if that fails; a reader that has gone ends the process quietly, by SIGPIPE.
+void print(std::string_view text);
+
+/// Writes a line to stderr.
+void note(std::string_view line);
+
+/// Progress through some bytes, on stderr: redrawn in place on a terminal, and otherwise one line for each task.
+class ProgressLine {
+public:
+    ~ProgressLine();
+
+    /// `total` is 0 when unknown.
+    void update(std::string_view task, uint64_t done, uint64_t total);
+
+private:
+    void end_line();
+
+    std::string task_;
+    std::chrono::steady_clock::time_point drawn_;
+    bool line_open_ = false;
+};
+
+}  // namespace tenon::cli

@@ -1,0 +1,7 @@
+#include "models/interrupted.h"
+
+namespace tenon::models {
+
+Interrupted::Interrupted() : Error("interrupted") {}
+
+}  // namespace tenon::models
