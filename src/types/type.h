@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -48,6 +49,9 @@ enum class Type : int32_t {
 
 inline constexpr int type_id_limit = 42;
 
+/// How many consecutive elements share a scale and an offset after `TypeInfo::unpack`.
+inline constexpr int unpack_group = 16;
+
 /// A row of the type table. Counts are in elements, and are whole blocks.
 struct TypeInfo {
     Type type;
@@ -56,15 +60,31 @@ struct TypeInfo {
     int64_t block_bytes;
     bool quantized;
     void (*decode)(const void* blocks, float* values, int64_t count);
-    /// `importance` is null, or a weight for each value's squared error.
+    /// `importance` is null, or a weight for each value's squared error. Quantised and integer types store NaN as
+    /// zero, and a value beyond their range as the nearest that they have.
     void (*encode)(const float* values, void* blocks, int64_t count, const float* importance);
+    /// Element i is exactly `scales[i / 16] * values[i] + offsets[i / 16]`. Null unless `quantized`.
+    /// Without `has_offsets`, `offsets` is not touched and may be null.
+    void (*unpack)(const void* blocks, int64_t count, int8_t* values, float* scales, float* offsets);
+    bool has_offsets;
 };
 
-const TypeInfo& info(Type type);
+namespace detail {
+/// Indexed by number. The rows of retired types have no name.
+extern const std::array<TypeInfo, type_id_limit> type_table;
+}  // namespace detail
+
+inline const TypeInfo& info(Type type) {
+    return detail::type_table[static_cast<size_t>(type)];
+}
+
 std::span<const TypeInfo> all_types();
 
 /// Empty for a retired or unknown number.
 std::optional<Type> type_from_id(int64_t id);
+
+/// The name of the type that once had this number, or null if there was none.
+const char* retired_type_name(int64_t id);
 
 inline int64_t row_bytes(Type type, int64_t elements) {
     const TypeInfo& row = info(type);
