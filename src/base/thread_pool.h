@@ -2,6 +2,8 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
+#include <string>
 #include <vector>
 
 namespace tenon {
@@ -20,11 +22,16 @@ public:
     void run(int threads, const std::function<void(int thread)>& job);
 
 private:
+    void forget_parents_workers();
+
     struct State;
     std::unique_ptr<State> state_;
 };
 
 /// How many threads can really run at once, given CPU affinity and the container's quota.
 int available_cpus();
+
+/// The tightest CPU quota, in CPUs, of a control group and its ancestors. `root` is where groups are mounted.
+std::optional<double> cpu_quota(const std::string& root, std::string group);
 
 }  // namespace tenon

@@ -31,6 +31,11 @@ enum class Storage : uint8_t {
 struct Buffer {
     int64_t size = 0;
     Storage storage = Storage::external;
+    /// For planned buffers: the allocation that holds it, and where.
+    int32_t arena = 0;
+    int64_t offset = 0;
+
+    bool planned() const { return storage != Storage::external && storage != Storage::elided; }
 };
 
 /// A view is just another Tensor in the same buffer; no op makes it.
@@ -52,6 +57,8 @@ struct Op {
     /// The first op of a step says how many ops, itself included, the step has.
     uint16_t step_size = 1;
     Fusion fusion = Fusion::unfused;
+    /// An index into the devices that the Program is compiled for; `none` until it is placed.
+    int16_t device = none;
 };
 
 /// What a back end runs as a unit: one op, or a fused op as its unfused form.

@@ -1,0 +1,180 @@
+#include "base/thread_pool.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "base/spin.h"
+
+namespace tenon {
+namespace {
+
+// Long enough to bridge a client's work between two tokens, short enough to look idle.
+constexpr auto spin_before_sleep = std::chrono::milliseconds(1);
+
+/// The job on offer. It is one word, so that joining a job and closing it cannot cross.
+struct alignas(8) Offer {
+    uint32_t number = 0;
+    /// Workers with a lower index may join; 0 once the job is closed.
+    uint16_t threads = 0;
+    uint16_t working = 0;
+};
+
+/// Keeps the client's signals away from threads started in its scope.
+class BlockedSignals {
+public:
+    BlockedSignals() {
+        sigset_t blocked;
+        sigfillset(&blocked);
+        for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
+        pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+    }
+    ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+private:
+    sigset_t before_{};
+};
+
+}  // namespace
+
+struct ThreadPool::State {
+    std::vector<int> cpus;
+    bool pin_each = false;
+    pid_t process = getpid();
+    std::atomic_flag busy;
+    std::vector<std::thread> workers;
+    const std::function<void(int)>* job = nullptr;
+
+    alignas(64) std::atomic<Offer> offer;
+    std::atomic<bool> quitting = false;
+    alignas(64) std::atomic<int> sleepers = 0;
+    std::mutex mutex;
+    std::condition_variable wake;
+
+    template <class Change>
+    bool update_offer(Change change) {
+        for (Offer seen = offer.load();;) {
+            Offer changed = seen;
+            if (!change(changed)) return false;
+            if (offer.compare_exchange_weak(seen, changed)) return true;
+        }
+    }
+
+    void pin(int index) const {
+        if (cpus.empty()) return;
+        cpu_set_t set;
+        CPU_ZERO(&set);
+        for (size_t i = 0; i < cpus.size(); ++i) {
+            if (!pin_each || i == index % cpus.size()) CPU_SET(cpus[i], &set);
+        }
+        sched_setaffinity(0, sizeof set, &set);
+    }
+
+    void await_job(int index, uint32_t last_job) {
+        const auto ready = [&] {
+            const Offer now = offer.load();
+            return (now.number != last_job && index < now.threads) || quitting.load();
+        };
+        const auto deadline = std::chrono::steady_clock::now() + spin_before_sleep;
+        for (Spin spin; std::chrono::steady_clock::now() < deadline; spin.wait()) {
+            if (ready()) return;
+        }
+        std::unique_lock lock(mutex);
+        ++sleepers;
+        wake.wait(lock, ready);
+        --sleepers;
+    }
+
+    void serve(int index) {
+        pin(index);
+        for (uint32_t last_job = 0;;) {
+            await_job(index, last_job);
+            if (quitting.load()) return;
+            const bool joined = update_offer([&](Offer& now) {
+                last_job = now.number;
+                ++now.working;
+                return index < now.threads;
+            });
+            if (!joined) continue;
+            (*job)(index);
+            update_offer([](Offer& now) {
+                --now.working;
+                return true;
+            });
+        }
+    }
+
+    void hire(int threads) {
+        if (std::ssize(workers) + 1 >= threads) return;
+        const BlockedSignals blocked;
+        try {
+            while (std::ssize(workers) + 1 < threads) {
+                workers.emplace_back(&State::serve, this, static_cast<int>(workers.size()) + 1);
+            }
+        } catch (const std::system_error&) {
+            // At the system's limit on threads, the job is shared among those that exist.
+        }
+    }
+
+    void wake_sleepers() {
+        if (sleepers.load() == 0) return;
+        const std::lock_guard lock(mutex);
+        wake.notify_all();
+    }
+};
+
+ThreadPool::ThreadPool(std::vector<int> cpus, bool pin_each) : state_(std::make_unique<State>()) {
+    state_->cpus = std::move(cpus);
+    state_->pin_each = pin_each;
+}
+
+ThreadPool::~ThreadPool() {
+    forget_parents_workers();
+    {
+        const std::lock_guard lock(state_->mutex);
+        state_->quitting = true;
+    }
+    state_->wake.notify_all();
+    for (std::thread& worker : state_->workers) worker.join();
+}
+
+void ThreadPool::forget_parents_workers() {
+    if (state_->process == getpid()) return;
+    // Threads do not survive a fork, and their handles and locks cannot even be destroyed.
+    const State* inherited = state_.release();
+    state_ = std::make_unique<State>();
+    state_->cpus = inherited->cpus;
+    state_->pin_each = inherited->pin_each;
+}
+
+void ThreadPool::run(int threads, const std::function<void(int)>& job) {
+    if (threads > 1) forget_parents_workers();
+    State& state = *state_;
+    if (threads <= 1 || state.busy.test_and_set()) {
+        job(0);
+        return;
+    }
+    state.hire(threads);
+    state.job = &job;
+    state.offer = Offer{state.offer.load().number + 1, static_cast<uint16_t>(threads), 0};
+    state.wake_sleepers();
+
+    job(0);
+
+    state.update_offer([](Offer& now) {
+        now.threads = 0;
+        return true;
+    });
+    for (Spin spin; state.offer.load().working != 0;) spin.wait();
+    state.busy.clear();
+}
+
+}  // namespace tenon

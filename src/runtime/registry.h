@@ -1,0 +1,24 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "device/device.h"
+
+namespace tenon::runtime {
+
+/// A back end and the devices that it found.
+struct Family {
+    const char* name;
+    std::vector<const device::Device*> devices;
+};
+
+/// The back ends that have a device, best first.
+std::span<const Family> families();
+
+const device::Device& cpu_device();
+
+/// The oracle. It belongs to no family, because clients give work to every device that is listed.
+const device::Device& reference_device();
+
+}  // namespace tenon::runtime
