@@ -1,0 +1,32 @@
+// What Tenon adds to ggml's API.
+#pragma once
+
+#include "ggml.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Tenon's own version, such as "0.1.0". ggml_version() gives the ggml release whose API it has.
+GGML_API const char* tenon_version(void);
+
+/// The message of the latest failure on this thread, or "" if there has been none. Success does not clear it.
+/// The text stays as it is until the thread's next failure.
+GGML_API const char* tenon_last_error(void);
+
+/// Runs on the thread that failed. It may return, leave by longjmp, or throw a C++ exception.
+typedef void (*tenon_error_handler)(const char* message, void* user_data);
+
+/// Sets, for the whole process, what happens when a function that has no way to report failure fails: an operation
+/// given the wrong shapes, say, or a tensor too large for its context.
+///
+/// Without a handler (NULL, the default) the message is printed and the process aborts, as with ggml. With one, the
+/// handler is called and the function then returns NULL or zero, leaving its context as it was. Passing that NULL
+/// on is another error, not a crash.
+///
+/// A function that can report failure, by a status, false or NULL, does so and logs the message instead.
+GGML_API void tenon_set_error_handler(tenon_error_handler handler, void* user_data);
+
+#ifdef __cplusplus
+}
+#endif

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ggml.h"
+
+/// A graph and all that it points to, but for its tensors, is one object in a context's pool.
+/// The fields up to `leafs` lie where ggml has them, because some clients read them.
+struct ggml_cgraph {
+    /// The capacity of `nodes`, and of `leafs`.
+    int size;
+    int n_nodes;
+    int n_leafs;
+    /// In the order of computing.
+    ggml_tensor** nodes;
+    /// Always null.
+    ggml_tensor** grads;
+    ggml_tensor** grad_accs;
+    ggml_tensor** leafs;
+
+    /// A hash set of the tensors that graph building has met. A slot counts only if its bit is set in `occupied`,
+    /// so that a large, mostly empty graph is cheap to clear. A slice has no slots.
+    size_t n_slots;
+    const ggml_tensor** slots;
+    uint64_t* occupied;
+};
+
+namespace tenon::abi {
+
+inline std::span<ggml_tensor* const> nodes_of(const ggml_cgraph& graph) {
+    return {graph.nodes, static_cast<size_t>(graph.n_nodes)};
+}
+
+inline std::span<ggml_tensor* const> leaves_of(const ggml_cgraph& graph) {
+    return {graph.leafs, static_cast<size_t>(graph.n_leafs)};
+}
+
+/// Nodes `first` to `last - 1`, without leaves. It can be computed but not extended.
+inline ggml_cgraph slice(const ggml_cgraph& graph, int first, int last) {
+    ggml_cgraph part{};
+    part.n_nodes = last - first;
+    part.nodes = graph.nodes + first;
+    return part;
+}
+
+/// Throws if the context has no room.
+ggml_cgraph* new_graph(ggml_context* context, size_t capacity);
+
+/// Appends a tensor as it is, without its sources. Throws if the graph is full.
+void add_node(ggml_cgraph& graph, ggml_tensor* tensor);
+void add_leaf(ggml_cgraph& graph, ggml_tensor* tensor);
+
+}  // namespace tenon::abi

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "device/device.h"
+#include "ggml-backend.h"
+
+// What the opaque pointers of ggml-backend.h point to. Registry entries, devices and buffer types are never freed.
+
+namespace tenon::abi {
+class DirectRunner;
+}
+
+struct ggml_backend_buffer_type {
+    const tenon::device::MemoryKind* kind;
+    ggml_backend_dev_t device;
+    const char* name;
+};
+
+struct ggml_backend_buffer {
+    std::unique_ptr<tenon::device::Memory> memory;
+    ggml_backend_buffer_type_t buft;
+    ggml_backend_buffer_usage usage = GGML_BACKEND_BUFFER_USAGE_ANY;
+};
+
+struct ggml_backend_device {
+    const tenon::device::Device* device;
+    ggml_backend_reg_t reg;
+    /// Devices with the same kind of memory share one buffer type.
+    ggml_backend_buffer_type_t buft;
+};
+
+struct ggml_backend_reg {
+    const char* name;
+    std::vector<ggml_backend_dev_t> devices;
+    ggml_guid guid;
+    /// `feature_list` points into `features`, and ends with a null name.
+    std::vector<tenon::device::Feature> features;
+    std::vector<ggml_backend_feature> feature_list;
+};
+
+struct ggml_threadpool {
+    tenon::ThreadPool pool;
+    int n_threads;
+};
+
+struct ggml_backend {
+    ggml_backend_dev_t device;
+    std::unique_ptr<tenon::device::Backend> backend;
+    int n_threads = tenon::available_cpus();
+    ggml_threadpool* threadpool = nullptr;
+    ggml_abort_callback abort_callback = nullptr;
+    void* abort_callback_data = nullptr;
+    bool use_ref = false;
+    /// Computes graphs that arrive already allocated. Made on first use.
+    std::shared_ptr<tenon::abi::DirectRunner> direct = nullptr;
+};
+
+namespace tenon::abi {
+
+/// Throws OutOfMemory.
+std::unique_ptr<ggml_backend_buffer> allocate_buffer(ggml_backend_buffer_type_t buft, size_t size);
+
+std::unique_ptr<ggml_backend> open_backend(ggml_backend_dev_t device);
+
+ggml_backend_dev_t cpu_device_handle();
+ggml_backend_dev_t reference_device_handle();
+
+}  // namespace tenon::abi

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstring>
+#include <string_view>
+
+#include "abi/context.h"
+#include "base/error.h"
+#include "ggml.h"
+#include "ir/layout.h"
+
+namespace tenon::abi {
+
+[[noreturn]] void fail_null(const char* what);
+
+/// What a pointer from the client points to. NULL, usually the result of an earlier failure, is an error.
+template <class T>
+T& deref(T* pointer, const char* what) {
+    if (pointer == nullptr) [[unlikely]]
+        fail_null(what);
+    return *pointer;
+}
+
+/// Throws for a retired or unknown number.
+Type type_of(ggml_type type);
+
+inline ggml_type to_ggml(Type type) {
+    return static_cast<ggml_type>(type);
+}
+
+inline ir::Layout layout_of(const ggml_tensor& tensor) {
+    const auto stride = [&](int axis) { return static_cast<int64_t>(tensor.nb[axis]); };
+    return {{type_of(tensor.type), {tensor.ne[0], tensor.ne[1], tensor.ne[2], tensor.ne[3]}},
+            {stride(0), stride(1), stride(2), stride(3)}};
+}
+
+// The four below throw, leaving the context as it was, for a NULL argument, a negative length, a row of partial
+// blocks, a size that overflows, a view that leaves its source, or a full context.
+
+/// A dense tensor, with data unless the context is no_alloc.
+ggml_tensor* new_tensor(ggml_context* context, const ir::TensorType& type);
+
+/// A dense view, `offset` bytes into `source`. It has no name, op or sources.
+ggml_tensor* new_view(ggml_context* context, ggml_tensor* source, const ir::TensorType& type, size_t offset);
+
+/// The same, with the layout's strides.
+ggml_tensor* new_strided_view(ggml_context* context, ggml_tensor* source, const ir::Layout& layout, size_t offset);
+
+/// All of `source` with its strides, named "SOURCE (view)": what an in-place op returns.
+ggml_tensor* new_alias(ggml_context* context, ggml_tensor* source);
+
+inline std::string_view name_of(const ggml_tensor& tensor) {
+    return {tensor.name, strnlen(tensor.name, sizeof tensor.name)};
+}
+
+/// Sets the name to `stem` and then `suffix`, cut to fit. `stem` may be the tensor's present name.
+void set_name(ggml_tensor& tensor, std::string_view stem, std::string_view suffix = {});
+
+/// For messages: "'ffn_up' f32[576, 12]", or only the latter for a tensor without a name.
+std::string label(const ggml_tensor& tensor);
+
+}  // namespace tenon::abi
