@@ -1,0 +1,92 @@
+#pragma once
+
+#include "ir/ops/input.h"
+
+// Convolutions, in the machine-learning sense: the kernel is not flipped. Padding is zeros.
+namespace tenon::ir {
+
+/// How a kernel moves along one axis.
+struct Slide {
+    int32_t stride = 1;
+    int32_t padding = 0;
+    int32_t dilation = 1;
+
+    /// Where tap `tap` of the kernel falls for output `place`. In the padding, this is outside the input.
+    int64_t source(int64_t place, int64_t tap) const { return place * stride + tap * dilation - padding; }
+};
+
+/// Lays out as a row the patch under each placing of a kernel, so that a convolution becomes a MulMat.
+/// Only the kernel's shape is read. A row is [kw, kh, channel], flattened.
+///   2-D: kernel [kw, kh, channel, any], image [w, h, channel, n], result [row, out w, out h, n]
+///   1-D: kernel [kw, channel, any], image [w, channel, n], result [row, out w, n]; `y` is ignored
+struct Im2Col {
+    static constexpr std::string_view name = "im2col";
+
+    Slide x;
+    Slide y;
+    bool two_dimensional;
+    Type type;
+
+    TensorType result(const Input& kernel, const Input& image) const;
+};
+
+/// Im2Col of `volume` [w, h, d, channel * n] under `kernel` [kw, kh, kd, any], giving [row, out w, out h, out d * n].
+struct Im2Col3d {
+    static constexpr std::string_view name = "im2col_3d";
+
+    std::array<Slide, 3> slides;
+    int32_t channels;
+    Type type;
+
+    TensorType result(const Input& kernel, const Input& volume) const;
+};
+
+/// `image` [w, h, channel, n] under `kernel` [kw, kh, channel, filter], giving [out w, out h, filter, n].
+struct Conv2d {
+    static constexpr std::string_view name = "conv_2d";
+
+    Slide x;
+    Slide y;
+
+    TensorType result(const Input& kernel, const Input& image) const;
+};
+
+/// Each channel of `image` [w, h, channel, n] under its own plane of `kernel` [kw, kh, 1, channel].
+struct DepthwiseConv2d {
+    static constexpr std::string_view name = "conv_2d_dw";
+
+    Slide x;
+    Slide y;
+
+    TensorType result(const Input& kernel, const Input& image) const;
+};
+
+/// `volume` [w, h, d, channel * n] under `kernel` [kw, kh, kd, channel * filter], giving [w, h, d, filter * n].
+struct Conv3d {
+    static constexpr std::string_view name = "conv_3d";
+
+    std::array<Slide, 3> slides;
+    int32_t channels;
+
+    TensorType result(const Input& kernel, const Input& volume) const;
+};
+
+/// Each element of `signal` [w, channel] adds a scaled copy of `kernel` [kw, filter, channel] to [out w, filter].
+struct ConvTranspose1d {
+    static constexpr std::string_view name = "conv_transpose_1d";
+
+    int32_t stride;
+
+    TensorType result(const Input& kernel, const Input& signal) const;
+};
+
+/// The same for `image` [w, h, channel, n] and `kernel` [kw, kh, filter, channel], giving [out w, out h, filter, n].
+struct ConvTranspose2d {
+    static constexpr std::string_view name = "conv_transpose_2d";
+
+    int32_t stride;
+
+    TensorType result(const Input& kernel, const Input& image) const;
+};
+
+}  // namespace tenon::ir

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "ir/op.h"
+#include "ir/ops/input.h"
+
+namespace tenon::ir {
+
+/// A function of the client's, with any inputs. Back ends run it through RunOptions::host_call.
+struct HostCall {
+    static constexpr std::string_view name = "custom";
+
+    /// Which function; its meaning belongs to whoever made the Program.
+    int32_t function;
+    /// The most parts that the work may be split into, or 0 for any number.
+    int32_t max_parts;
+    TensorType output;
+
+    TensorType result(const Inputs& /*any*/) const { return output; }
+};
+
+}  // namespace tenon::ir

@@ -1,0 +1,79 @@
+#include "ir/ops/recurrent.h"
+
+#include <initializer_list>
+
+#include "base/error.h"
+
+namespace tenon::ir {
+namespace {
+
+TensorType linear_attention_result(const Input& k, std::initializer_list<const Input*> others, const Input& state) {
+    require_rank(k, 3, "the keys");
+    for (const Input* other : others) require_same_shape(k, *other);
+    const auto [d, heads, tokens, one] = k.shape;
+    const int64_t sequences = state.shape[1];
+    require_shape(state, {d * d * heads, sequences, 1, 1}, "the state");
+    require(divides(sequences, tokens), "the {} tokens of {} cannot be shared among {} sequences", tokens, k,
+            sequences);
+    return {Type::f32, {d * heads, tokens + d * sequences, 1, 1}};
+}
+
+}  // namespace
+
+TensorType SsmConv::result(const Input& x, const Input& kernel) const {
+    require_rank(x, 3, "the input");
+    require_rank(kernel, 2, "the kernel");
+    require(x.shape[1] == kernel.shape[1], "{} and the kernel {} differ in channels", x, kernel);
+    const int64_t tokens = x.shape[0] - kernel.shape[0] + 1;
+    require(tokens >= 0, "rows of {} are too short for the kernel {}", x, kernel);
+    return {Type::f32, {x.shape[1], tokens, x.shape[2], 1}};
+}
+
+TensorType SsmScan::result(const Input& states, const Input& x, const Input& dt, const Input& a, const Input& b,
+                           const Input& c, const Input& ids) const {
+    const auto [d, heads, tokens, sequences] = x.shape;
+    const int64_t n = states.shape[0];
+    require_shape(states, {n, d, heads, states.shape[3]}, "the states");
+    require_shape(dt, {heads, tokens, sequences, 1}, "dt");
+    require_shape(a, {a.shape[0] == 1 ? 1 : n, heads, 1, 1}, "A");
+    require_shape(b, {n, b.shape[1], tokens, sequences}, "B");
+    require(divides(b.shape[1], heads), "the groups of {} do not divide {} heads", b, heads);
+    require_same_shape(b, c);
+    require_type(ids, Type::i32, "the ids");
+    require_shape(ids, {sequences, 1, 1, 1}, "the ids");
+    return {Type::f32, {x.elements() + n * d * heads * sequences, 1, 1, 1}};
+}
+
+TensorType RwkvWkv6::result(const Input& k, const Input& v, const Input& r, const Input& bonus, const Input& decay,
+                            const Input& state) const {
+    require(bonus.elements() == k.shape[0] * k.shape[1], "the bonus {} must be as large as one token of {}", bonus, k);
+    return linear_attention_result(k, {&v, &r, &decay}, state);
+}
+
+TensorType GatedLinearAttention::result(const Input& k, const Input& v, const Input& q, const Input& decay,
+                                        const Input& state) const {
+    return linear_attention_result(k, {&v, &q, &decay}, state);
+}
+
+TensorType RwkvWkv7::result(const Input& r, const Input& decay, const Input& k, const Input& v, const Input& a,
+                            const Input& b, const Input& state) const {
+    return linear_attention_result(k, {&r, &decay, &v, &a, &b}, state);
+}
+
+TensorType GatedDeltaNet::result(const Input& q, const Input& k, const Input& v, const Input& gate, const Input& beta,
+                                 const Input& state) const {
+    for (const Input* input : {&q, &k, &v, &gate, &beta, &state}) require_type(*input, Type::f32, "every input");
+    const auto [d, heads, tokens, sequences] = v.shape;
+    for (const Input* shared : {&q, &k}) {
+        const Shape& shape = shared->shape;
+        require(shape[0] == d && shape[1] > 0 && shape[2] == tokens && divides(shape[3], sequences),
+                "{} does not match the values {}", *shared, v);
+    }
+    require_shape(gate, {gate.shape[0] == 1 ? 1 : d, heads, tokens, sequences}, "the gate");
+    require_shape(beta, {1, heads, tokens, sequences}, "beta");
+    const int64_t snapshots = state.shape[1] > 0 ? state.shape[1] : 1;
+    require_shape(state, {d * d * heads, snapshots, sequences, 1}, "the state");
+    return {Type::f32, {d * heads, (tokens + snapshots * d) * sequences, 1, 1}};
+}
+
+}  // namespace tenon::ir

@@ -1,0 +1,123 @@
+#include "ir/verify.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "ir/ops.h"
+
+namespace tenon::ir {
+namespace {
+
+template <class Table>
+bool is_in(int32_t id, const Table& table) {
+    return id >= 0 && static_cast<size_t>(id) < table.size();
+}
+
+/// a * b + c.
+int64_t checked(int64_t a, int64_t b, int64_t c) {
+    int64_t value = 0;
+    require(!__builtin_mul_overflow(a, b, &value) && !__builtin_add_overflow(value, c, &value),
+            "its size overflows 64 bits");
+    return value;
+}
+
+void verify_tensor(const Program& program, const Tensor& tensor) {
+    const auto type_id = static_cast<int>(tensor.type);
+    require(type_from_id(type_id).has_value(), "there is no type {}", type_id);
+    const TensorType& described = tensor;
+    const TypeInfo& type = info(tensor.type);
+    int64_t dense_bytes = type.block_bytes;
+    for (int axis = 0; axis < max_dims; ++axis) {
+        require(tensor.shape[axis] >= 0, "{} has a negative length", described);
+        require(tensor.strides[axis] >= 0, "{} has the stride {}", described, tensor.strides[axis]);
+        dense_bytes = checked(dense_bytes, std::max<int64_t>(tensor.shape[axis], 1), 0);
+    }
+    require(tensor.shape[0] % type.block_elements == 0, "rows of {} are not whole blocks", described);
+    require(is_in(tensor.buffer, program.buffers), "there is no buffer {}", tensor.buffer);
+    require(tensor.offset >= 0, "{} starts at byte {}", described, tensor.offset);
+
+    const Buffer& buffer = program.buffers[tensor.buffer];
+    if (tensor.empty() || buffer.storage == Storage::elided) return;
+    int64_t end = checked(1, type.block_bytes, tensor.offset);
+    for (int axis = 0; axis < max_dims; ++axis) {
+        const int64_t count = axis == 0 ? tensor.shape[0] / type.block_elements : tensor.shape[axis];
+        end = checked(count - 1, tensor.strides[axis], end);
+    }
+    require(end <= buffer.size, "{} ends at byte {} of buffer {}, which has {}", described, end, tensor.buffer,
+            buffer.size);
+}
+
+void verify_op(const Program& program, const Op& op) {
+    require(op.operation.id() < op_count(), "there is no operation {}", op.operation.id());
+    const auto require_tensor = [&](TensorId id) { require(is_in(id, program.tensors), "there is no tensor {}", id); };
+    require_tensor(op.output);
+    if (op.scratch != none) require_tensor(op.scratch);
+    for (const TensorId input : op.inputs) {
+        if (input != none) require_tensor(input);
+    }
+
+    const OpInfo& row = info(op.operation.id());
+    const TensorType expected = row.result(op.operation, program.inputs_of(op));
+    const TensorType& actual = program.tensors[op.output];
+    require(expected.shape == actual.shape && expected.type == actual.type, "{} gives {}, but its output is {}",
+            row.name, expected, actual);
+}
+
+/// A tensor without bytes can only pass from one op of a step to a later one.
+void verify_elided(const Program& program, Step step) {
+    const auto elided_buffer = [&](TensorId id) {
+        const BufferId buffer = id != none ? program.tensors[id].buffer : none;
+        return buffer != none && program.buffers[buffer].storage == Storage::elided ? buffer : none;
+    };
+    for (auto op = step.begin(); op != step.end(); ++op) {
+        for (const TensorId input : op->inputs) {
+            const BufferId buffer = elided_buffer(input);
+            const auto writes_it = [&](const Op& earlier) { return elided_buffer(earlier.output) == buffer; };
+            require(buffer == none || std::any_of(step.begin(), op, writes_it),
+                    "its step reads the elided tensor {} without making it", input);
+        }
+    }
+    require(elided_buffer(step.back().output) == none, "its step ends in the elided tensor {}", step.back().output);
+}
+
+/// `check(index)` returns how many entries it covered. Errors gain the entry that failed.
+template <class Check>
+void verify_each(const char* kind, size_t count, Check check) {
+    size_t index = 0;
+    try {
+        while (index < count) index += check(index);
+    } catch (const Error& error) {
+        fail("invalid program: {} {}: {}", kind, index, error.what());
+    }
+}
+
+}  // namespace
+
+void verify(const Program& program) {
+    verify_each("buffer", program.buffers.size(), [&](size_t index) {
+        const Buffer& buffer = program.buffers[index];
+        require(buffer.size >= 0, "its size is {}", buffer.size);
+        require(buffer.storage <= Storage::elided, "there is no storage class {}", static_cast<int>(buffer.storage));
+        return 1;
+    });
+    verify_each("tensor", program.tensors.size(), [&](size_t index) {
+        verify_tensor(program, program.tensors[index]);
+        return 1;
+    });
+    verify_each("op", program.ops.size(), [&](size_t index) {
+        verify_op(program, program.ops[index]);
+        return 1;
+    });
+    verify_each("op", program.ops.size(), [&](size_t index) {
+        const Op& first = program.ops[index];
+        const size_t left = program.ops.size() - index;
+        require(first.step_size >= 1 && first.step_size <= left, "its step has {} ops, with {} left in the program",
+                first.step_size, left);
+        require(first.fusion != Fusion::unfused || first.step_size == 1, "its step has {} ops but is not fused",
+                first.step_size);
+        verify_elided(program, program.step_at(index));
+        return first.step_size;
+    });
+}
+
+}  // namespace tenon::ir
