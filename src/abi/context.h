@@ -28,6 +28,10 @@ namespace tenon::abi {
 /// Uninitialised bytes from the pool. Throws if there is no room.
 void* allocate_object(ggml_context* context, ggml_object_type type, size_t bytes);
 
+/// Tensors in order of creation; null after the last.
+ggml_tensor* first_tensor(const ggml_context& context);
+ggml_tensor* next_tensor(const ggml_context& context, const ggml_tensor& tensor);
+
 /// For a call that makes several objects: gives them all back if an exception leaves the scope.
 class Rollback {
 public:

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "base/thread_pool.h"
@@ -63,7 +64,23 @@ namespace tenon::abi {
 /// Throws OutOfMemory.
 std::unique_ptr<ggml_backend_buffer> allocate_buffer(ggml_backend_buffer_type_t buft, size_t size);
 
+/// Where in the buffer the tensor would begin if its data were at `address`. Throws unless it lies wholly inside.
+size_t offset_in(const ggml_backend_buffer& buffer, const ggml_tensor& tensor, const void* address);
+
+/// Give a tensor its place: `address` in `buffer`, or for a view, inside its source. They throw if it does not fit.
+void place_tensor(ggml_backend_buffer& buffer, ggml_tensor& tensor, void* address);
+void place_view(ggml_tensor& view);
+
+/// Places the context's tensors that lack memory in one new buffer; null if none needs any. Throws OutOfMemory.
+std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggml_backend_buffer_type_t buft);
+
+/// Copies between tensors of one layout, on any devices.
+void copy_tensor(const ggml_tensor& source, ggml_tensor& destination);
+
 std::unique_ptr<ggml_backend> open_backend(ggml_backend_dev_t device);
+
+/// The CPU family's answer to ggml_backend_reg_get_proc_address.
+void* find_cpu_function(std::string_view name);
 
 ggml_backend_dev_t cpu_device_handle();
 ggml_backend_dev_t reference_device_handle();

@@ -33,6 +33,11 @@ inline ir::Layout layout_of(const ggml_tensor& tensor) {
             {stride(0), stride(1), stride(2), stride(3)}};
 }
 
+/// As ggml_nbytes: from the first element to the end of the last.
+inline size_t bytes_of(const ggml_tensor& tensor) {
+    return layout_of(tensor).extent();
+}
+
 // The four below throw, leaving the context as it was, for a NULL argument, a negative length, a row of partial
 // blocks, a size that overflows, a view that leaves its source, or a full context.
 

@@ -1,0 +1,179 @@
+// Devices, back ends and events.
+
+#include "abi/boundary.h"
+#include "abi/handles.h"
+#include "abi/tensor.h"
+
+/// Every back end finishes its work before returning, so an event has passed as soon as it is recorded.
+struct ggml_backend_event {};
+
+namespace tenon::abi {
+namespace {
+
+const device::Device& device_of(ggml_backend_dev_t handle) {
+    return *deref(handle, "the device").device;
+}
+
+ggml_backend_dev_t handle_of(ggml_backend_t backend) {
+    return deref(backend, "the back end").device;
+}
+
+enum ggml_backend_dev_type type_of(const device::Device& device) {
+    switch (device.kind()) {
+        case device::DeviceKind::cpu: return GGML_BACKEND_DEVICE_TYPE_CPU;
+        case device::DeviceKind::gpu: return GGML_BACKEND_DEVICE_TYPE_GPU;
+        case device::DeviceKind::integrated_gpu: return GGML_BACKEND_DEVICE_TYPE_IGPU;
+        case device::DeviceKind::accelerator: break;
+    }
+    return GGML_BACKEND_DEVICE_TYPE_ACCEL;
+}
+
+bool can_borrow_host_memory(const device::Device& device) {
+    return device.can_access(device::host_memory());
+}
+
+bool can_access(ggml_backend_dev_t handle, ggml_backend_buffer_type_t buft) {
+    return device_of(handle).can_access(*deref(buft, "the buffer type").kind);
+}
+
+}  // namespace
+
+std::unique_ptr<ggml_backend> open_backend(ggml_backend_dev_t device) {
+    return std::make_unique<ggml_backend>(ggml_backend{device, device_of(device).open()});
+}
+
+}  // namespace tenon::abi
+
+using namespace tenon;
+using namespace tenon::abi;
+
+const char* ggml_backend_dev_name(ggml_backend_dev_t device) {
+    return guard([&] { return device_of(device).name(); });
+}
+
+const char* ggml_backend_dev_description(ggml_backend_dev_t device) {
+    return guard([&] { return device_of(device).description(); });
+}
+
+enum ggml_backend_dev_type ggml_backend_dev_type(ggml_backend_dev_t device) {
+    return guard([&] { return type_of(device_of(device)); });
+}
+
+void ggml_backend_dev_memory(ggml_backend_dev_t device, size_t* free, size_t* total) {
+    guard([&] {
+        const device::MemoryUse use = device_of(device).memory_use();
+        if (free != nullptr) *free = use.free;
+        if (total != nullptr) *total = use.total;
+    });
+}
+
+void ggml_backend_dev_get_props(ggml_backend_dev_t device, ggml_backend_dev_props* props) {
+    guard([&] {
+        const device::Device& described = device_of(device);
+        const device::MemoryUse use = described.memory_use();
+        deref(props, "the place for the properties") = {
+            .name = described.name(),
+            .description = described.description(),
+            .memory_free = use.free,
+            .memory_total = use.total,
+            .type = type_of(described),
+            .device_id = nullptr,
+            .caps = {.async = false,
+                     .host_buffer = false,
+                     .buffer_from_host_ptr = can_borrow_host_memory(described),
+                     .events = true},
+        };
+    });
+}
+
+ggml_backend_reg_t ggml_backend_dev_backend_reg(ggml_backend_dev_t device) {
+    return guard([&] { return deref(device, "the device").reg; });
+}
+
+ggml_backend_t ggml_backend_dev_init(ggml_backend_dev_t device, const char* /*params*/) {
+    return guard_reporting<ggml_backend_t>(nullptr, [&] { return open_backend(device).release(); });
+}
+
+ggml_backend_buffer_type_t ggml_backend_dev_buffer_type(ggml_backend_dev_t device) {
+    return guard([&] { return deref(device, "the device").buft; });
+}
+
+ggml_backend_buffer_type_t ggml_backend_dev_host_buffer_type(ggml_backend_dev_t /*device*/) {
+    return nullptr;
+}
+
+ggml_backend_buffer_t ggml_backend_dev_buffer_from_host_ptr(ggml_backend_dev_t device, void* ptr, size_t size,
+                                                            size_t /*max_tensor_size*/) {
+    return guard_reporting<ggml_backend_buffer_t>(nullptr, [&] {
+        const device::Device& user = device_of(device);
+        require(can_borrow_host_memory(user), "{} cannot work on the caller's memory", user.name());
+        return ggml_backend_cpu_buffer_from_ptr(ptr, size);
+    });
+}
+
+bool ggml_backend_dev_supports_buft(ggml_backend_dev_t device, ggml_backend_buffer_type_t buft) {
+    return guard([&] { return can_access(device, buft); });
+}
+
+bool ggml_backend_dev_offload_op(ggml_backend_dev_t /*device*/, const ggml_tensor* /*op*/) {
+    return false;
+}
+
+void ggml_backend_free(ggml_backend_t backend) {
+    delete backend;
+}
+
+const char* ggml_backend_name(ggml_backend_t backend) {
+    // Clients print the name of a back end that they may not have.
+    return backend != nullptr ? backend->device->device->name() : "NULL";
+}
+
+ggml_guid_t ggml_backend_guid(ggml_backend_t backend) {
+    return backend != nullptr ? &backend->device->reg->guid : nullptr;
+}
+
+ggml_backend_dev_t ggml_backend_get_device(ggml_backend_t backend) {
+    return guard([&] { return handle_of(backend); });
+}
+
+ggml_backend_buffer_type_t ggml_backend_get_default_buffer_type(ggml_backend_t backend) {
+    return guard([&] { return handle_of(backend)->buft; });
+}
+
+ggml_backend_buffer_t ggml_backend_alloc_buffer(ggml_backend_t backend, size_t size) {
+    return guard_reporting<ggml_backend_buffer_t>(
+        nullptr, [&] { return allocate_buffer(handle_of(backend)->buft, size).release(); });
+}
+
+size_t ggml_backend_get_alignment(ggml_backend_t backend) {
+    return guard([&] { return handle_of(backend)->buft->kind->alignment(); });
+}
+
+size_t ggml_backend_get_max_size(ggml_backend_t backend) {
+    return guard([&] { return handle_of(backend)->buft->kind->max_size(); });
+}
+
+bool ggml_backend_supports_buft(ggml_backend_t backend, ggml_backend_buffer_type_t buft) {
+    return guard([&] { return can_access(handle_of(backend), buft); });
+}
+
+bool ggml_backend_offload_op(ggml_backend_t backend, const ggml_tensor* op) {
+    return guard([&] { return ggml_backend_dev_offload_op(handle_of(backend), op); });
+}
+
+void ggml_backend_synchronize(ggml_backend_t /*backend*/) {}
+
+ggml_backend_event_t ggml_backend_event_new(ggml_backend_dev_t device) {
+    if (device == nullptr) return nullptr;
+    return guard_reporting<ggml_backend_event_t>(nullptr, [] { return new ggml_backend_event; });
+}
+
+void ggml_backend_event_free(ggml_backend_event_t event) {
+    delete event;
+}
+
+void ggml_backend_event_record(ggml_backend_event_t /*event*/, ggml_backend_t /*backend*/) {}
+
+void ggml_backend_event_synchronize(ggml_backend_event_t /*event*/) {}
+
+void ggml_backend_event_wait(ggml_backend_t /*backend*/, ggml_backend_event_t /*event*/) {}

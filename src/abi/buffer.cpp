@@ -1,0 +1,257 @@
+// Buffer types, buffers, and placing tensors in them.
+
+#include <algorithm>
+#include <new>
+
+#include "abi/boundary.h"
+#include "abi/handles.h"
+#include "abi/tensor.h"
+#include "base/arithmetic.h"
+
+namespace tenon::abi {
+namespace {
+
+const device::MemoryKind& kind_of(ggml_backend_buffer_type_t buft) {
+    return *deref(buft, "the buffer type").kind;
+}
+
+device::Memory& memory_of(ggml_backend_buffer_t buffer) {
+    return *deref(buffer, "the buffer").memory;
+}
+
+const device::MemoryKind& kind_of(ggml_backend_buffer_t buffer) {
+    return kind_of(deref(buffer, "the buffer").buft);
+}
+
+bool needs_memory(const ggml_tensor& tensor) {
+    return tensor.data == nullptr && tensor.view_src == nullptr;
+}
+
+size_t bytes_to_allocate(const ggml_context& context, size_t alignment) {
+    size_t total = 0;
+    for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor)) {
+        if (!needs_memory(*tensor)) continue;
+        require(!__builtin_add_overflow(total, round_up(bytes_of(*tensor), alignment), &total),
+                "the context's tensors are too large to address");
+    }
+    return total;
+}
+
+void place_next(ggml_tallocr& allocator, ggml_tensor& tensor) {
+    const size_t size = memory_of(allocator.buffer).size();
+    const size_t bytes = bytes_of(tensor);
+    const size_t free = size - std::min(allocator.offset, size);
+    if (bytes > free) {
+        throw OutOfMemory(format("the {} buffer is full: {} needs {} bytes, and {} of {} are free",
+                                 allocator.buffer->buft->name, label(tensor), Grouped{bytes}, Grouped{free},
+                                 Grouped{size}));
+    }
+    place_tensor(*allocator.buffer, tensor, static_cast<std::byte*>(allocator.base) + (size - free));
+    allocator.offset += round_up(bytes, allocator.alignment);
+}
+
+ggml_tallocr new_allocator(ggml_backend_buffer_t buffer) {
+    std::byte* const base = memory_of(buffer).base();
+    const size_t alignment = kind_of(buffer).alignment();
+    const auto address = reinterpret_cast<uintptr_t>(base);
+    return {buffer, base, alignment, round_up(address, alignment) - address};
+}
+
+/// Runs `body` for a function that returns a status.
+template <class Body>
+ggml_status guard_status(Body body) {
+    ggml_status failure = GGML_STATUS_FAILED;
+    const bool succeeded = guard_reporting(false, [&] {
+        try {
+            body();
+        } catch (const OutOfMemory&) {
+            failure = GGML_STATUS_ALLOC_FAILED;
+            throw;
+        }
+        return true;
+    });
+    return succeeded ? GGML_STATUS_SUCCESS : failure;
+}
+
+}  // namespace
+
+std::unique_ptr<ggml_backend_buffer> allocate_buffer(ggml_backend_buffer_type_t buft, size_t size) {
+    return std::make_unique<ggml_backend_buffer>(ggml_backend_buffer{kind_of(buft).allocate(size), buft});
+}
+
+size_t offset_in(const ggml_backend_buffer& buffer, const ggml_tensor& tensor, const void* address) {
+    const device::Memory& memory = *buffer.memory;
+    const size_t offset = reinterpret_cast<uintptr_t>(address) - reinterpret_cast<uintptr_t>(memory.base());
+    if (offset > memory.size() || bytes_of(tensor) > memory.size() - offset) {
+        fail("{} at {} does not lie in its {} buffer of {} bytes at {}", label(tensor), address, buffer.buft->name,
+             Grouped{memory.size()}, static_cast<const void*>(memory.base()));
+    }
+    return offset;
+}
+
+void place_tensor(ggml_backend_buffer& buffer, ggml_tensor& tensor, void* address) {
+    if (tensor.view_src != nullptr) fail("{} is a view, and takes its memory from its source", label(tensor));
+    if (tensor.data != nullptr) fail("{} already has memory", label(tensor));
+    offset_in(buffer, tensor, address);
+    tensor.buffer = &buffer;
+    tensor.data = address;
+}
+
+void place_view(ggml_tensor& view) {
+    const ggml_tensor* const source = view.view_src;
+    if (source == nullptr) fail("{} is not a view", label(view));
+    if (source->data == nullptr) fail("the source of view {} has no memory", label(view));
+    view.buffer = source->buffer;
+    view.data = static_cast<std::byte*>(source->data) + view.view_offs;
+}
+
+std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggml_backend_buffer_type_t buft) {
+    require(context.no_alloc, "the context holds its tensors' data itself. Make it with no_alloc to use a buffer.");
+    const size_t total = bytes_to_allocate(context, kind_of(buft).alignment());
+    if (total == 0) return nullptr;
+    auto buffer = allocate_buffer(buft, total);
+    ggml_tallocr allocator = new_allocator(buffer.get());
+    // A view comes after its source. One whose source is in another context, unallocated, is left for later.
+    for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor)) {
+        if (needs_memory(*tensor)) {
+            place_next(allocator, *tensor);
+        } else if (tensor->view_src != nullptr && tensor->buffer == nullptr && tensor->view_src->data != nullptr) {
+            place_view(*tensor);
+        }
+    }
+    return buffer;
+}
+
+}  // namespace tenon::abi
+
+using namespace tenon;
+using namespace tenon::abi;
+
+ggml_backend_buffer_type_t ggml_backend_cpu_buffer_type() {
+    return guard([] { return cpu_device_handle()->buft; });
+}
+
+const char* ggml_backend_buft_name(ggml_backend_buffer_type_t buft) {
+    return guard([&] { return deref(buft, "the buffer type").name; });
+}
+
+ggml_backend_dev_t ggml_backend_buft_get_device(ggml_backend_buffer_type_t buft) {
+    return guard([&] { return deref(buft, "the buffer type").device; });
+}
+
+bool ggml_backend_buft_is_host(ggml_backend_buffer_type_t buft) {
+    return guard([&] { return kind_of(buft).is_host(); });
+}
+
+size_t ggml_backend_buft_get_alignment(ggml_backend_buffer_type_t buft) {
+    return guard([&] { return kind_of(buft).alignment(); });
+}
+
+size_t ggml_backend_buft_get_max_size(ggml_backend_buffer_type_t buft) {
+    return guard([&] { return kind_of(buft).max_size(); });
+}
+
+size_t ggml_backend_buft_get_alloc_size(ggml_backend_buffer_type_t /*buft*/, const ggml_tensor* tensor) {
+    return ggml_nbytes(tensor);
+}
+
+ggml_backend_buffer_t ggml_backend_buft_alloc_buffer(ggml_backend_buffer_type_t buft, size_t size) {
+    return guard_reporting<ggml_backend_buffer_t>(nullptr, [&] { return allocate_buffer(buft, size).release(); });
+}
+
+ggml_backend_buffer_t ggml_backend_cpu_buffer_from_ptr(void* ptr, size_t size) {
+    return guard_reporting<ggml_backend_buffer_t>(nullptr, [&] {
+        // A type of its own, because clients show its name to tell mapped weights from copied ones.
+        static ggml_backend_buffer_type mapped{&device::host_memory(), cpu_device_handle(), "CPU_Mapped"};
+        require(ptr != nullptr || size == 0, "a buffer of {} bytes cannot begin at NULL", Grouped{size});
+        return new ggml_backend_buffer{device::borrow_host_memory(ptr, size), &mapped};
+    });
+}
+
+void ggml_backend_buffer_free(ggml_backend_buffer_t buffer) {
+    delete buffer;
+}
+
+ggml_backend_buffer_type_t ggml_backend_buffer_get_type(ggml_backend_buffer_t buffer) {
+    return guard([&] { return deref(buffer, "the buffer").buft; });
+}
+
+const char* ggml_backend_buffer_name(ggml_backend_buffer_t buffer) {
+    return guard([&] { return deref(buffer, "the buffer").buft->name; });
+}
+
+void* ggml_backend_buffer_get_base(ggml_backend_buffer_t buffer) {
+    return guard([&] { return memory_of(buffer).size() != 0 ? memory_of(buffer).base() : nullptr; });
+}
+
+size_t ggml_backend_buffer_get_size(ggml_backend_buffer_t buffer) {
+    return guard([&] { return memory_of(buffer).size(); });
+}
+
+bool ggml_backend_buffer_is_host(ggml_backend_buffer_t buffer) {
+    return guard([&] { return kind_of(buffer).is_host(); });
+}
+
+size_t ggml_backend_buffer_get_alignment(ggml_backend_buffer_t buffer) {
+    return guard([&] { return kind_of(buffer).alignment(); });
+}
+
+size_t ggml_backend_buffer_get_max_size(ggml_backend_buffer_t buffer) {
+    return guard([&] { return kind_of(buffer).max_size(); });
+}
+
+size_t ggml_backend_buffer_get_alloc_size(ggml_backend_buffer_t /*buffer*/, const ggml_tensor* tensor) {
+    return ggml_nbytes(tensor);
+}
+
+ggml_backend_buffer_usage ggml_backend_buffer_get_usage(ggml_backend_buffer_t buffer) {
+    return guard([&] { return deref(buffer, "the buffer").usage; });
+}
+
+void ggml_backend_buffer_set_usage(ggml_backend_buffer_t buffer, ggml_backend_buffer_usage usage) {
+    guard([&] { deref(buffer, "the buffer").usage = usage; });
+}
+
+void ggml_backend_buffer_clear(ggml_backend_buffer_t buffer, uint8_t value) {
+    guard([&] {
+        device::Memory& memory = memory_of(buffer);
+        if (memory.size() != 0) memory.fill(0, value, memory.size());
+    });
+}
+
+ggml_status ggml_backend_buffer_init_tensor(ggml_backend_buffer_t /*buffer*/, ggml_tensor* /*tensor*/) {
+    return GGML_STATUS_SUCCESS;
+}
+
+void ggml_backend_buffer_reset(ggml_backend_buffer_t /*buffer*/) {}
+
+ggml_status ggml_backend_tensor_alloc(ggml_backend_buffer_t buffer, ggml_tensor* tensor, void* addr) {
+    return guard_status([&] { place_tensor(deref(buffer, "the buffer"), deref(tensor, "the tensor"), addr); });
+}
+
+ggml_status ggml_backend_view_init(ggml_tensor* tensor) {
+    return guard_status([&] { place_view(deref(tensor, "the view")); });
+}
+
+ggml_tallocr ggml_tallocr_new(ggml_backend_buffer_t buffer) {
+    return guard([&] { return new_allocator(buffer); });
+}
+
+ggml_status ggml_tallocr_alloc(ggml_tallocr* talloc, ggml_tensor* tensor) {
+    return guard_status([&] { place_next(deref(talloc, "the allocator"), deref(tensor, "the tensor")); });
+}
+
+size_t ggml_backend_alloc_ctx_tensors_from_buft_size(ggml_context* ctx, ggml_backend_buffer_type_t buft) {
+    return guard([&] { return bytes_to_allocate(deref(ctx, "the context"), kind_of(buft).alignment()); });
+}
+
+ggml_backend_buffer* ggml_backend_alloc_ctx_tensors_from_buft(ggml_context* ctx, ggml_backend_buffer_type_t buft) {
+    return guard_reporting<ggml_backend_buffer_t>(
+        nullptr, [&] { return allocate_tensors(deref(ctx, "the context"), buft).release(); });
+}
+
+ggml_backend_buffer* ggml_backend_alloc_ctx_tensors(ggml_context* ctx, ggml_backend_t backend) {
+    return guard_reporting<ggml_backend_buffer_t>(nullptr, [&] {
+        return allocate_tensors(deref(ctx, "the context"), deref(backend, "the back end").device->buft).release();
+    });
+}
