@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "abi/boundary.h"
+#include "abi/release.h"
 #include "abi/tensor.h"
 #include "base/arithmetic.h"
 
@@ -189,7 +190,11 @@ ggml_tensor* ggml_build_forward_select(ggml_cgraph* cgraph, ggml_tensor** tensor
 }
 
 void ggml_graph_add_node(ggml_cgraph* cgraph, ggml_tensor* tensor) {
-    guard([&] { add_node(deref(cgraph, "the graph"), &deref(tensor, "the node")); });
+    guard([&] {
+        add_node(deref(cgraph, "the graph"), &deref(tensor, "the node"));
+        // Before the flag existed, every node was computed.
+        if (client_is_before({0, 9, 6})) tensor->flags |= GGML_TENSOR_FLAG_COMPUTE;
+    });
 }
 
 void ggml_graph_clear(ggml_cgraph* cgraph) {

@@ -7,6 +7,7 @@
 #include "abi/boundary.h"
 #include "abi/graph.h"
 #include "abi/handles.h"
+#include "abi/release.h"
 #include "abi/tensor.h"
 #include "ggml-cpp.h"
 
@@ -117,6 +118,7 @@ bool ggml_backend_compare_graph_backend(ggml_backend_t backend1, ggml_backend_t 
                                         ggml_backend_eval_callback callback, void* user_data,
                                         const ggml_tensor* const* test_nodes, size_t num_test_nodes) {
     return guard_reporting(false, [&] {
+        require_client_since({0, 9, 6}, "ggml_backend_compare_graph_backend");
         if (callback == nullptr) fail_null("the callback");
         const GraphCopy copy = copy_graph(deref(backend2, "the second back end"), deref(graph, "the graph"));
         const auto run = [&](int first, int last) {
