@@ -4,10 +4,12 @@
 #include <string>
 #include <string_view>
 
+#include "models/hub/posix.h"
+
 namespace tenon::models {
 
 /// An output file that appears whole or not at all. Until `commit`, a file already at the path is untouched, and
-/// neither an error nor a kill leaves anything behind. Errors name the path and the cause.
+/// an error leaves nothing behind. Nor does a kill, on file systems that have unnamed files. Errors name the path.
 ///
 /// A symbolic link is written through. A pipe or a device, such as /dev/stdout, is written directly.
 class AtomicFile {
@@ -28,7 +30,7 @@ private:
     std::string path_;
     std::string target_;     ///< the path with links followed; empty when writing directly
     std::string temporary_;  ///< empty while the file has no name
-    int descriptor_ = -1;
+    Descriptor file_;
 };
 
 }  // namespace tenon::models
