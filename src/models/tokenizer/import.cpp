@@ -1,0 +1,278 @@
+// Gathers a tokenizer from the files of a Hugging Face folder.
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "models/hub/posix.h"
+#include "models/hub/text_file.h"
+#include "models/tokenizer/import_formats.h"
+#include "models/tokenizer/pre_tokenizers.h"
+
+namespace tenon::models {
+namespace {
+
+using nlohmann::json;
+
+/// Runs `read`, and puts the path before the message of any error.
+template <class Read>
+auto reading(const std::string& path, const Read& read) {
+    try {
+        return read();
+    } catch (const json::exception& error) {
+        const std::string_view message = error.what();
+        fail("{}: {}", path, message.substr(message.find("] ") + 2, 200));
+    } catch (const Error& error) {
+        fail("{}: {}", path, error.what());
+    }
+}
+
+/// A JSON file that the folder need not have.
+struct Settings {
+    Settings(const std::string& folder, const char* name)
+        : path(folder + "/" + name), values(file_size(path) ? read_json_file(path) : json::object()) {}
+
+    const json& operator[](const char* name) const { return member(values, name); }
+
+    std::string path;
+    json values;
+};
+
+class FolderImport {
+public:
+    explicit FolderImport(std::string folder) : folder_(std::move(folder)) {}
+
+    Vocabulary run(size_t size) {
+        read_main_file();
+        reading(tokenizer_.path, [&] { add_configured_tokens(); });
+        if (!has_pipeline_) add_listed_tokens();
+        reading(tokenizer_.path, [&] { assign_roles(); });
+        read_chat_templates();
+        fit(size);
+        reading(folder_, [&] { check_vocabulary(vocabulary_); });
+        return std::move(vocabulary_);
+    }
+
+private:
+    std::string path(const char* name) const { return folder_ + "/" + name; }
+    bool has(const char* name) const { return file_size(path(name)).has_value(); }
+
+    void read_main_file() {
+        if (has("tokenizer.json")) {
+            const Settings file(folder_, "tokenizer.json");
+            ImportedVocabulary imported = reading(file.path, [&] { return parse_tokenizer_json(file.values); });
+            vocabulary_ = std::move(imported.vocabulary);
+            has_template_ = imported.has_template;
+            has_pipeline_ = true;
+        } else if (has("tokenizer.model")) {
+            const std::string bytes = read_file(path("tokenizer.model"));
+            vocabulary_ = reading(path("tokenizer.model"), [&] { return parse_sentencepiece_model(bytes); });
+            if (tokenizer_["add_prefix_space"] == false) vocabulary_.space_prefix = SpacePrefix::none;
+            if (tokenizer_["legacy"] == false && vocabulary_.space_prefix == SpacePrefix::always) {
+                vocabulary_.space_prefix = SpacePrefix::where_missing_at_start;
+                // Spaces are not yet marked when late tokens are looked for under this rule.
+                std::erase_if(vocabulary_.matching, [](const auto& entry) { return entry.second == matching::late; });
+            }
+        } else if (has("vocab.json") && has("merges.txt")) {
+            read_vocab_and_merges();
+        } else {
+            fail("{} has no tokenizer: expected tokenizer.json, tokenizer.model, or vocab.json and merges.txt",
+                 folder_);
+        }
+    }
+
+    /// These two files do not say how text is split. In `transformers` the tokenizer's class does.
+    void read_vocab_and_merges() {
+        struct Class {
+            const char *name, *model_type, *pre_tokenizer;
+            bool compose_unicode;
+        };
+        static constexpr Class classes[] = {{"GPT2Tokenizer", "gpt2", "gpt-2", false},
+                                            {"Qwen2Tokenizer", "qwen2", "qwen2", true},
+                                            {"Qwen2Tokenizer", "qwen3", "qwen2", true},
+                                            {"Qwen3_5Tokenizer", "qwen3_5", "qwen35", true}};
+        const json& name = tokenizer_["tokenizer_class"];
+        const Class* found = std::ranges::find_if(classes, [&](const Class& entry) {
+            if (!name.is_string()) return model_["model_type"] == entry.model_type;
+            return name == entry.name || name == entry.name + std::string("Fast");
+        });
+        require(found != std::end(classes),
+                "{} has no tokenizer.json, and its tokenizer_class ({}) does not tell how text is split. Load the "
+                "tokenizer in transformers and save it again.",
+                folder_, name.dump().substr(0, 60));
+        vocabulary_.word_patterns = find_pre_tokenizer(found->pre_tokenizer)->patterns;
+        vocabulary_.compose_unicode = found->compose_unicode;
+        if (tokenizer_["add_prefix_space"] == true) vocabulary_.space_prefix = SpacePrefix::where_missing;
+
+        const Settings vocab(folder_, "vocab.json");
+        reading(vocab.path, [&] { set_tokens(vocab.values, vocabulary_); });
+        const std::string lines = read_text_file(path("merges.txt"), LineEnds::to_newline);
+        for (size_t start = 0, number = 1; start < lines.size(); ++number) {
+            const size_t end = std::min(lines.find('\n', start), lines.size());
+            std::string line = lines.substr(start, end - start);
+            start = end + 1;
+            line.erase(line.find_last_not_of(" \t") + 1);
+            if (line.empty() || line.starts_with("#version")) continue;
+            const size_t space = line.find(' ');
+            if (space == std::string::npos || !vocab.values.contains(std::string(line).erase(space, 1))) {
+                fail("{}: line {} does not join two tokens into one of vocab.json", path("merges.txt"), number);
+            }
+            vocabulary_.merges.push_back(std::move(line));
+        }
+        require(!vocabulary_.merges.empty(), "{} has no merges", path("merges.txt"));
+        // Both classes use this token wherever the settings name none.
+        vocabulary_.eos = find("<|endoftext|>");
+    }
+
+    Token find(const std::string& name) const {
+        const auto found = std::ranges::find(vocabulary_.tokens, name);
+        return found == vocabulary_.tokens.end() ? no_token : static_cast<Token>(found - vocabulary_.tokens.begin());
+    }
+
+    bool is_vacant(const json& id) const {
+        return !id.is_number_unsigned() || id.get<uint64_t>() >= vocabulary_.kinds.size() ||
+               vocabulary_.kinds[id.get<size_t>()] == TokenKind::unused;
+    }
+
+    void add_configured_tokens() {
+        for (const auto& entry : tokenizer_["added_tokens_decoder"].items()) {
+            const json id = json::parse(entry.key());
+            if (!has_pipeline_ || is_vacant(id)) set_added_token(id, entry.value(), vocabulary_);
+        }
+    }
+
+    void add_listed_tokens() {
+        const Settings added(folder_, "added_tokens.json");
+        reading(added.path, [&] {
+            for (const auto& entry : added.values.items()) {
+                if (!is_vacant(entry.value())) continue;
+                set_added_token(entry.value(), {{"content", entry.key()}, {"normalized", false}}, vocabulary_);
+            }
+        });
+    }
+
+    /// The settings give a token as its name, or as an object with the name and flags.
+    Token named(const json& token) const {
+        const json& name = token.is_object() ? member(token, "content") : token;
+        return name.is_string() ? find(name.get<std::string>()) : no_token;
+    }
+
+    const json& setting(const char* name) const {
+        return tokenizer_[name].is_null() ? special_[name] : tokenizer_[name];
+    }
+
+    /// An id or a list of them. Settings left at a default often name ids that this vocabulary lacks.
+    std::vector<Token> ids(const json& value) const {
+        std::vector<Token> tokens;
+        for (const json& id : value) {
+            if (!is_vacant(id)) tokens.push_back(id.get<Token>());
+        }
+        return tokens;
+    }
+
+    Token role(const std::string& name, Token from_file) const {
+        if (const Token token = named(setting((name + "_token").c_str())); token != no_token) return token;
+        if (from_file != no_token) return from_file;
+        for (const Settings* settings : {&generation_, &model_}) {
+            const std::vector<Token> tokens = ids((*settings)[(name + "_token_id").c_str()]);
+            if (!tokens.empty()) return tokens[0];
+        }
+        return no_token;
+    }
+
+    void make_special(Token token) {
+        if (token == no_token) return;
+        TokenKind& kind = vocabulary_.kinds[token];
+        if (kind == TokenKind::normal || kind == TokenKind::user_defined) kind = TokenKind::control;
+    }
+
+    void assign_roles() {
+        Vocabulary& v = vocabulary_;
+        const Token eos = role("eos", v.eos);
+        if (!has_pipeline_) {
+            make_special(eos == v.eos ? eos : no_token);
+            for (const char* name : {"unk_token", "pad_token"}) make_special(named(setting(name)));
+            for (const json& token : setting("additional_special_tokens")) make_special(named(token));
+        }
+        for (const char* name : {"bos_token", "eos_token"}) make_special(named(setting(name)));
+
+        if (!has_template_ || !v.add_bos) v.bos = role("bos", v.bos);
+        if (!has_template_ || !v.add_eos) v.eos = eos;
+        if (v.unknown == no_token) v.unknown = role("unk", no_token);
+        v.padding = role("pad", v.padding);
+        if (!has_template_) {
+            v.add_bos = flag(tokenizer_.values, "add_bos_token", v.add_bos);
+            v.add_eos = flag(tokenizer_.values, "add_eos_token", false);
+        }
+
+        std::vector<Token> ends = ids(generation_["eos_token_id"]);
+        if (ends.empty()) ends = ids(model_["eos_token_id"]);
+        ends.push_back(eos);
+        for (const Token end : ends) {
+            if (end != no_token && end != v.eos && std::ranges::count(v.other_ends, end) == 0) {
+                v.other_ends.push_back(end);
+            }
+        }
+    }
+
+    void read_chat_templates() {
+        Settings separate(folder_, "chat_template.json");
+        for (const Settings* settings : {&separate, &tokenizer_}) {
+            reading(settings->path, [&] {
+                for (const json& entry : (*settings)["chat_template"]) {
+                    const bool named_entry = entry.is_object();
+                    const std::string name = named_entry ? entry.at("name").get<std::string>() : "default";
+                    vocabulary_.chat_templates[name] = (named_entry ? entry.at("template") : entry).get<std::string>();
+                }
+            });
+        }
+        if (has("chat_template.jinja")) {
+            vocabulary_.chat_templates["default"] = read_text_file(path("chat_template.jinja"), LineEnds::to_newline);
+        }
+    }
+
+    void fit(size_t rows) {
+        Vocabulary& v = vocabulary_;
+        if (rows == 0) {
+            const json& size = model_["vocab_size"];
+            if (size.is_number_unsigned()) reading(model_.path, [&] { grow(v, size.get<size_t>()); });
+            return;
+        }
+        reading(folder_, [&] { grow(v, rows); });
+        if (v.tokens.size() == rows) return;
+
+        // A padding token is often added to a tokenizer and not to its model.
+        require(std::count(v.kinds.begin() + rows, v.kinds.end(), TokenKind::normal) == 0,
+                "{}: the tokenizer has {} tokens, but the model only {}", folder_, Grouped{v.tokens.size()},
+                Grouped{rows});
+        log(LogLevel::warning, "warning: {}: added tokens from id {} on are not in the model, and are read as text",
+            folder_, rows);
+        v.tokens.resize(rows);
+        v.kinds.resize(rows);
+        if (!v.scores.empty()) v.scores.resize(rows);
+        const auto is_cut = [&](Token token) { return token >= std::ssize(v.tokens); };
+        for (Token* token : {&v.bos, &v.eos, &v.unknown, &v.padding}) {
+            if (is_cut(*token)) *token = no_token;
+        }
+        std::erase_if(v.other_ends, is_cut);
+        std::erase_if(v.matching, [&](const auto& entry) { return is_cut(entry.first); });
+    }
+
+    std::string folder_;
+    Settings tokenizer_{folder_, "tokenizer_config.json"};
+    Settings special_{folder_, "special_tokens_map.json"};
+    Settings generation_{folder_, "generation_config.json"};
+    Settings model_{folder_, "config.json"};
+    Vocabulary vocabulary_;
+    bool has_pipeline_ = false;  ///< whether there is a tokenizer.json, which outranks the settings
+    bool has_template_ = false;
+};
+
+}  // namespace
+
+Vocabulary import_vocabulary(const std::string& folder, size_t size) {
+    return FolderImport(folder).run(size);
+}
+
+}  // namespace tenon::models
