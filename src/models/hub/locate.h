@@ -27,6 +27,9 @@ struct LocateOptions {
     std::function<void(const DownloadProgress&)> progress;
     /// Polled several times a second while waiting.
     std::function<bool()> cancelled;
+    /// Given a Hugging Face folder that so far has config.json and the tokenizer. It may throw, to spare the download
+    /// of weights that could not be used.
+    std::function<void(const std::string& folder)> before_weights;
 };
 
 struct LocatedModel {
