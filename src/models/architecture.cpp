@@ -1,0 +1,103 @@
+#include "models/architecture.h"
+
+#include <map>
+#include <set>
+
+#include "base/error.h"
+#include "models/graph/blocks.h"
+
+namespace tenon::models {
+namespace {
+
+constexpr Architecture architectures[] = {
+    {"llama", GGML_ROPE_TYPE_NORMAL, attention, gated_feed_forward},
+    {"qwen2", GGML_ROPE_TYPE_NEOX, attention, gated_feed_forward},
+    {"qwen3", GGML_ROPE_TYPE_NEOX, attention_with_head_norms, gated_feed_forward},
+};
+
+/// A layer's tensor name without the layer, which is what its counterparts in other layers share.
+std::string_view role(std::string_view name) {
+    return name.starts_with("blk.") ? name.substr(name.find('.', 4)) : name;
+}
+
+}  // namespace
+
+const Architecture& find_architecture(std::string_view name) {
+    std::string known;
+    for (const Architecture& architecture : architectures) {
+        if (name == architecture.name) return architecture;
+        known += tenon::format("{}{}", known.empty() ? "" : ", ", architecture.name);
+    }
+    fail("unknown architecture '{}'; those supported are {}. For others, run llama.cpp under tenon exec", name, known);
+}
+
+std::string layer_prefix(int64_t layer) {
+    return tenon::format("blk.{}.", layer);
+}
+
+std::vector<Weight> list_weights(const Hyperparameters& model) {
+    const Shape vector = {{model.embedding, 1, 1, 1}};
+    const Shape table = {{model.embedding, model.vocabulary, 1, 1}};
+    std::vector<Weight> weights = {
+        {"token_embd.weight", "model.embed_tokens.weight", table},
+        {"rope_freqs.weight", "", {{model.rope.dimensions / 2, 1, 1, 1}}, Weight::optional},
+    };
+    for (int64_t layer = 0; layer < model.layers; ++layer) {
+        const auto add = [&](Weight weight) {
+            weight.name.insert(0, layer_prefix(layer));
+            weight.hub_name.insert(0, tenon::format("model.layers.{}.", layer));
+            weights.push_back(std::move(weight));
+        };
+        add({"attn_norm.weight", "input_layernorm.weight", vector});
+        for (const Weight& weight : model.architecture->mixer.weights(model, layer)) add(weight);
+        add({"ffn_norm.weight", "post_attention_layernorm.weight", vector});
+        for (const Weight& weight : model.architecture->feed_forward.weights(model, layer)) add(weight);
+    }
+    weights.push_back({"output_norm.weight", "model.norm.weight", vector});
+    weights.push_back({"output.weight", "lm_head.weight", table, Weight::optional});
+    weights.push_back({"output.bias", "lm_head.bias", {{model.vocabulary, 1, 1, 1}}, Weight::optional});
+    return weights;
+}
+
+void check_weights(const Hyperparameters& model, const std::vector<StoredTensor>& tensors, std::string Weight::*name) {
+    std::map<std::string_view, const StoredTensor*> unclaimed;
+    for (const StoredTensor& tensor : tensors) unclaimed[tensor.name] = &tensor;
+
+    // An optional tensor is in every layer or in none.
+    const std::vector<Weight> weights = list_weights(model);
+    std::set<std::string_view> roles_present;
+    for (const Weight& weight : weights) {
+        if (unclaimed.contains(weight.*name)) roles_present.insert(role(weight.name));
+    }
+
+    for (const Weight& weight : weights) {
+        const auto found = unclaimed.find(weight.*name);
+        if (found == unclaimed.end() || found->first.empty()) {
+            require(weight.presence == Weight::optional && !roles_present.contains(role(weight.name)),
+                    "tensor '{}' is missing", weight.*name);
+            continue;
+        }
+        const StoredTensor& tensor = *found->second;
+        require(tensor.shape == weight.shape, "tensor '{}' has shape {}, where the model needs {} (row length first)",
+                tensor.name, tensor.shape, weight.shape);
+        require(tensor.type == GGML_TYPE_F32 || ggml_get_type_traits(tensor.type)->to_float != nullptr,
+                "tensor '{}' has type {}, which cannot hold weights", tensor.name, ggml_type_name(tensor.type));
+        unclaimed.erase(found);
+    }
+    if (!unclaimed.empty()) {
+        fail("tensor '{}' is no part of a {} model with {} layers, and ignoring it could change the results",
+             unclaimed.begin()->first, model.architecture->name, model.layers);
+    }
+}
+
+Hyperparameters check_model(const Checkpoint& checkpoint, const std::string& path) {
+    try {
+        Hyperparameters model = read_hyperparameters(checkpoint.metadata.get());
+        check_weights(model, checkpoint.tensors);
+        return model;
+    } catch (const Error& error) {
+        fail("{}: {}", path, error.what());
+    }
+}
+
+}  // namespace tenon::models

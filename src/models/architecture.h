@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "models/checkpoint/checkpoint.h"
+#include "models/hyperparameters.h"
+
+namespace tenon::models {
+
+class GraphBuilder;
+
+/// A tensor that a model has, or may have.
+struct Weight {
+    enum Presence { required, optional };
+
+    std::string name;      ///< in GGUF
+    std::string hub_name;  ///< in a Hugging Face folder; empty if it is never stored there
+    Shape shape;
+    Presence presence = required;
+    /// Whether RoPE turns its output, so that the order of that output depends on the RoPE mode.
+    bool rotated = false;
+};
+
+/// Half of a layer, which the graph puts between an RMS norm and a residual sum.
+struct Block {
+    /// Names are relative to the layer.
+    std::vector<Weight> (*weights)(const Hyperparameters& model, int64_t layer);
+    ggml_tensor* (*build)(GraphBuilder& graph, ggml_tensor* input);
+};
+
+/// A family of models. To add one, write the blocks that it lacks in graph/blocks.cpp and add a row in
+/// architecture.cpp.
+struct Architecture {
+    const char* name;  ///< GGUF's general.architecture
+    int rope_mode;
+    const Block& mixer;  ///< the half that looks at other tokens
+    const Block& feed_forward;
+};
+
+/// Throws, listing those that are supported.
+const Architecture& find_architecture(std::string_view name);
+
+/// Every tensor of a model, in the order in which it is stored and used.
+std::vector<Weight> list_weights(const Hyperparameters& model);
+
+/// Throws unless the tensors are exactly those of the model, with the right shapes. `name` picks the naming in use.
+void check_weights(const Hyperparameters& model, const std::vector<StoredTensor>& tensors,
+                   std::string Weight::*name = &Weight::name);
+
+/// Reads the hyperparameters and checks the weights against them. Errors name `path`.
+Hyperparameters check_model(const Checkpoint& checkpoint, const std::string& path);
+
+/// The start of the GGUF names in a layer.
+std::string layer_prefix(int64_t layer);
+
+}  // namespace tenon::models

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <ggml-cpp.h>
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "base/mapped_file.h"
+
+namespace tenon::models {
+
+/// Extents in ggml's order, the row length first.
+struct Shape {
+    std::array<int64_t, GGML_MAX_DIMS> extents = {1, 1, 1, 1};
+
+    int64_t row_length() const { return extents[0]; }
+    int64_t elements() const { return extents[0] * extents[1] * extents[2] * extents[3]; }
+    int rank() const;
+    bool operator==(const Shape&) const = default;
+};
+
+/// "[576, 1536]"
+std::string describe(const Shape& shape);
+
+struct StoredTensor {
+    std::string name;
+    ggml_type type = GGML_TYPE_F32;
+    Shape shape;
+    std::span<const std::byte> bytes;  ///< aligned only in a GGUF file
+    size_t file = 0;                   ///< index into Checkpoint::files
+    /// Not 0 when the two halves of each head of this size are still to be interleaved, as GGUF has them.
+    int64_t interleave = 0;
+
+    /// A ggml tensor of the same name and shape.
+    ggml_tensor* declare(ggml_context* context, ggml_type as) const;
+};
+
+/// A model's metadata and tensors, under GGUF's names, left in the mapped files that they came in.
+struct Checkpoint {
+    gguf_context_ptr metadata;
+    std::vector<StoredTensor> tensors;
+    std::vector<MappedFile> files;
+    /// Every file that the model is read from, mapped or not.
+    std::vector<std::string> sources;
+    /// The data of a tensor that no file holds.
+    std::vector<float> rope_factors;
+};
+
+/// Opens a GGUF file of any architecture. Any part of a split model opens the whole of it.
+Checkpoint open_gguf(const std::string& path);
+
+/// Opens a Hugging Face folder of a supported architecture.
+Checkpoint open_folder(const std::string& folder);
+
+/// Whichever of the two `path` is.
+Checkpoint open_checkpoint(const std::string& path);
+
+/// The files in a Hugging Face folder that can affect the model, in order of name.
+std::vector<std::string> folder_sources(const std::string& folder);
+
+/// Throws if writing to `output` would destroy one of `inputs`, under whatever name.
+void refuse_overwrite(const std::string& output, const std::vector<std::string>& inputs);
+
+}  // namespace tenon::models

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "models/hyperparameters.h"
+
+namespace tenon::models {
+
+/// What a Hugging Face config.json says.
+struct Config {
+    Hyperparameters model;
+    bool tied_embeddings = false;
+    /// Llama 3's scaling: what each of RoPE's frequencies is divided by. Empty for other models.
+    std::vector<float> rope_factors;
+};
+
+/// Reads the spellings of `transformers` 4 and 5, with their defaults. Refuses what is not implemented.
+Config read_config(const std::string& path);
+
+}  // namespace tenon::models

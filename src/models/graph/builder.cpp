@@ -1,0 +1,150 @@
+#include "models/graph/builder.h"
+
+#include <cmath>
+
+#include "models/architecture.h"
+#include "models/library.h"
+
+namespace tenon::models {
+
+size_t GraphBuilder::most_nodes(const Hyperparameters& model) {
+    constexpr size_t per_layer = 64;
+    return (model.layers + 1) * per_layer;
+}
+
+Graph GraphBuilder::build(const Model& model, const KvCache& cache, GraphShape shape) {
+    GraphBuilder builder(model, cache, shape);
+    builder.add_model();
+    return std::move(builder.graph_);
+}
+
+GraphBuilder::GraphBuilder(const Model& model, const KvCache& cache, GraphShape shape) : model_(model), cache_(cache) {
+    const size_t nodes = most_nodes(model.hyperparameters());
+    const size_t size = nodes * ggml_tensor_overhead() + ggml_graph_overhead_custom(nodes, false);
+    graph_.shape = shape;
+    graph_.context.reset(checked(ggml_init({size, nullptr, true})));
+    graph_.nodes = ggml_new_graph_custom(context(), nodes, false);
+}
+
+void GraphBuilder::add_model() {
+    const Architecture& architecture = *model().architecture;
+    ggml_tensor* embedding = model_.weight("token_embd.weight");
+    ggml_tensor* x =
+        ggml_get_rows(context(), embedding, input(graph_.tokens, "tokens", GGML_TYPE_I32, graph_.shape.tokens));
+
+    for (layer_ = 0; layer_ < model().layers; ++layer_) {
+        prefix_ = layer_prefix(layer_);
+        ggml_tensor* mixed = architecture.mixer.build(*this, normalise("attn_norm", x));
+        // The cache is filled by now, and what the last layer goes on to compute serves only the logits.
+        if (in_last_layer() && !graph_.shape.logits) return;
+        x = ggml_add(context(), mixed, still_wanted(x));
+        x = ggml_add(context(), architecture.feed_forward.build(*this, normalise("ffn_norm", x)), x);
+    }
+
+    prefix_.clear();
+    x = normalise("output_norm", x);
+    ggml_tensor* head = model_.weight("output.weight");
+    x = ggml_mul_mat(context(), head != nullptr ? head : embedding, x);
+    if (ggml_tensor* bias = model_.weight("output.bias")) x = ggml_add(context(), x, bias);
+    graph_.logits = ggml_set_name(x, "logits");
+    ggml_set_output(x);
+    ggml_build_forward_expand(graph_.nodes, x);
+}
+
+ggml_tensor* GraphBuilder::project(const char* name, ggml_tensor* x) {
+    const std::string stem = prefix_ + name;
+    x = ggml_set_name(ggml_mul_mat(context(), model_.weight(stem + ".weight"), x), stem.c_str());
+    ggml_tensor* bias = model_.weight(stem + ".bias");
+    return bias != nullptr ? ggml_add(context(), x, bias) : x;
+}
+
+ggml_tensor* GraphBuilder::normalise(const char* name, ggml_tensor* x) {
+    const std::string stem = prefix_ + name;
+    x = ggml_rms_norm(context(), x, model().norm_epsilon);
+    return ggml_set_name(ggml_mul(context(), x, model_.weight(stem + ".weight")), stem.c_str());
+}
+
+ggml_tensor* GraphBuilder::split_heads(ggml_tensor* x) {
+    return ggml_reshape_3d(context(), x, model().head_size, x->ne[0] / model().head_size, x->ne[1]);
+}
+
+ggml_tensor* GraphBuilder::rotate(ggml_tensor* heads) {
+    const Rope& rope = model().rope;
+    const bool yarn = rope.scaling == Rope::Scaling::yarn;
+    ggml_tensor* positions = input(graph_.positions, "positions", GGML_TYPE_I32, graph_.shape.tokens);
+    return ggml_rope_ext(context(), heads, positions, model_.weight("rope_freqs.weight"), rope.dimensions,
+                         model().architecture->rope_mode, yarn ? rope.original_context : model().context, rope.base,
+                         1 / rope.factor, yarn ? 1 : 0, rope.magnitude, rope.beta_fast, rope.beta_slow);
+}
+
+void GraphBuilder::store(ggml_tensor* keys, ggml_tensor* values) {
+    const int64_t tokens = graph_.shape.tokens;
+    const int64_t channels = model().kv_size();
+    ggml_tensor* cells = input(graph_.cells, "cells", GGML_TYPE_I64, tokens);
+    const auto write = [&](ggml_tensor* target, ggml_tensor* rows) {
+        ggml_build_forward_expand(graph_.nodes, ggml_set_rows(context(), target, rows, cells));
+    };
+    const auto merge_heads = [&](ggml_tensor* x) { return ggml_view_2d(context(), x, channels, tokens, x->nb[2], 0); };
+
+    write(cache_.keys(layer_), merge_heads(keys));
+    if (cache_.transposed_values()) {
+        // Each channel is a matrix of rows of one element, and all are written at the same indices.
+        write(ggml_reshape_3d(context(), cache_.values(layer_), 1, cache_.cells(), channels),
+              ggml_permute(context(), ggml_reshape_3d(context(), values, 1, channels, tokens), 0, 2, 1, 3));
+    } else {
+        write(cache_.values(layer_), merge_heads(values));
+    }
+}
+
+ggml_tensor* GraphBuilder::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values) {
+    const Hyperparameters& sizes = model();
+    const auto [tokens, cells, logits] = graph_.shape;
+    const bool attends = logits || !in_last_layer();
+
+    // The three products become neighbours, with the keys last so that their rotation meets their store.
+    if (attends) ggml_build_forward_expand(graph_.nodes, queries);
+    ggml_build_forward_expand(graph_.nodes, values);
+    ggml_build_forward_expand(graph_.nodes, keys);
+    store(keys, values);
+    if (!attends) return ggml_reshape_2d(context(), queries, sizes.query_size(), tokens);
+
+    const auto by_head = [&](ggml_tensor* x) { return ggml_permute(context(), x, 0, 2, 1, 3); };
+    const auto cached = [&, cells = cells](ggml_tensor* all) {
+        return by_head(ggml_view_3d(context(), all, sizes.head_size, sizes.kv_heads, cells,
+                                    sizes.head_size * all->nb[0], all->nb[1], 0));
+    };
+    ggml_tensor* mask = sizes.slides(layer_) ? input(graph_.window_mask, "window_mask", GGML_TYPE_F16, cells, tokens)
+                                             : input(graph_.causal_mask, "causal_mask", GGML_TYPE_F16, cells, tokens);
+    const float scale =
+        sizes.attention_scale != 0 ? sizes.attention_scale : 1 / std::sqrt(static_cast<float>(sizes.head_size));
+    queries = by_head(queries);
+    keys = cached(cache_.keys(layer_));
+    values = cache_.values(layer_);
+
+    if (!cache_.transposed_values()) {
+        ggml_tensor* result = ggml_flash_attn_ext(context(), queries, keys, cached(values), mask, scale, 0, 0);
+        ggml_flash_attn_ext_set_prec(result, GGML_PREC_F32);
+        return still_wanted(ggml_reshape_2d(context(), result, sizes.query_size(), tokens));
+    }
+    ggml_tensor* scores = ggml_mul_mat(context(), keys, queries);
+    ggml_mul_mat_set_prec(scores, GGML_PREC_F32);
+    values = ggml_view_3d(context(), values, cells, sizes.head_size, sizes.kv_heads, values->nb[1],
+                          sizes.head_size * values->nb[1], 0);
+    ggml_tensor* result = ggml_mul_mat(context(), values, ggml_soft_max_ext(context(), scores, mask, scale, 0));
+    return still_wanted(ggml_cont_2d(context(), by_head(result), sizes.query_size(), tokens));
+}
+
+ggml_tensor* GraphBuilder::still_wanted(ggml_tensor* rows) {
+    if (!in_last_layer() || graph_.shape.tokens == 1) return rows;
+    return ggml_get_rows(context(), rows, input(graph_.last, "last", GGML_TYPE_I32, 1));
+}
+
+ggml_tensor* GraphBuilder::input(ggml_tensor*& slot, const char* name, ggml_type type, int64_t length, int64_t rows) {
+    if (slot == nullptr) {
+        slot = ggml_set_name(ggml_new_tensor_2d(context(), type, length, rows), name);
+        ggml_set_input(slot);
+    }
+    return slot;
+}
+
+}  // namespace tenon::models

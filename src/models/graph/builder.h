@@ -1,0 +1,69 @@
+#pragma once
+
+#include "models/graph/kv_cache.h"
+#include "models/model.h"
+
+namespace tenon::models {
+
+/// All that a graph depends on besides its inputs' values.
+struct GraphShape {
+    int64_t tokens = 0;
+    int64_t cells = 0;  ///< of the KV cache, that attention reads
+    /// Whether the last token's logits are wanted. Without them the graph only fills the cache.
+    bool logits = true;
+
+    bool operator==(const GraphShape&) const = default;
+};
+
+/// One batch through a model. An input that no node reads is null.
+struct Graph {
+    GraphShape shape;
+    ggml_context_ptr context;
+    ggml_cgraph* nodes = nullptr;
+
+    ggml_tensor* tokens = nullptr;       ///< I32
+    ggml_tensor* positions = nullptr;    ///< I32
+    ggml_tensor* cells = nullptr;        ///< I64: where in the cache each token goes
+    ggml_tensor* last = nullptr;         ///< I32: the index of the last token
+    ggml_tensor* causal_mask = nullptr;  ///< F16, cells by tokens
+    ggml_tensor* window_mask = nullptr;  ///< the same, for the layers that slide
+    ggml_tensor* logits = nullptr;
+};
+
+/// The steps that blocks are made of. It emits the ops that llama.cpp does, in the same order, so that a fusion
+/// written for one serves the other.
+class GraphBuilder {
+public:
+    static size_t most_nodes(const Hyperparameters& model);
+    static Graph build(const Model& model, const KvCache& cache, GraphShape shape);
+
+    ggml_context* context() const { return graph_.context.get(); }
+    const Hyperparameters& model() const { return model_.hyperparameters(); }
+
+    /// Multiplies by the current layer's NAME.weight, and adds NAME.bias if there is one.
+    ggml_tensor* project(const char* name, ggml_tensor* x);
+    /// RMS norm, scaled by the current layer's NAME.weight.
+    ggml_tensor* normalise(const char* name, ggml_tensor* x);
+    /// From a row for each token to a row for each head of each token.
+    ggml_tensor* split_heads(ggml_tensor* x);
+    ggml_tensor* rotate(ggml_tensor* heads);
+    /// Stores the keys and values, and attends over the cache. Gives a row for each token still wanted.
+    ggml_tensor* attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values);
+
+private:
+    GraphBuilder(const Model& model, const KvCache& cache, GraphShape shape);
+
+    void add_model();
+    void store(ggml_tensor* keys, ggml_tensor* values);
+    ggml_tensor* still_wanted(ggml_tensor* rows);
+    ggml_tensor* input(ggml_tensor*& slot, const char* name, ggml_type type, int64_t length, int64_t rows = 1);
+    bool in_last_layer() const { return layer_ == model().layers - 1; }
+
+    const Model& model_;
+    const KvCache& cache_;
+    Graph graph_;
+    int64_t layer_ = 0;
+    std::string prefix_;
+};
+
+}  // namespace tenon::models

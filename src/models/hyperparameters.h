@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+struct gguf_context;
+
+namespace tenon::models {
+
+struct Architecture;
+
+/// Rotary position embedding.
+struct Rope {
+    enum class Scaling { none, linear, yarn };
+
+    int64_t dimensions = 0;  ///< how many of a head's elements turn
+    float base = 10000;
+    Scaling scaling = Scaling::none;
+    float factor = 1;
+    /// Multiplies queries and keys, on top of YaRN's own `yarn_magnitude(factor)`.
+    float magnitude = 1;
+    // YaRN only.
+    int64_t original_context = 0;
+    float beta_fast = 32;
+    float beta_slow = 1;
+};
+
+double yarn_magnitude(double factor, double strength = 1);
+
+struct Hyperparameters {
+    const Architecture* architecture = nullptr;
+    int64_t layers = 0;
+    int64_t vocabulary = 0;
+    int64_t context = 0;  ///< the length the model was trained for
+    int64_t embedding = 0;
+    int64_t feed_forward = 0;
+    int64_t heads = 0;
+    int64_t kv_heads = 0;
+    int64_t head_size = 0;
+    float norm_epsilon = 0;
+    float attention_scale = 0;  ///< 0 for the usual 1 / sqrt(head_size)
+    Rope rope;
+    /// In the layers that slide, a token sees only this many positions, counting its own. 0 if none does.
+    int64_t window = 0;
+    std::vector<bool> sliding_layers;  ///< empty if all are alike
+
+    int64_t query_size() const { return heads * head_size; }
+    int64_t kv_size() const { return kv_heads * head_size; }
+    bool slides(int64_t layer) const { return window > 0 && (sliding_layers.empty() || sliding_layers[layer]); }
+};
+
+/// Throws if the values do not describe a model that can run.
+void validate(const Hyperparameters& model);
+
+/// Reads and validates. Refuses keys that ask for computation which is not implemented. Errors do not name the file.
+Hyperparameters read_hyperparameters(const gguf_context* gguf);
+
+/// Sets the keys as llama.cpp expects them.
+void write_hyperparameters(const Hyperparameters& model, gguf_context* gguf);
+
+}  // namespace tenon::models

@@ -1,7 +1,0 @@
-#include "models/interrupted.h"
-
-namespace tenon::models {
-
-Interrupted::Interrupted() : Error("interrupted") {}
-
-}  // namespace tenon::models
