@@ -1,0 +1,63 @@
+#include "abi/ops/lower_op.h"
+
+#include <algorithm>
+
+#include "abi/boundary.h"
+#include "abi/ops/mapping.h"
+
+namespace tenon::abi {
+namespace {
+
+// Zero before any constructor runs, so the order in which files are initialised does not matter.
+constinit std::array<const Mapping*, GGML_OP_COUNT> mappings{};
+
+const Mapping leaf{GGML_OP_NONE, "NONE", "none"};
+
+}  // namespace
+
+Mapping::Mapping(ggml_op op, const char* op_name, const char* op_symbol, Reader reader) noexcept
+    : name(op_name), symbol(op_symbol), read(reader) {
+    mappings[op] = this;
+}
+
+const Mapping& mapping_of(ggml_op op) {
+    const auto number = static_cast<unsigned>(op);
+    require(number < mappings.size() && mappings[number] != nullptr, "there is no op number {}", number);
+    return *mappings[number];
+}
+
+bool computes(const ggml_tensor& node) {
+    switch (node.op) {
+        case GGML_OP_NONE:
+        case GGML_OP_VIEW:
+        case GGML_OP_RESHAPE:
+        case GGML_OP_PERMUTE:
+        case GGML_OP_TRANSPOSE: return false;
+        default: return true;
+    }
+}
+
+LoweredOp lower_op(const ggml_tensor& node) {
+    const Mapping& mapping = mapping_of(node.op);
+    require(mapping.read != nullptr, "op {} is not supported: Tenon does not train models", mapping.name);
+    LoweredOp lowered{mapping.read(Slots(node)), {}};
+    std::copy_n(node.src, node.op == GGML_OP_CPY ? 1 : GGML_MAX_SRC, lowered.inputs.begin());
+    return lowered;
+}
+
+}  // namespace tenon::abi
+
+using namespace tenon::abi;
+
+const char* ggml_op_name(ggml_op op) {
+    return guard([&] { return mapping_of(op).name; });
+}
+
+const char* ggml_op_symbol(ggml_op op) {
+    return guard([&] { return mapping_of(op).symbol; });
+}
+
+const char* ggml_op_desc(const ggml_tensor* t) {
+    if (t->op == GGML_OP_UNARY) return ggml_unary_op_name(ggml_get_unary_op(t));
+    return t->op == GGML_OP_GLU ? ggml_glu_op_name(ggml_get_glu_op(t)) : ggml_op_name(t->op);
+}
