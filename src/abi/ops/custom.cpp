@@ -71,7 +71,7 @@ Sources listed(ggml_tensor** arguments, int count, int first) {
 void tenon::abi::call_custom_op(ggml_tensor& node, int part, int parts) {
     const auto [function, max_parts, data] = callback_of(node);
     ggml_tensor* const* in = node.src;
-    switch (node.op) {
+    switch (op_of(node)) {
         case GGML_OP_MAP_CUSTOM1: return reinterpret_cast<ggml_custom1_op_t>(function)(&node, in[0], part, parts, data);
         case GGML_OP_MAP_CUSTOM2:
             return reinterpret_cast<ggml_custom2_op_t>(function)(&node, in[0], in[1], part, parts, data);

@@ -27,7 +27,7 @@ const Mapping& mapping_of(ggml_op op) {
 }
 
 bool computes(const ggml_tensor& node) {
-    switch (node.op) {
+    switch (op_of(node)) {
         case GGML_OP_NONE:
         case GGML_OP_VIEW:
         case GGML_OP_RESHAPE:
@@ -38,10 +38,10 @@ bool computes(const ggml_tensor& node) {
 }
 
 LoweredOp lower_op(const ggml_tensor& node) {
-    const Mapping& mapping = mapping_of(node.op);
+    const Mapping& mapping = mapping_of(op_of(node));
     require(mapping.read != nullptr, "op {} is not supported: Tenon does not train models", mapping.name);
     LoweredOp lowered{mapping.read(Slots(node)), {}};
-    std::copy_n(node.src, node.op == GGML_OP_CPY ? 1 : GGML_MAX_SRC, lowered.inputs.begin());
+    std::copy_n(node.src, op_of(node) == GGML_OP_CPY ? 1 : GGML_MAX_SRC, lowered.inputs.begin());
     return lowered;
 }
 
@@ -50,14 +50,14 @@ LoweredOp lower_op(const ggml_tensor& node) {
 using namespace tenon::abi;
 
 const char* ggml_op_name(ggml_op op) {
-    return guard([&] { return mapping_of(op).name; });
+    return guard([&] { return mapping_of(op_from_client(op)).name; });
 }
 
 const char* ggml_op_symbol(ggml_op op) {
-    return guard([&] { return mapping_of(op).symbol; });
+    return guard([&] { return mapping_of(op_from_client(op)).symbol; });
 }
 
 const char* ggml_op_desc(const ggml_tensor* t) {
-    if (t->op == GGML_OP_UNARY) return ggml_unary_op_name(ggml_get_unary_op(t));
-    return t->op == GGML_OP_GLU ? ggml_glu_op_name(ggml_get_glu_op(t)) : ggml_op_name(t->op);
+    if (op_of(*t) == GGML_OP_UNARY) return ggml_unary_op_name(ggml_get_unary_op(t));
+    return op_of(*t) == GGML_OP_GLU ? ggml_glu_op_name(ggml_get_glu_op(t)) : ggml_op_name(t->op);
 }

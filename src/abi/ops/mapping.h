@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "abi/release.h"
 #include "abi/tensor.h"
 #include "ir/op.h"
 

@@ -8,9 +8,9 @@
 namespace tenon::abi {
 namespace {
 
-void set_op(ggml_tensor& node, ggml_op op, const Sources& sources, const SlotValues& slots) {
+void fill_in(ggml_tensor& node, ggml_op op, const Sources& sources, const SlotValues& slots) {
     static_assert(sizeof node.op_params == sizeof slots);
-    node.op = op;
+    set_op(node, op);
     std::copy(sources.begin(), sources.end(), node.src);
     std::memcpy(node.op_params, slots.data(), sizeof node.op_params);
 }
@@ -34,7 +34,7 @@ ggml_tensor* new_node(ggml_context* context, ggml_op op, const Sources& sources,
                       const Wanted& wanted) {
     // Only the fields that lowering reads are set.
     ggml_tensor draft;
-    set_op(draft, op, sources, slots);
+    fill_in(draft, op, sources, slots);
     const ggml_tensor* first = sources[0];
     draft.type = wanted.type.value_or(first != nullptr ? first->type : GGML_TYPE_F32);
     const ir::Shape shape = wanted.shape.value_or(first != nullptr ? shape_of(first) : ir::Shape{});
@@ -42,7 +42,7 @@ ggml_tensor* new_node(ggml_context* context, ggml_op op, const Sources& sources,
 
     const ir::TensorType result = checked_result(draft);
     ggml_tensor* node = wanted.over != nullptr ? new_alias(context, wanted.over) : new_tensor(context, result);
-    set_op(*node, op, sources, slots);
+    fill_in(*node, op, sources, slots);
     return node;
 }
 
@@ -56,9 +56,9 @@ ggml_tensor* build_in_place(ggml_context* context, ggml_op op, const Sources& so
 }
 
 void require_op(const ggml_tensor* node, ggml_op op, const char* function) {
-    if (deref(node, function).op == op) return;
+    if (op_of(deref(node, function)) == op) return;
     fail("{} is for the result of {}, but {} comes from {}", function, mapping_of(op).name, label(*node),
-         mapping_of(node->op).name);
+         mapping_of(op_of(*node)).name);
 }
 
 Slot narrowed(int64_t value, const char* what) {

@@ -16,7 +16,7 @@ const Mapping permute_op{GGML_OP_PERMUTE, "PERMUTE", "permute(x)"};
 const Mapping transpose_op{GGML_OP_TRANSPOSE, "TRANSPOSE", "transpose(x)"};
 
 ggml_tensor* derived(ggml_tensor* view, ggml_op op, ggml_tensor* source, std::string_view suffix) {
-    view->op = op;
+    set_op(*view, op);
     view->src[0] = source;
     set_name(*view, name_of(*source), suffix);
     return view;
