@@ -6,3 +6,7 @@ target_link_libraries(tenon PRIVATE tenon_models CLI11::CLI11)
 
 # Parsing a command line takes no time to run and, optimised, a long time to compile.
 set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+add_subdirectory(../exec exec)
+target_link_libraries(tenon PRIVATE tenon_inspect ${CMAKE_DL_LIBS})
+add_dependencies(tenon tenon-exec)

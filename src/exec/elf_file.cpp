@@ -1,0 +1,81 @@
+#include "exec/elf_file.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+namespace tenon::exec {
+
+ElfFile::ElfFile(const char* path) {
+    // Without O_NONBLOCK a named pipe would hang here.
+    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (descriptor < 0) return;
+    struct stat status {};
+    if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) {
+        void* const address = mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0);
+        if (address != MAP_FAILED) bytes_ = {static_cast<const char*>(address), static_cast<size_t>(status.st_size)};
+    }
+    close(descriptor);
+
+    constexpr char native_class = sizeof(void*) == 8 ? ELFCLASS64 : ELFCLASS32;
+    if (bytes_.size() >= sizeof *header_ && bytes_.starts_with(ELFMAG) && bytes_[EI_CLASS] == native_class) {
+        header_ = reinterpret_cast<const ElfW(Ehdr)*>(bytes_.data());
+    }
+}
+
+ElfFile::~ElfFile() {
+    if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
+}
+
+template <class T>
+std::span<const T> ElfFile::table(uint64_t offset, uint64_t count) const {
+    if (offset % alignof(T) != 0 || offset > bytes_.size() || count > (bytes_.size() - offset) / sizeof(T)) return {};
+    return {reinterpret_cast<const T*>(bytes_.data() + offset), static_cast<size_t>(count)};
+}
+
+std::span<const ElfW(Shdr)> ElfFile::sections() const {
+    if (header_ == nullptr) return {};
+    return table<ElfW(Shdr)>(header_->e_shoff, header_->e_shnum);
+}
+
+std::string_view ElfFile::contents(const ElfW(Shdr) & section) const {
+    const std::span<const char> bytes = table<char>(section.sh_offset, section.sh_size);
+    return {bytes.data(), bytes.size()};
+}
+
+std::string_view ElfFile::string_at(uint64_t section, uint64_t offset) const {
+    if (section >= sections().size()) return {};
+    std::string_view strings = contents(sections()[section]);
+    strings.remove_prefix(std::min<uint64_t>(offset, strings.size()));
+    return strings.substr(0, strings.find('\0'));
+}
+
+bool ElfFile::is_fully_static() const {
+    return header_ != nullptr && std::ranges::none_of(table<ElfW(Phdr)>(header_->e_phoff, header_->e_phnum),
+                                                      [](const auto& segment) { return segment.p_type == PT_INTERP; });
+}
+
+std::optional<uintptr_t> ElfFile::exported(std::string_view symbol) const {
+    for (const ElfW(Shdr) & section : sections()) {
+        if (section.sh_type != SHT_DYNSYM) continue;
+        for (const auto& entry : table<ElfW(Sym)>(section.sh_offset, section.sh_size / sizeof(ElfW(Sym)))) {
+            if (entry.st_shndx != SHN_UNDEF && string_at(section.sh_link, entry.st_name) == symbol) {
+                return entry.st_value;
+            }
+        }
+    }
+    return std::nullopt;
+}
+
+std::string_view ElfFile::constants() const {
+    if (header_ == nullptr) return {};
+    for (const ElfW(Shdr) & section : sections()) {
+        if (string_at(header_->e_shstrndx, section.sh_name) == ".rodata") return contents(section);
+    }
+    return sections().empty() ? bytes_ : std::string_view();
+}
+
+}  // namespace tenon::exec

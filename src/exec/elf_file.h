@@ -1,0 +1,41 @@
+#pragma once
+
+#include <link.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace tenon::exec {
+
+/// A program or library, read without being loaded. A file that is unreadable, damaged or for another word size
+/// seems empty. Nothing here allocates, so it is safe between fork and exec.
+class ElfFile {
+public:
+    explicit ElfFile(const char* path);
+    ElfFile(const ElfFile&) = delete;
+    ElfFile& operator=(const ElfFile&) = delete;
+    ~ElfFile();
+
+    /// Whether it is a program that starts without the dynamic loader.
+    bool is_fully_static() const;
+
+    /// Where an exported symbol lies, relative to the address at which the file is loaded.
+    std::optional<uintptr_t> exported(std::string_view symbol) const;
+
+    /// The constants, among them string literals.
+    std::string_view constants() const;
+
+private:
+    template <class T>
+    std::span<const T> table(uint64_t offset, uint64_t count) const;
+    std::span<const ElfW(Shdr)> sections() const;
+    std::string_view contents(const ElfW(Shdr) & section) const;
+    std::string_view string_at(uint64_t section, uint64_t offset) const;
+
+    std::string_view bytes_;
+    const ElfW(Ehdr) * header_ = nullptr;
+};
+
+}  // namespace tenon::exec

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <climits>
+#include <optional>
+#include <string_view>
+
+#include "base/ggml_release.h"
+#include "exec/elf_file.h"
+
+// What `tenon exec` needs to know about a client's files. Like ElfFile, none of it allocates.
+namespace tenon::exec {
+
+inline constexpr GgmlRelease oldest_served{0, 9, 5};
+inline constexpr GgmlRelease newest_served{0, 12, 1};
+
+/// The exit status of a refusal: the shell's for a program that was found but cannot be run.
+inline constexpr int refused_status = 126;
+
+using Path = std::array<char, PATH_MAX>;
+
+/// Empty if the result would be too long.
+Path join(std::string_view folder, std::string_view name);
+std::string_view folder_of(std::string_view path);
+std::string_view name_of(std::string_view path);
+
+/// Whether this is the name of libggml, libggml-base or one of ggml's back-end libraries.
+bool is_ggml_library(std::string_view path);
+
+/// The release of the ggml installation that `library` is part of; the native one if that is Tenon.
+std::optional<GgmlRelease> release_of(const char* library);
+
+/// If the file has a copy of ggml inside it, says so on stderr and returns true.
+bool report_built_in_ggml(const ElfFile& file, const char* path);
+
+/// The same for a program about to be started, unless the dynamic loader will see it first. With `search`, a name
+/// without a slash is looked up in PATH.
+bool report_fully_static_client(const char* program, bool search);
+
+/// Writes one line to stderr.
+[[gnu::format(printf, 1, 2)]] void report(const char* pattern, ...);
+
+}  // namespace tenon::exec
