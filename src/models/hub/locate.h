@@ -29,7 +29,7 @@ struct LocateOptions {
     std::function<bool()> cancelled;
     /// Given a Hugging Face folder that so far has config.json and the tokenizer. It may throw, to spare the download
     /// of weights that could not be used.
-    std::function<void(const std::string& folder)> before_weights;
+    std::function<void(const std::string& folder)> before_weights{};
 };
 
 struct LocatedModel {
