@@ -18,11 +18,6 @@ constexpr TypeInfo quantized(Type type, const char* name) {
             Codec::decode, Codec::encode, Codec::unpack,   has_offsets<Block>};
 }
 
-template <class Block>
-constexpr TypeInfo sizes_only(Type type, const char* name) {
-    return {type, name, Block::elements, sizeof(Block), true, nullptr, nullptr, nullptr, has_offsets<Block>};
-}
-
 constexpr std::array rows = {
     plain<float>(Type::f32, "f32"),
     plain<F16>(Type::f16, "f16"),
@@ -32,32 +27,32 @@ constexpr std::array rows = {
     quantized<BlockQ5_1>(Type::q5_1, "q5_1"),
     quantized<BlockQ8_0>(Type::q8_0, "q8_0"),
     quantized<BlockQ8_1>(Type::q8_1, "q8_1"),
-    sizes_only<BlockQ2K>(Type::q2_k, "q2_K"),
-    sizes_only<BlockQ3K>(Type::q3_k, "q3_K"),
-    sizes_only<BlockQ4K>(Type::q4_k, "q4_K"),
-    sizes_only<BlockQ5K>(Type::q5_k, "q5_K"),
-    sizes_only<BlockQ6K>(Type::q6_k, "q6_K"),
-    sizes_only<BlockQ8K>(Type::q8_k, "q8_K"),
-    sizes_only<BlockIq2Xxs>(Type::iq2_xxs, "iq2_xxs"),
-    sizes_only<BlockIq2Xs>(Type::iq2_xs, "iq2_xs"),
-    sizes_only<BlockIq3Xxs>(Type::iq3_xxs, "iq3_xxs"),
-    sizes_only<BlockIq1S>(Type::iq1_s, "iq1_s"),
-    sizes_only<BlockIq4Nl>(Type::iq4_nl, "iq4_nl"),
-    sizes_only<BlockIq3S>(Type::iq3_s, "iq3_s"),
-    sizes_only<BlockIq2S>(Type::iq2_s, "iq2_s"),
-    sizes_only<BlockIq4Xs>(Type::iq4_xs, "iq4_xs"),
+    quantized<BlockQ2K>(Type::q2_k, "q2_K"),
+    quantized<BlockQ3K>(Type::q3_k, "q3_K"),
+    quantized<BlockQ4K>(Type::q4_k, "q4_K"),
+    quantized<BlockQ5K>(Type::q5_k, "q5_K"),
+    quantized<BlockQ6K>(Type::q6_k, "q6_K"),
+    quantized<BlockQ8K>(Type::q8_k, "q8_K"),
+    quantized<BlockIq2Xxs>(Type::iq2_xxs, "iq2_xxs"),
+    quantized<BlockIq2Xs>(Type::iq2_xs, "iq2_xs"),
+    quantized<BlockIq3Xxs>(Type::iq3_xxs, "iq3_xxs"),
+    quantized<BlockIq1S>(Type::iq1_s, "iq1_s"),
+    quantized<BlockIq4Nl>(Type::iq4_nl, "iq4_nl"),
+    quantized<BlockIq3S>(Type::iq3_s, "iq3_s"),
+    quantized<BlockIq2S>(Type::iq2_s, "iq2_s"),
+    quantized<BlockIq4Xs>(Type::iq4_xs, "iq4_xs"),
     plain<int8_t>(Type::i8, "i8"),
     plain<int16_t>(Type::i16, "i16"),
     plain<int32_t>(Type::i32, "i32"),
     plain<int64_t>(Type::i64, "i64"),
     plain<double>(Type::f64, "f64"),
-    sizes_only<BlockIq1M>(Type::iq1_m, "iq1_m"),
+    quantized<BlockIq1M>(Type::iq1_m, "iq1_m"),
     plain<Bf16>(Type::bf16, "bf16"),
-    sizes_only<BlockTq1_0>(Type::tq1_0, "tq1_0"),
-    sizes_only<BlockTq2_0>(Type::tq2_0, "tq2_0"),
-    sizes_only<BlockMxfp4>(Type::mxfp4, "mxfp4"),
-    sizes_only<BlockNvfp4>(Type::nvfp4, "nvfp4"),
-    sizes_only<BlockQ1_0>(Type::q1_0, "q1_0"),
+    quantized<BlockTq1_0>(Type::tq1_0, "tq1_0"),
+    quantized<BlockTq2_0>(Type::tq2_0, "tq2_0"),
+    quantized<BlockMxfp4>(Type::mxfp4, "mxfp4"),
+    quantized<BlockNvfp4>(Type::nvfp4, "nvfp4"),
+    quantized<BlockQ1_0>(Type::q1_0, "q1_0"),
 };
 
 }  // namespace

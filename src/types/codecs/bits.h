@@ -67,4 +67,17 @@ template <int Count>
     for (int i = 0; i < Count; ++i) codes[i] = static_cast<int8_t>(codes[i] + amount);
 }
 
+/// Like `Planes<4, Width>::read`, for codes that index a table.
+template <int Width, size_t Bytes>
+[[gnu::always_inline]] inline void look_up_nibbles(const uint8_t (&field)[Bytes], const int8_t (&table)[16],
+                                                   int8_t* __restrict values) {
+    for (size_t start = 0; start < Bytes; start += Width, values += 2 * Width) {
+#pragma GCC unroll 16
+        for (int i = 0; i < Width; ++i) {
+            values[i] = table[field[start + i] & 15];
+            values[i + Width] = table[field[start + i] >> 4];
+        }
+    }
+}
+
 }  // namespace tenon

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <algorithm>
-
 #include "types/codec.h"
 #include "types/half.h"
-#include "types/search/lanes.h"
+#include "types/search/samples.h"
 #include "types/type.h"
 
 // The loops that all quantised types share. A family's file defines, for each of its blocks,
@@ -26,11 +24,6 @@ struct Unpacked {
 /// scale reaches it.
 template <class Block>
 inline constexpr float value_limit = 0x1p30F;
-
-/// Rounds a scale for storing, to the largest half if it would overflow.
-inline F16Bits to_f16_saturated(float scale) {
-    return to_f16(std::clamp(scale, -f16_max, f16_max));
-}
 
 template <class Block>
 void BlockCodec<Block>::unpack(const void* blocks, int64_t count, int8_t* values, float* scales, float* offsets) {

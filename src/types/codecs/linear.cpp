@@ -7,6 +7,8 @@
 
 #include "types/codecs/bits.h"
 #include "types/codecs/block_codec.h"
+#include "types/search/offset_fit.h"
+#include "types/search/scale_fit.h"
 
 namespace tenon {
 namespace {
@@ -16,7 +18,13 @@ using Nibbles = Planes<4, 16>;
 using FifthBits = Planes<1, 1, 4>;
 
 /// Codes 0 to 2 * `zero` - 1, of which `zero` stands for zero.
-F16Bits quantize_centred(const float* values, const float* /*importance*/, int zero, int8_t* __restrict codes) {
+F16Bits quantize_centred(const float* values, const float* importance, int zero, int8_t* __restrict codes) {
+    if (importance != nullptr) {
+        const Weighted<elements> samples(values, importance);
+        const F16Bits scale = quantize_scaled(samples, Integers(-zero, zero - 1), codes);
+        add_to_codes<elements>(codes, zero);
+        return scale;
+    }
     // The extreme value takes the lowest code, which is one step further from zero than the highest.
     const Extent extent = extent_of(values, elements);
     float extreme = extent.extreme();
@@ -34,8 +42,16 @@ F16Bits quantize_centred(const float* values, const float* /*importance*/, int z
 
 /// Codes 0 to `top`.
 template <class Block>
-void quantize_with_offset(const float* values, const float* /*importance*/, int top, Block& block,
+void quantize_with_offset(const float* values, const float* importance, int top, Block& block,
                           int8_t* __restrict codes) {
+    if (importance != nullptr) {
+        const Weighted<elements> samples(values, importance);
+        const Line line = fit_line(samples, top, Offset::any);
+        block.scale = to_f16_saturated(line.scale);
+        block.offset = to_f16_saturated(line.offset);
+        round_to_line(samples, {from_f16(block.scale), from_f16(block.offset)}, top, codes);
+        return;
+    }
     const Extent extent = extent_of(values, elements);
     const float offset = std::clamp(extent.low, -f16_max, f16_max);
     const float scale = std::clamp((extent.high - offset) / static_cast<float>(top), 0.0F, f16_max);

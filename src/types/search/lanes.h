@@ -79,6 +79,21 @@ inline float sum(Lanes x) {
     return (x[0] + x[2]) + (x[1] + x[3]);
 }
 
+/// Lane i of the result is the sum of the i-th argument.
+inline Lanes sums(Lanes a, Lanes b, Lanes c, Lanes d) {
+    const auto halves = [](Lanes::Floats x, Lanes::Floats y) {
+        return __builtin_shufflevector(x, y, 0, 1, 4, 5) + __builtin_shufflevector(x, y, 2, 3, 6, 7);
+    };
+    const Lanes::Floats ab = halves(a.v, b.v);
+    const Lanes::Floats cd = halves(c.v, d.v);
+    return __builtin_shufflevector(ab, cd, 0, 2, 4, 6) + __builtin_shufflevector(ab, cd, 1, 3, 5, 7);
+}
+
+/// Rounds towards zero.
+inline Lanes::Mask to_integers(Lanes x) {
+    return __builtin_convertvector(x.v, Lanes::Mask);
+}
+
 /// The least and greatest of some values.
 struct Extent {
     float low;
