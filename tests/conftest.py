@@ -1,11 +1,13 @@
 """Fixtures that several suites share. Each costs seconds, so each is made once."""
 
 import functools
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from paths import TENON
+from tiny_models import Tenon, save_model
 
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -41,3 +43,31 @@ def real_model_gguf(real_model_folder, tmp_path_factory):
     yield converted
     for path in folder.iterdir():
         path.unlink()
+
+
+@pytest.fixture
+def tenon(tmp_path):
+    """The command, with an empty cache."""
+    return Tenon(tmp_path)
+
+
+@pytest.fixture(scope="module")
+def module_tenon(tmp_path_factory):
+    return Tenon(tmp_path_factory.mktemp("module"))
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tmp_path_factory):
+    """A random llama of three layers, in F32."""
+    return save_model(tmp_path_factory.mktemp("tiny-model"))
+
+
+@pytest.fixture
+def tiny_copy(tiny_folder, tmp_path):
+    """The same, for a test to change."""
+    return shutil.copytree(tiny_folder, tmp_path / "tiny-copy")
+
+
+@pytest.fixture(scope="session")
+def tiny_gguf(tiny_folder, tmp_path_factory):
+    return Tenon(tmp_path_factory.mktemp("tiny-gguf")).convert(tiny_folder)

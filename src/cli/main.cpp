@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "models/library.h"
 
 namespace tenon::cli {
 namespace {
@@ -68,6 +69,8 @@ Registration::Registration(std::string_view command_name, std::string_view one_l
 
 int main(int argc, char** argv) {
     using namespace tenon::cli;
+    hold_standard_streams();
+    tenon::models::throw_library_errors();
     try {
         dispatch({argv + 1, argv + argc});
     } catch (const UsageError& error) {

@@ -1,5 +1,6 @@
 #include "cli/terminal.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -20,6 +21,13 @@ double mebibytes(uint64_t bytes) {
 }
 
 }  // namespace
+
+void hold_standard_streams() {
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+        // `open` takes the lowest free number. The wrong direction makes every use fail, as on a closed stream.
+        if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_CLOEXEC | (stream == STDIN_FILENO ? O_WRONLY : O_RDONLY));
+    }
+}
 
 void catch_interrupts() {
     struct sigaction action {};

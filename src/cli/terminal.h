@@ -7,6 +7,9 @@
 
 namespace tenon::cli {
 
+/// Keeps files that are opened later from becoming stdin, stdout or stderr, if the process began without those.
+void hold_standard_streams();
+
 /// From now on Ctrl-C and SIGTERM only make `interrupted` true, so that work can stop and tidy up. A second one
 /// ends the process at once.
 void catch_interrupts();

@@ -1,0 +1,194 @@
+#include <sys/random.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "cli/conversion.h"
+#include "cli/model_argument.h"
+#include "models/generate.h"
+#include "models/hub/atomic_file.h"
+#include "models/hub/text_file.h"
+
+namespace tenon::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace models;
+
+/// What the default context leaves for a continuation of unstated length.
+constexpr int64_t usual_room = 4096;
+
+double seconds_since(Clock::time_point start) {
+    return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+std::string rate(const char* phase, int64_t tokens, double seconds) {
+    return tenon::format("{}: {} token{} in {:.3f} s, {:.1f} tokens/s", phase, tokens, tokens == 1 ? "" : "s", seconds,
+                         static_cast<double>(tokens) / seconds);
+}
+
+uint32_t random_seed() {
+    uint32_t seed = 0;
+    require(getentropy(&seed, sizeof seed) == 0, "the system gives no random numbers; pass --seed");
+    return seed;
+}
+
+/// Streams to stdout. When it ends, it ends an unfinished line on stderr, so that stdout holds only the text.
+class TextStream {
+public:
+    ~TextStream() {
+        if (mid_line_) note("");
+    }
+
+    void write(std::string_view text) {
+        print(text);
+        if (!text.empty()) mid_line_ = text.back() != '\n';
+    }
+
+private:
+    bool mid_line_ = false;
+};
+
+class Run : public Command {
+public:
+    void declare(Options& options) override {
+        options.text("-m,--model", "MODEL", model_,
+                     tenon::format("{} (default: {})", model_help, default_model).c_str());
+        options.text("-p,--prompt", "TEXT", prompt_, "The text to continue; special tokens in it are parsed");
+        options.text("-f,--file", "FILE", prompt_file_, "Read the prompt from a file, or from stdin with -");
+        options.integer("-n,--n-predict,--predict", limit_, -1, INT32_MAX,
+                        "Tokens to generate (default: -1, until the text ends)");
+        options.integer("-c,--ctx-size", context_, 0, INT32_MAX,
+                        "Context in tokens; 0 for the model's own (default: the prompt plus -n, or plus 4096)");
+        options.integer("-b,--batch-size", session_.batch, 1, INT32_MAX,
+                        "Prompt tokens computed at once (default: 512)");
+        declare_threads(options, threads_);
+        options.real("--temp,--temperature", sampling_.temperature, 0, 1e6, "Temperature; 0 is greedy (default: 0.8)");
+        options.integer("--top-k", sampling_.top_k, 0, INT32_MAX,
+                        "Keep the N likeliest tokens; 0 keeps all (default: 40)");
+        options.real("--top-p", sampling_.top_p, 0, 1, "Keep the likeliest tokens that add up to X (default: 0.95)");
+        options.real("--min-p", sampling_.min_p, 0, 1,
+                     "Keep tokens at least X times as likely as the best (default: 0.05)");
+        options.integer("-s,--seed", seed_, -1, INT64_MAX, "Seed for sampling (default: -1, a random one)");
+        options.flag("--ignore-eos", ignore_eos_, "Never choose a token that ends the text");
+        options.choice("-fa,--flash-attn", flash_attention_, {"on", "off", "auto"},
+                       "Flash attention (default: auto, which is on)");
+        options.text("-dev,--device", "NAME", device_, "A name from tenon devices (default: CPU)");
+        options.text(
+            "--type", "TYPE", type_,
+            "Convert a folder or hub model as tenon convert does (default: its own precision; q8_0 from the hub)");
+        options.text("--save-logits", "FILE", logits_file_, "Write the last prompt token's logits as raw float32");
+    }
+
+    void run() override {
+        ProgressLine line;
+        const ConvertOptions conversion = conversion_options(type_, threads_, line);
+        // Whatever can fail quickly does so before a download.
+        const std::string prompt = read_prompt();
+        open_device(device_);
+        std::optional<AtomicFile> logits_file;
+        if (logits_file_) logits_file.emplace(*logits_file_);
+
+        catch_interrupts();
+        const LocatedModel located = locate(model_);
+        const std::string path = runnable_gguf(located, conversion);
+        const auto load_start = Clock::now();
+        const Model model(path, device_);
+        if (logits_file_) {
+            refuse_overwrite(*logits_file_, model.files());
+            refuse_overwrite(*logits_file_, folder_sources(located.path));
+            refuse_overwrite(*logits_file_, {prompt_file_.value_or("")});
+        }
+        const std::vector<Token> tokens = encode_prompt(model.tokenizer(), prompt);
+        Session session(model, session_options(model.hyperparameters(), std::ssize(tokens)));
+        std::string timings = tenon::format("load: {:.3f} s\n", seconds_since(load_start));
+
+        const auto prompt_start = Clock::now();
+        const std::span<const float> logits = session.evaluate(tokens);
+        timings += rate("prompt", std::ssize(tokens), seconds_since(prompt_start));
+        if (logits_file) {
+            logits_file->write(logits.data(), logits.size_bytes());
+            logits_file->commit();
+        }
+        continue_text(session, timings);
+        note(timings);
+    }
+
+private:
+    std::string read_prompt() const {
+        if (prompt_ && prompt_file_) throw UsageError("give the prompt with -p or with -f, not both");
+        if (prompt_file_) return read_text_file(*prompt_file_);
+        if (!prompt_) throw UsageError("give a prompt with -p TEXT or -f FILE");
+        return *prompt_;
+    }
+
+    SessionOptions session_options(const Hyperparameters& model, int64_t prompt_tokens) const {
+        SessionOptions options = session_;
+        options.context = context_ > 0 ? context_ : model.context;
+        if (context_ < 0) options.context = std::min(model.context, prompt_tokens + (limit_ < 0 ? usual_room : limit_));
+        require(prompt_tokens <= options.context, "the prompt has {} tokens, more than the context of {}; shorten it{}",
+                prompt_tokens, options.context, prompt_tokens <= model.context ? " or raise -c" : "");
+        if (options.context > model.context) {
+            note(tenon::format("The model was trained for a context of {} tokens; beyond that its text may be poor.",
+                               model.context));
+        }
+        options.threads = static_cast<int>(threads_);
+        options.flash_attention = flash_attention_ != "off";
+        options.cancelled = interrupted;
+        return options;
+    }
+
+    SamplerOptions sampler_options(const Tokenizer& tokenizer) const {
+        SamplerOptions options = sampling_;
+        options.seed = seed_ < 0 ? random_seed() : static_cast<uint64_t>(seed_);
+        for (Token token = 0; ignore_eos_ && token < std::ssize(tokenizer); ++token) {
+            if (tokenizer.ends_generation(token)) options.banned.push_back(token);
+        }
+        return options;
+    }
+
+    void continue_text(Session& session, std::string& timings) const {
+        const SamplerOptions sampling = sampler_options(session.model().tokenizer());
+        Sampler sampler(sampling);
+        const int64_t prompt_tokens = session.position();
+        const auto start = Clock::now();
+        std::optional<Generation::Stop> stop;
+        try {
+            TextStream stream;
+            stop = generate(session, sampler, limit_, [&](std::string_view text) { stream.write(text); }).stop;
+        } catch (const Cancelled&) {
+            // The timings so far are still worth having.
+        }
+        // The first token comes from the prompt's logits, so the rate counts the steps that followed it.
+        const int64_t steps = session.position() - prompt_tokens;
+        if (steps > 0) timings += "\n" + rate("decode", steps, seconds_since(start));
+        if (seed_ < 0 && sampling.temperature > 0 && limit_ != 0) timings += tenon::format("\nseed: {}", sampling.seed);
+        if (stop == Generation::Stop::context_full) {
+            note(tenon::format("Stopped: the context of {} tokens is full; -c sets its size.", session.context()));
+        }
+    }
+
+    std::string model_ = default_model;
+    std::string type_;
+    std::string device_ = "CPU";
+    std::string flash_attention_ = "auto";
+    std::optional<std::string> prompt_;
+    std::optional<std::string> prompt_file_;
+    std::optional<std::string> logits_file_;
+    int64_t limit_ = -1;
+    int64_t context_ = -1;
+    int64_t threads_ = 0;
+    int64_t seed_ = -1;
+    bool ignore_eos_ = false;
+    SessionOptions session_;
+    SamplerOptions sampling_;
+};
+
+const Registration registration("run", "Continue a text with a language model",
+                                "  tenon run -p \"The capital of France is\" -n 32\n"
+                                "  tenon run -m model.gguf -f prompt.txt -n 200 --temp 0\n"
+                                "  tenon run -m ./my-model --type f32 -p \"Hello\" -n 0 --save-logits logits.f32\n",
+                                make<Run>);
+
+}  // namespace
+}  // namespace tenon::cli

@@ -1,0 +1,1 @@
+tenon_test(models/session tenon_models)

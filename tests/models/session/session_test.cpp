@@ -1,0 +1,112 @@
+#include "models/session.h"
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <cmath>
+
+#include "models/architecture.h"
+
+namespace tenon::models {
+namespace {
+
+void write_model(const std::string& path) {
+    Vocabulary vocabulary;
+    vocabulary.model = TokenizerModel::sentencepiece;
+    for (int byte = 0; byte < 256; ++byte) vocabulary.tokens.push_back(tenon::format("<0x{:02X}>", byte));
+    vocabulary.kinds.assign(256, TokenKind::byte);
+    vocabulary.scores.assign(256, 0);
+
+    Hyperparameters model;
+    model.architecture = &find_architecture("qwen3");
+    model.layers = model.heads = model.kv_heads = 2;
+    model.embedding = model.feed_forward = model.head_size = model.rope.dimensions = 32;
+    model.vocabulary = model.context = 256;
+    model.norm_epsilon = 1e-5;
+
+    const gguf_context_ptr gguf(gguf_init_empty());
+    write_hyperparameters(model, gguf.get());
+    write_vocabulary(vocabulary, gguf.get());
+    const ggml_context_ptr context(ggml_init({1 << 20, nullptr, false}));
+    double angle = 0;
+    for (const Weight& weight : list_weights(model)) {
+        if (weight.presence == Weight::optional) continue;
+        ggml_tensor* tensor = ggml_new_tensor(context.get(), GGML_TYPE_F32, 2, weight.shape.extents.data());
+        for (float& value : std::span(static_cast<float*>(tensor->data), weight.shape.elements())) {
+            ++angle;
+            value = static_cast<float>(std::sin(angle * angle) / 2);
+        }
+        gguf_add_tensor(gguf.get(), ggml_set_name(tensor, weight.name.c_str()));
+    }
+    ASSERT_TRUE(gguf_write_to_file(gguf.get(), path.c_str(), false));
+}
+
+Model tiny_model() {
+    const std::string path = testing::TempDir() + tenon::format("tenon-session-{}.gguf", getpid());
+    write_model(path);
+    Model model(path);
+    unlink(path.c_str());
+    return model;
+}
+
+std::vector<float> evaluate(Session& session, const std::vector<Token>& tokens) {
+    const std::span<const float> logits = session.evaluate(tokens);
+    return {logits.begin(), logits.end()};
+}
+
+TEST(Session, RewindingForgets) {
+    const Model model = tiny_model();
+    Session direct(model);
+    Session detour(model);
+    evaluate(direct, {1, 2, 3});
+    evaluate(detour, {1, 2, 3});
+    const std::vector<float> other = evaluate(detour, {9, 8, 7, 5});
+    detour.rewind(3);
+    EXPECT_TRUE(detour.logits().empty());
+
+    const std::vector<float> expected = evaluate(direct, {4, 5});
+    EXPECT_EQ(evaluate(detour, {4, 5}), expected);
+    EXPECT_NE(other, expected);
+    EXPECT_THROW(detour.rewind(6), Error);
+}
+
+TEST(Session, WorksAgainAfterBeingCancelledAtAnyPoll) {
+    const Model model = tiny_model();
+    const std::vector<Token> tokens = {1, 2, 3, 4, 5};
+    std::atomic<int> polls_left = INT32_MAX;
+    Session session(model, {.batch = 2, .cancelled = [&] { return polls_left-- <= 0; }});
+    const std::vector<float> expected = evaluate(session, tokens);
+
+    int cancellations = 0;
+    for (bool finished = false; !finished;) {
+        session.rewind();
+        evaluate(session, {9, 9, 9, 9, 9});
+        session.rewind();
+        polls_left = cancellations;
+        try {
+            session.evaluate(tokens);
+            finished = true;
+        } catch (const Cancelled&) {
+            ++cancellations;
+            ASSERT_EQ(session.position(), 0);
+            polls_left = INT32_MAX;
+            ASSERT_EQ(evaluate(session, tokens), expected);
+        }
+    }
+    EXPECT_GT(cancellations, 3) << "the back end should poll too, not only the loop over three batches";
+}
+
+TEST(Session, RefusesTokensThatItCannotTake) {
+    const Model model = tiny_model();
+    Session session(model, {.context = 3});
+    for (const std::vector<Token>& tokens : {std::vector<Token>{}, {256}, {1, -1}, {1, 2, 3, 4}}) {
+        EXPECT_THROW(session.evaluate(tokens), Error);
+    }
+    evaluate(session, {1, 2, 3});
+    EXPECT_THROW(evaluate(session, {4}), Error);
+    EXPECT_EQ(session.position(), 3);
+}
+
+}  // namespace
+}  // namespace tenon::models
