@@ -43,5 +43,12 @@ ggml_tensor* ggml_gated_linear_attn(ggml_context* ctx, ggml_tensor* k, ggml_tens
 
 ggml_tensor* ggml_gated_delta_net(ggml_context* ctx, ggml_tensor* q, ggml_tensor* k, ggml_tensor* v, ggml_tensor* g,
                                   ggml_tensor* beta, ggml_tensor* state) {
+    // Before 0.12.0 there were no snapshots, and the state could have any shape.
+    if (client_is_before({0, 12, 0}) && v != nullptr && state != nullptr) {
+        const int64_t per_sequence = v->ne[0] * v->ne[0] * v->ne[1];
+        if (ggml_nelements(state) == per_sequence * v->ne[3]) {
+            state = ggml_reshape_3d(ctx, state, per_sequence, 1, v->ne[3]);
+        }
+    }
     return build(ctx, GGML_OP_GATED_DELTA_NET, {q, k, v, g, beta, state});
 }

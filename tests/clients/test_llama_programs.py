@@ -1,0 +1,172 @@
+"""llama.cpp's programs under `tenon exec`."""
+
+import json
+import re
+import signal
+import socket
+import time
+import urllib.error
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+from paths import LLAMA
+
+import gguf
+
+PASSAGE = Path(__file__).with_name("passage.txt")
+SMALL = ["-c", 128, "-t", 2]
+
+
+def tensors_of(path):
+    return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
+
+
+@pytest.mark.parametrize("type_name", ["f16", "q8_0", "q4_0", "q4_k_m"])
+def test_llama_perplexity_is_within_half_a_percent_of_stock(clients, real_model_gguf, tmp_path, type_name):
+    model = real_model_gguf("f16")
+    if type_name != "f16":
+        model = tmp_path / "quantised.gguf"
+        clients.stock("llama-quantize", real_model_gguf("f16"), model, type_name, 2)
+
+    def perplexity(run):
+        log = run("llama-perplexity", "-m", model, "-f", PASSAGE, "--no-warmup", *SMALL).stderr
+        return float(re.search(r"Final estimate: PPL = ([\d.]+)", log)[1])
+
+    ours, stock = perplexity(clients.tenon), perplexity(clients.stock)
+    print(f"{type_name}: {ours} on Tenon, {stock} on stock")
+    assert ours == pytest.approx(stock, rel=0.005)
+    if type_name != "f16":
+        model.unlink()
+
+
+def test_llama_simple_writes_the_same_text(clients, tiny_model):
+    arguments = ["llama-simple", "-m", tiny_model("llama"), "-n", 24, "Oak and ash"]
+    ours = clients.tenon(*arguments)
+    assert "decoded 24 tokens" in ours.stderr
+    assert ours.stdout == clients.stock(*arguments).stdout
+
+
+def test_llama_cli_answers_a_question(clients, real_model_gguf):
+    question = ["-p", "What is the capital of France?", "--single-turn", "--temp", 0, "-n", 16]
+    assert "Paris" in clients.tenon("llama-cli", "-m", real_model_gguf("q8_0"), *question, *SMALL).stdout
+
+
+def test_llama_bench_runs_prefill_and_decode(clients, tiny_model):
+    options = ["-p", 32, "-n", 8, "-r", 1, "-t", "1,2", "-fa", "0,1", "-o", "json"]
+    rows = json.loads(clients.tenon("llama-bench", "-m", tiny_model("llama"), *options).stdout)
+    assert [(row["n_prompt"], row["n_gen"]) for row in rows] == [(32, 0), (0, 8)] * 4
+    assert all(row["avg_ts"] > 0 and row["backends"] == "CPU" for row in rows)
+
+
+@pytest.fixture(scope="module")
+def importance(clients, tiny_model, tmp_path_factory):
+    """Importance matrices of a model with experts, gathered on Tenon and on stock."""
+    folder = tmp_path_factory.mktemp("importance")
+    for run, name in [(clients.tenon, "ours.gguf"), (clients.stock, "stock.gguf")]:
+        run("llama-imatrix", "-m", tiny_model("qwen3moe"), "-f", PASSAGE, "--chunks", 2, "-o", folder / name, *SMALL)
+    return folder / "ours.gguf", folder / "stock.gguf"
+
+
+def test_llama_imatrix_sees_the_same_activations(importance):
+    ours, stock = map(tensors_of, importance)
+    assert ours.keys() == stock.keys()
+    assert "blk.1.ffn_down_exps.weight.in_sum2" in ours
+    for name, tensor in stock.items():
+        # A near tie can send a token to another expert.
+        assert np.linalg.norm(ours[name].data - tensor.data) < 0.02 * np.linalg.norm(tensor.data), name
+
+
+@pytest.mark.parametrize(("type_name", "weighted"), [("q8_0", False), ("q4_k_m", False), ("iq3_xxs", True)])
+def test_llama_quantize_is_as_accurate_as_stock(clients, tiny_model, importance, tmp_path, type_name, weighted):
+    source = tiny_model("qwen3moe")
+    original = tensors_of(source)
+
+    def quantise(run, path):
+        run("llama-quantize", *(["--imatrix", importance[0]] if weighted else []), source, path, type_name, 2)
+        tensors = tensors_of(path)
+        errors = (gguf.dequantize(t.data, t.tensor_type) - original[name].data for name, t in tensors.items())
+        return {name: t.tensor_type for name, t in tensors.items()}, np.sqrt(sum(np.sum(e**2) for e in errors))
+
+    our_types, our_error = quantise(clients.tenon, tmp_path / "ours.gguf")
+    stock_types, stock_error = quantise(clients.stock, tmp_path / "stock.gguf")
+    assert our_types == stock_types
+    assert 0 < our_error <= 1.02 * stock_error
+
+
+def test_llama_eval_callback_shows_the_same_nodes_and_sums(clients, tiny_model):
+    def trace(run):
+        done = run("llama-eval-callback", "-m", tiny_model("llama"), "-p", "Elm", *SMALL)
+        text = done.stdout + done.stderr
+        nodes = re.findall(r"(\S[^:\n]* = \(\w+\) .*)", text)
+        return nodes, [float(total) for total in re.findall(r"sum = (\S+)", text)]
+
+    (our_nodes, our_sums), (stock_nodes, stock_sums) = trace(clients.tenon), trace(clients.stock)
+    assert len(stock_nodes) > 50
+    assert our_nodes == stock_nodes
+    assert our_sums == pytest.approx(stock_sums, rel=0.01, abs=0.1)
+
+
+def test_llama_gguf_split_writes_the_same_shards_and_they_load_and_merge(clients, tiny_model, tmp_path):
+    model = tiny_model("llama")
+    for run, name in [(clients.tenon, "ours"), (clients.stock, "stock")]:
+        run("llama-gguf-split", "--split-max-tensors", 8, model, tmp_path / name)
+    ours, stock = sorted(tmp_path.glob("ours-*")), sorted(tmp_path.glob("stock-*"))
+    assert len(ours) == 3
+    assert [shard.read_bytes() for shard in ours] == [shard.read_bytes() for shard in stock]
+
+    clients.tenon("llama-gguf-split", "--merge", ours[0], tmp_path / "merged.gguf")
+    paths = [model, ours[0], tmp_path / "merged.gguf"]
+    assert len({clients.tenon("llama-simple", "-m", path, "-n", 8, "Yew").stdout for path in paths}) == 1
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def test_llama_server_serves_four_slots_at_once_and_stops_on_sigterm(clients, real_model_gguf, tmp_path):
+    port = free_port()
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call(path, body=None):
+        request = urllib.request.Request(f"http://127.0.0.1:{port}/{path}", body and json.dumps(body).encode())
+        with direct.open(request, timeout=300) as response:
+            return json.load(response)
+
+    def wait_until_ready(server):
+        deadline = time.monotonic() + 300
+        while server.poll() is None and time.monotonic() < deadline:
+            try:
+                return call("health")
+            except urllib.error.URLError:
+                time.sleep(0.1)
+        pytest.fail((tmp_path / "log").read_text()[-4000:])
+
+    def complete(slot, country):
+        prompt = f"The capital of Egypt is Cairo. The capital of {country} is"
+        return call("completion", {"prompt": prompt, "n_predict": 12, "temperature": 0, "id_slot": slot})
+
+    capitals = {"France": "Paris", "Italy": "Rome", "Japan": "Tokyo", "Germany": "Berlin"}
+    command = [LLAMA / "bin" / "llama-server", "-m", real_model_gguf("q8_0"), "-np", 4, "-c", 1024, "-t", 2]
+    command += ["--host", "127.0.0.1", "--port", port]
+    with (tmp_path / "log").open("w") as log, clients.started(command, on_tenon=True, stdout=log, stderr=log) as server:
+        wait_until_ready(server)
+        with ThreadPoolExecutor(4) as pool:
+            answers = list(pool.map(complete, range(4), capitals))
+        server.send_signal(signal.SIGTERM)
+        assert server.wait(timeout=60) == 0
+    assert [answer["id_slot"] for answer in answers] == [0, 1, 2, 3]
+    assert [re.search(r"\w+", answer["content"])[0] for answer in answers] == list(capitals.values())
+
+
+def test_llama_finetune_says_that_training_is_not_supported(clients, tiny_model, tmp_path):
+    command = [LLAMA / "bin" / "llama-finetune", "-m", tiny_model("llama"), "-f", PASSAGE, *SMALL]
+    with (
+        (tmp_path / "log").open("w") as log,
+        clients.started(command, on_tenon=True, stdout=log, stderr=log, cwd=tmp_path) as process,
+    ):
+        assert process.wait(timeout=120) == -signal.SIGABRT
+    assert "training is not supported by Tenon" in (tmp_path / "log").read_text(errors="replace")
