@@ -33,10 +33,15 @@ void append_composed(std::string_view text, std::string& result) {
         std::stable_sort(marks, end, [](int32_t a, int32_t b) { return combining_class(a) < combining_class(b); });
         marks = end;
     }
-    const auto count = static_cast<utf8proc_ssize_t>(codes.size());
-    codes.push_back(0);  // The UTF-8 is written in place, with a terminator.
-    const auto size = utf8proc_reencode(codes.data(), count, options);
-    result.append(reinterpret_cast<const char*>(codes.data()), size);
+    // U+11A7 joins nothing, but utf8proc 2.8 swallows it after a Hangul syllable, so a new stretch starts there.
+    for (auto start = codes.begin(); start != codes.end();) {
+        const auto end = std::find(start + 1, codes.end(), 0x11A7);
+        std::vector<int32_t> stretch(start, end);
+        stretch.push_back(0);  // The UTF-8 is written in place, with a terminator.
+        const auto size = utf8proc_reencode(stretch.data(), end - start, options);
+        result.append(reinterpret_cast<const char*>(stretch.data()), size);
+        start = end;
+    }
 }
 
 }  // namespace
