@@ -106,6 +106,9 @@ private:
         // Another client left enough to run, but perhaps not every file of settings. That is worth one brief look.
         std::optional<LocatedModel> usable = from_files_present(commit);
         if (!usable || environment_.offline) return usable;
+        // Which GGUF file is meant depends on all that the repository has, not on which happen to be cached.
+        const bool is_gguf = usable->kind == LocatedModel::Kind::gguf_file;
+        if (is_gguf && saved) return std::nullopt;
         Listing listing;
         try {
             listing = ask_for_listing(commit, std::min(environment_.metadata_timeout, 2.0));
@@ -119,8 +122,7 @@ private:
         } catch (const Cancelled&) {
             throw;
         } catch (const Error& error) {
-            // Without a tag, one quantisation that happens to be cached must not stand in for the usual one.
-            if (usable->kind == LocatedModel::Kind::gguf_file && name_.tag.empty()) throw;
+            if (is_gguf) throw;
             log(LogLevel::warning, "warning: {}; using the files in the cache", error.what());
             return usable;
         }
@@ -142,8 +144,13 @@ private:
             if (!is_cached(listing, path)) fetch_file(listing, path);
         };
         LocatedModel model = gather_model(name_, listing, cache_.snapshot(listing.commit), options_, obtain);
-        cache_.save(listing);
-        cache_.set_main_commit(listing.commit);
+        try {
+            cache_.save(listing);
+            cache_.set_main_commit(listing.commit);
+        } catch (const Error& error) {
+            // The model is whole. In a read-only cache, the next run asks the hub again.
+            log(LogLevel::warning, "warning: {}", error.what());
+        }
         return model;
     }
 
