@@ -1,0 +1,1 @@
+tenon_test(models/hub tenon_models)

@@ -1,0 +1,117 @@
+#include <gtest/gtest.h>
+#include <sys/stat.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+#include "models/hub/atomic_file.h"
+#include "models/hub/text_file.h"
+
+namespace tenon::models {
+namespace {
+
+using namespace std::string_view_literals;
+
+class Files : public testing::Test {
+protected:
+    Files() { require(mkdtemp(folder_.data()) != nullptr, "cannot make {}", folder_); }
+    ~Files() override { std::filesystem::remove_all(folder_); }
+
+    std::string path(const char* name = "file") const { return folder_ + "/" + name; }
+    auto count() const { return std::distance(std::filesystem::directory_iterator(folder_), {}); }
+
+    std::string saved(std::string_view bytes, const char* name = "file") const {
+        AtomicFile file(path(name));
+        file.write(bytes);
+        file.commit();
+        return path(name);
+    }
+
+    static std::string error_of(const auto& action) {
+        try {
+            action();
+        } catch (const Error& error) {
+            return error.what();
+        }
+        return "no error";
+    }
+
+private:
+    std::string folder_ = testing::TempDir() + "tenon-XXXXXX";
+};
+
+TEST_F(Files, AnAbandonedOutputLeavesTheOldFileAndNothingElse) {
+    saved("old");
+    AtomicFile(path()).write("new");
+    EXPECT_EQ(read_file(path()), "old");
+    EXPECT_EQ(count(), 1);
+}
+
+TEST_F(Files, AKilledWriterLeavesTheOldFile) {
+    saved("old");
+    const auto die_writing = [&] {
+        AtomicFile file(path());
+        file.write("new");
+        std::raise(SIGKILL);
+    };
+    EXPECT_EXIT(die_writing(), testing::KilledBySignal(SIGKILL), "");
+    EXPECT_EQ(read_file(path()), "old");
+}
+
+TEST_F(Files, ReplacingKeepsLinksAndPermissions) {
+    chmod(saved("old").c_str(), 0600);
+    std::filesystem::create_symlink("file", path("link"));
+    saved("new", "link");
+    EXPECT_EQ(read_file(path()), "new");
+    EXPECT_TRUE(std::filesystem::is_symlink(path("link")));
+    EXPECT_EQ(std::filesystem::status(path()).permissions(), std::filesystem::perms{0600});
+    EXPECT_EQ(count(), 2);
+}
+
+TEST_F(Files, OutputErrorsNameThePathAndTheCause) {
+    EXPECT_EQ(error_of([&] { saved("x", "absent/file"); }),
+              "cannot write " + path("absent/file") + ": No such file or directory");
+    EXPECT_EQ(error_of([&] { saved("x", ""); }), "cannot write " + path("") + ": Is a directory");
+    EXPECT_EQ(error_of([] { AtomicFile("/dev/full").write("x"); }), "cannot write /dev/full: No space left on device");
+}
+
+TEST_F(Files, TextIsDecodedToUtf8) {
+    const std::pair<std::string_view, std::string_view> cases[] = {
+        {"\xEF\xBB\xBFhi\r\n", "hi\r\n"},
+        {"\xFF\xFEh\0\x3D\xD8\0\xDE"sv, "h\U0001F600"},
+        {"\xFE\xFF\0h\x4F\x60"sv, "h\u4F60"},
+        {"\xFF\xFE\0\0h\0\0\0"sv, "h"},
+        {"h\0i\0"sv, "hi"},
+        {"zero\0s"sv, "zero\0s"sv},
+        {"caf\xE9", "caf\xE9"},
+        {"", ""},
+    };
+    for (const auto& [bytes, text] : cases) EXPECT_EQ(read_text_file(saved(bytes)), text);
+    EXPECT_EQ(read_text_file(saved("a\r\nb\rc\n\r"), LineEnds::to_newline), "a\nb\nc\n\n");
+}
+
+TEST_F(Files, JsonMayHoldPythonsNumbers) {
+    const auto value = read_json_file(saved(R"({"a": -Infinity, "b": "\"NaN", "c": [NaN, -1]})"));
+    EXPECT_EQ(value.dump(), R"({"a":null,"b":"\"NaN","c":[null,-1]})");
+}
+
+TEST_F(Files, JsonErrorsNameTheFileAndTheCause) {
+    const std::pair<std::string, const char*> cases[] = {
+        {" \n", "is empty"},
+        {"{\n\"a\": 1,\n}", "line 3"},
+        {"[1]", "not an object"},
+        {std::string(100000, '['), "nested"},
+        {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
+        {"\xFF\xFE{", "middle of a character"},
+    };
+    for (const auto& entry : cases) {
+        const std::string message = error_of([&] { read_json_file(saved(entry.first)); });
+        EXPECT_TRUE(message.starts_with(path()) && message.find(entry.second) != std::string::npos) << message;
+    }
+}
+
+}  // namespace
+}  // namespace tenon::models

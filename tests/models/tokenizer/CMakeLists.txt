@@ -1,0 +1,1 @@
+tenon_test(models/tokenizer tenon_models)
