@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from tiny_models import TEXT, normalised_error, reference_greedy, save_model, speak_only_ascii, stock
+from tiny_models import TEXT, edit_tensors, normalised_error, reference_greedy, save_model, speak_only_ascii, stock
 
 import gguf
 
@@ -71,6 +71,32 @@ def test_tiny_model_gives_the_same_greedy_text(tenon, settings):
     expected, count = reference_greedy(folder, TEXT, 16)
     assert count > 4
     assert tenon.greedy(model, TEXT, count) == stock_greedy(model, TEXT, count) == expected
+
+
+def test_sentencepiece_model_gives_the_same_greedy_text(tenon, tmp_path):
+    """As Llama 2 and Mistral have it: BOS before the prompt, and spaces at the start of pieces."""
+    import sentencepiece
+
+    folder = save_model(tmp_path / "model", "mistral", vocab_size=320, bos_token_id=1, eos_token_id=2)
+    (folder / "tokenizer.json").unlink()
+    (folder / "tokenizer_config.json").write_text('{"add_bos_token": true, "bos_token": "<s>", "eos_token": "</s>"}')
+    with open(folder / "tokenizer.model", "wb") as file:
+        settings = {"byte_fallback": True, "normalization_rule_name": "identity", "remove_extra_whitespaces": False}
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter([TEXT]),
+            model_writer=file,
+            model_type="bpe",
+            vocab_size=320,
+            minloglevel=2,
+            **settings,
+        )
+    # Keeps the model from saying the three special tokens and the bytes.
+    edit_tensors(folder, lambda tensors: tensors["lm_head.weight"][: 3 + 256].fill(0))
+
+    model = tenon.convert(folder)
+    text = tenon.greedy(model, TEXT, 12)
+    assert " " in text
+    assert stock("llama-simple", "-m", model, "-n", 12, TEXT).decode() == f"<s> {TEXT}{text}\n"
 
 
 @pytest.mark.parametrize("type_name", TYPES)
