@@ -1,0 +1,60 @@
+"""Runs every case on one device of one library, and saves what happened."""
+
+import argparse
+import pickle
+import sys
+from pathlib import Path
+
+from differential.cases import CASES
+from differential.ggml_api import Library, enum, mapped_libraries
+from differential.graph import Graph
+
+
+def names_of(function, kind):
+    return [function(number) for number in enum(kind).values()]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("libraries", help="the folder with libggml-cpu.so.0")
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--device", help="by name; the default is the CPU")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--inputs-from", type=Path, help="an earlier output, whose quantised inputs are reused")
+    arguments = parser.parse_args()
+
+    library = Library(arguments.libraries)
+    if arguments.device:
+        backend = library.backend_init_by_name(arguments.device.encode(), None)
+    else:
+        backend = library.backend_cpu_init()
+        library.backend_cpu_set_n_threads(backend, arguments.threads)
+
+    blocks = pickle.loads(arguments.inputs_from.read_bytes())["blocks"] if arguments.inputs_from else {}
+    results = {}
+    called = set()
+    for case in CASES:
+        # If the library aborts, the last name printed is the case that did it.
+        print(case.name, file=sys.stderr, flush=True)
+        graph = Graph(library, case.name, blocks.setdefault(case.name, {}))
+        results[case.name] = graph.run(case.build(graph, **case.options), backend)
+        called |= graph.called
+
+    record = {
+        "libraries": mapped_libraries(),
+        "device": library.backend_name(backend).decode(),
+        "blocks": blocks,
+        "results": results,
+        "called": called,
+        "names": [
+            names_of(library.op_name, "op"),
+            names_of(library.op_symbol, "op"),
+            names_of(library.unary_op_name, "unary_op"),
+            names_of(library.glu_op_name, "glu_op"),
+        ],
+    }
+    arguments.output.write_bytes(pickle.dumps(record))
+
+
+if __name__ == "__main__":
+    main()
