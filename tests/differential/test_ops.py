@@ -30,9 +30,10 @@ def run(tmp_path_factory):
     @functools.cache
     def attempt(name):
         libraries, options = RUNS[name]
-        if name != "stock":
-            record("stock")
-            options = [*options, "--inputs-from", folder / "stock"]
+        # Tenon quantises the inputs for all, because stock takes half a minute to set up its IQ quantisers.
+        if name != "reference":
+            record("reference")
+            options = [*options, "--inputs-from", folder / "reference"]
         command = [sys.executable, "-m", "differential.run_cases", libraries, folder / name, *options]
         # Stock's backtrace would hide the name of the case that aborted.
         environment = {**os.environ, "GGML_NO_BACKTRACE": "1"}

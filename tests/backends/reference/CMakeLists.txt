@@ -1,0 +1,1 @@
+tenon_test(backends/reference tenon_engine)

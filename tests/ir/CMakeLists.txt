@@ -1,0 +1,1 @@
+tenon_test(ir tenon_engine)
