@@ -1,0 +1,1 @@
+tenon_test(types tenon_engine ggml)
