@@ -1,10 +1,11 @@
 """GGUF files against stock ggml and the `gguf` package, in both directions."""
 
-import gguf
 import numpy as np
 import pytest
 from format_worker import ARRAY, STRING, Library
 from paths import LIB, LLAMA
+
+import gguf
 
 SAMPLES = {
     0: [255, 0],

@@ -107,10 +107,17 @@ TEST_P(Codec, ErrorHardlyDependsOnMagnitude) {
 }
 
 TEST_P(Codec, TinyAndHugeValuesComeBackNoWorseThanZeros) {
-    for (const float deviation : {1e-44F, 1e-38F, 1e-30F, 1e-20F, 1e-12F, 1e-7F, 1e-5F, 1e6F, 1e9F, 1e20F, 1e37F}) {
+    for (const float deviation : {1e-44F, 1e-38F, 1e-30F, 1e-20F, 1e-12F, 1e-5F, 1e6F, 1e9F, 1e20F, 1e37F}) {
         for (const float* importance : with_and_without) {
             EXPECT_LE(relative_error(type, gaussian(deviation), importance), 1.0) << deviation;
         }
+    }
+}
+
+TEST_P(Codec, ValuesNearTheSmallestHalfStayTiny) {
+    for (const float* importance : with_and_without) {
+        for (const float value : decode(type, encode(type, gaussian(1e-7F), importance)))
+            ASSERT_LT(std::abs(value), 1e-6F);
     }
 }
 

@@ -2,11 +2,12 @@
 
 import functools
 
-import gguf
 import numpy as np
 import pytest
 from format_worker import Library
 from paths import LIB, LLAMA
+
+import gguf
 
 COLUMNS = 1536
 # Without importance, these follow a fixed rule and no search.
@@ -122,7 +123,9 @@ def test_squared_error_is_within_two_percent_of_stocks(stock, tenon, types, weig
 
     ours = tenon.encode(type_id, values, importance if weighted else None)
     theirs = stock.encode(type_id, values, importance if weighted or needs_importance else None)
-    assert error(ours) <= 1.02 * error(theirs)
+    ratio = error(ours) / error(theirs)
+    print(f"{name} on {kind} weights, {'with' if weighted else 'no'} importance: {ratio:.2f}")
+    assert ratio <= 1.02
 
 
 # The package has no Q1_0.

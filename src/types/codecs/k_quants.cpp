@@ -144,7 +144,7 @@ static void unpack_block(const BlockQ8K& block, Unpacked out) {
 
 /// This type holds activations, so it is encoded with no search.
 static void encode_block(const float* values, const float* /*importance*/, BlockQ8K& block) {
-    const float extreme = extent_of(values, elements).extreme();
+    const float extreme = first_extreme(values, elements);
     const float inverse = std::abs(extreme) > 0x1p-119F ? -127.0F / extreme : 0.0F;
     block.scale = reciprocal_or_zero(inverse);
     for (int i = 0; i < elements; i += Lanes::count)

@@ -26,11 +26,7 @@ F16Bits quantize_centred(const float* values, const float* importance, int zero,
         return scale;
     }
     // The extreme value takes the lowest code, which is one step further from zero than the highest.
-    const Extent extent = extent_of(values, elements);
-    float extreme = extent.extreme();
-    if (extent.high == -extent.low) {
-        extreme = *std::find_if(values, values + elements, [&](float x) { return std::abs(x) == extent.high; }) + 0.0F;
-    }
+    const float extreme = first_extreme(values, elements);
     const float scale = std::clamp(extreme / static_cast<float>(-zero), -f16_max, f16_max);
     const float inverse = reciprocal_or_zero(scale);
     const float bias = static_cast<float>(zero) + 0.5F;
@@ -47,7 +43,7 @@ void quantize_with_offset(const float* values, const float* importance, int top,
     if (importance != nullptr) {
         const Weighted<elements> samples(values, importance);
         const Line line = fit_line(samples, top, Offset::any);
-        block.scale = to_f16_saturated(line.scale);
+        block.scale = to_f16(as_stored_nonzero(line.scale));
         block.offset = to_f16_saturated(line.offset);
         round_to_line(samples, {from_f16(block.scale), from_f16(block.offset)}, top, codes);
         return;
@@ -81,11 +77,15 @@ template <class Block>
     if constexpr (has_offsets<Block>) out.offsets[0] = out.offsets[1] = from_f16(block.offset);
 }
 
-template <class Block>
+/// Eight codes at a time, in one word. Taking 16 from a 5-bit code sets the upper four bits where bit 4 was clear.
+template <bool Centred, class Block>
 [[gnu::always_inline]] inline void read_five_bits(const Block& block, int8_t* codes) {
-    Nibbles::read(block.low, codes);
 #pragma GCC unroll 4
-    for (int i = 0; i < 4; ++i) store(codes + 8 * i, load<uint64_t>(codes + 8 * i) | spread_bits(block.high[i]) << 4);
+    for (int i = 0; i < 4; ++i) {
+        const uint64_t low = load<uint64_t>(block.low + i % 2 * 8) >> i / 2 * 4 & 0x0f0f0f0f0f0f0f0f;
+        const uint64_t high = Centred ? spread_bits(~block.high[i]) * 0xf0 : spread_bits(block.high[i]) * 0x10;
+        store(codes + 8 * i, low | high);
+    }
 }
 
 }  // namespace
@@ -114,8 +114,7 @@ static void encode_block(const float* values, const float* importance, BlockQ4_1
 }
 
 static inline void unpack_block(const BlockQ5_0& block, Unpacked out) {
-    read_five_bits(block, out.values);
-    add_to_codes<elements>(out.values, -16);
+    read_five_bits<true>(block, out.values);
     unpack_scale(block, out);
 }
 
@@ -127,7 +126,7 @@ static void encode_block(const float* values, const float* importance, BlockQ5_0
 }
 
 static inline void unpack_block(const BlockQ5_1& block, Unpacked out) {
-    read_five_bits(block, out.values);
+    read_five_bits<false>(block, out.values);
     unpack_scale(block, out);
 }
 

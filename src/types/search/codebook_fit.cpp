@@ -54,7 +54,8 @@ public:
 
     /// The best entries found at any scale.
     Projection explore() const {
-        const float per_largest = reciprocal_or_zero(extent_of(group_.values, group_.count).magnitude());
+        const Extent extent = extent_of(group_.values, group_.count);
+        const float per_largest = reciprocal_or_zero(extent.magnitude());
         Projection best;
         if (per_largest == 0 || per_largest > 0x1p60F) return best;
         const auto consider = [&](float inverse) {
@@ -66,6 +67,8 @@ public:
         for (int i = 0; i < sweep.steps; ++i) {
             consider((sweep.from + step * static_cast<float>(i)) * format_.index.highest_level() * per_largest);
         }
+        // Codebooks have few entries that are high throughout, so nearly equal magnitudes do better at the bottom.
+        if (2 * extent.low > extent.high) consider(format_.index.lowest_level() * per_largest);
         consider(reciprocal_or_zero(best.best_scale()));
         return best;
     }

@@ -21,6 +21,7 @@ public:
 
     /// 4 or 8.
     int width() const { return width_; }
+    float lowest_level() const { return levels_.front(); }
     float highest_level() const { return levels_.back(); }
     const float* entry(int index) const { return &entries_[index * width_]; }
 

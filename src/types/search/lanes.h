@@ -114,6 +114,14 @@ inline Extent extent_of(const float* values, int count) {
     return {min(min(low[0], low[1]), min(low[2], low[3]))[0], max(max(high[0], high[1]), max(high[2], high[3]))[0]};
 }
 
+/// The first of the values that are furthest from zero, or +0 if all are zeros.
+inline float first_extreme(const float* values, int count) {
+    const Extent extent = extent_of(values, count);
+    if (extent.high != -extent.low) return extent.extreme();
+    while (__builtin_fabsf(*values) != extent.high) ++values;
+    return *values + 0.0F;
+}
+
 /// 1 / x, or zero where that would not be a finite number.
 inline float reciprocal_or_zero(float x) {
     return __builtin_fabsf(x) >= 0x1p-126F ? 1.0F / x : 0.0F;

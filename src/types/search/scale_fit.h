@@ -66,11 +66,11 @@ struct Sweep {
 
 /// With few levels it pays to clip the extreme value, and with many to leave some unused for a luckier rounding.
 inline Sweep default_sweep(float highest) {
-    if (highest < 2) return {0.6F, 2.6F, 16};
-    if (highest < 4) return {0.75F, 1.4F, 10};
+    if (highest < 2) return {1.0F, 3.0F, 7};
+    if (highest < 4) return {0.8F, 1.3F, 6};
     if (highest < 8) return {0.82F, 1.2F, 12};
     if (highest < 16) return {0.85F, 1.1F, 14};
-    return {0.85F, 1.04F, 16};
+    return {0.85F, 1.04F, 13};
 }
 
 /// The best rounding found. Its `best_scale()` is negative where the levels fit better mirrored.
