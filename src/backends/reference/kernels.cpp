@@ -64,8 +64,10 @@ bool supports(const ir::Operation& operation, const ir::Inputs& inputs, const ir
     if (operation.is<ir::HostCall>()) return true;
     // A permutation can leave a quantised tensor with rows that cut across its blocks.
     const auto whole_blocks = [](const ir::Layout* tensor) {
-        return tensor == nullptr || !info(tensor->type).quantized ||
-               (tensor->shape[0] % info(tensor->type).block_elements == 0 && tensor->has_dense_rows());
+        if (tensor == nullptr) return true;
+        const TypeInfo& type = info(tensor->type);
+        return !type.quantized ||
+               (tensor->shape[0] % type.block_elements == 0 && tensor->strides[0] == type.block_bytes);
     };
     for (const ir::Layout* input : inputs.layouts) {
         if (!whole_blocks(input)) return false;

@@ -12,7 +12,8 @@ TensorType linear_attention_result(const Input& k, std::initializer_list<const I
     for (const Input* other : others) require_same_shape(k, *other);
     const auto [d, heads, tokens, one] = k.shape;
     const int64_t sequences = state.shape[1];
-    require_shape(state, {d * d * heads, sequences, 1, 1}, "the state");
+    require(state.elements() == d * d * heads * sequences,
+            "the state {} does not hold {} matrices of {} by {} for each place along axis 1", state, heads, d, d);
     require(divides(sequences, tokens), "the {} tokens of {} cannot be shared among {} sequences", tokens, k,
             sequences);
     return {Type::f32, {d * heads, tokens + d * sequences, 1, 1}};
@@ -44,9 +45,10 @@ TensorType SsmScan::result(const Input& states, const Input& x, const Input& dt,
     return {Type::f32, {x.elements() + n * d * heads * sequences, 1, 1, 1}};
 }
 
-TensorType RwkvWkv6::result(const Input& k, const Input& v, const Input& r, const Input& bonus, const Input& decay,
+TensorType RwkvWkv6::result(const Input& k, const Input& v, const Input& r, const Input& /*bonus*/, const Input& decay,
                             const Input& state) const {
-    require(bonus.elements() == k.shape[0] * k.shape[1], "the bonus {} must be as large as one token of {}", bonus, k);
+    // Kernels check the size of the bonus. llama.cpp asks whether a device has this op with a real bonus and made-up
+    // shapes for the rest, and would find no device for the weight if that were an error.
     return linear_attention_result(k, {&v, &r, &decay}, state);
 }
 

@@ -147,6 +147,23 @@ TEST(ReferenceKernels, RefuseArithmeticThatWouldRoundIntegers) {
     EXPECT_FALSE(Bench({ir::Copy{{Type::i64, {1, 1, 1, 1}}}, {integer}, {}}, Arrangement::dense).supported());
 }
 
+TEST(ReferenceKernels, RefuseQuantizedTensorsThatAreTransposed) {
+    const ir::Layout out = ir::Layout::dense({Type::f32, {32, 64, 1, 1}});
+    ir::Layout weights = ir::Layout::dense({Type::q4_0, out.shape});
+    const ir::Operation copy = ir::Operation::of(ir::Copy{out});
+    EXPECT_TRUE(supports(copy, {{&weights}}, out));
+    weights.strides = {36, 18, 1152, 1152};
+    EXPECT_FALSE(supports(copy, {{&weights}}, out));
+}
+
+TEST(ReferenceKernels, ABonusOfTheWrongSizeIsAnErrorOnlyWhenRun) {
+    const Values one{{1}, {1}};
+    Bench bench({ir::RwkvWkv6{}, {one, one, one, {{2}, {1, 2}}, one, one}, {}}, Arrangement::dense);
+    EXPECT_TRUE(bench.supported());
+    EXPECT_EQ(error_of([&] { bench.run_at_once(); }),
+              "rwkv_wkv6: the bonus f32[2] must be as large as one token of f32[1]");
+}
+
 TEST(ReferenceKernels, AnEmptyResultIsNoWork) {
     const Example example{ir::MulMat{}, {{{2}, {1, 2}}, {{2, 0}, {}}}, {}};
     EXPECT_EQ(work_items(example.operation, Bench(example, Arrangement::dense).operands), 0);

@@ -11,7 +11,8 @@ FLOATS = ["f32", "f16"]
 ALIGN_CORNERS, ANTIALIAS = 1 << 8, 1 << 9
 
 
-@case(EXACT, kind=FLOATS, slide=SLIDES_2D, two_dimensional=[False, True])
+@case(EXACT, kind=FLOATS, slide=SLIDES_2D, two_dimensional=[True])
+@case(EXACT, kind=FLOATS, slide=[(s, 0, p, 0, d, 0) for s, p, d in SLIDES_1D], two_dimensional=[False])
 def im2col(g, kind, slide, two_dimensional):
     kernel, image = ((3, 2, 4, 5), (13, 9, 4, 2)) if two_dimensional else ((3, 4, 5), (13, 4, 2))
     return g.im2col(g.random(kernel, kind), g.random(image), *slide, two_dimensional, TYPES[kind])

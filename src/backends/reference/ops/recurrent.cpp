@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/reference/kernel_table.h"
+#include "base/error.h"
 
 namespace tenon::reference {
 namespace {
@@ -138,6 +139,10 @@ void rwkv_wkv6(const ir::RwkvWkv6& /*op*/, const Operands& o, Items items) {
     RowReader vs(o.in[1]);
     RowReader rs(o.in[2]);
     RowReader decays(o.in[4]);
+    const ir::TensorType& keys = o.in[0];
+    const ir::TensorType& bonuses = o.in[3];
+    require(bonuses.elements() == keys.shape[0] * keys.shape[1],
+            "rwkv_wkv6: the bonus {} must be as large as one token of {}", bonuses, keys);
     std::vector<float> bonus(o.in[0].shape[0]);
     std::vector<double> sums;
     scan_heads(o, o.in[5], items, [&](RowIndex index, std::span<float> state, std::span<float> y) {
