@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "cli/command.h"
+#include "exec/environment.h"
 #include "exec/inspect.h"
 #include "tenon.h"
 
@@ -13,28 +14,18 @@ namespace tenon::cli {
 namespace {
 
 /// libtenon-exec.so, which lies beside the libggml-base that this program runs on.
-std::string audit_library() {
+std::string module_path() {
     Dl_info library{};
     exec::Path real;
     // The version string lies in the library, whereas a function's address may be that of a stub here.
     require(dladdr(tenon_version(), &library) != 0 && realpath(library.dli_fname, real.data()) != nullptr,
             "cannot find Tenon's libraries");
-    std::string path = exec::join(exec::folder_of(real.data()), "libtenon-exec.so").data();
+    std::string path = exec::join(exec::folder_of(real.data()), exec::module_name).data();
     require(access(path.c_str(), R_OK) == 0, "{} is missing; build or install Tenon again", path);
     // The loader would pass over such a name, and the client would run on its own ggml.
     require(path.size() < 255 && path.find_first_of(":$") == std::string::npos,
             "the dynamic loader cannot use {}; move Tenon to a path of under 255 bytes with no ':' or '$'", path);
     return path;
-}
-
-void add_to_audit_list(const std::string& library) {
-    const char* const present = std::getenv("LD_AUDIT");
-    std::string list = library;
-    if (present != nullptr && present[0] != '\0') {
-        if (tenon::format(":{}:", present).find(tenon::format(":{}:", library)) != std::string::npos) return;
-        list = tenon::format("{}:{}", library, present);
-    }
-    require(setenv("LD_AUDIT", list.c_str(), 1) == 0, "cannot set LD_AUDIT");
 }
 
 class Exec final : public Command {
@@ -44,14 +35,16 @@ public:
     /// Becomes the program, so that signals and the exit status need no passing on.
     void run() override {
         if (words_.empty()) throw UsageError("name a program to run");
-        add_to_audit_list(audit_library());
+        const std::string module = module_path();
         if (exec::report_fully_static_client(words_[0].c_str(), true)) std::exit(exec::refused_status);
 
         std::vector<char*> arguments;
         arguments.reserve(words_.size() + 1);
         for (std::string& word : words_) arguments.push_back(word.data());
         arguments.push_back(nullptr);
-        execvp(arguments[0], arguments.data());
+        exec::with_module_in(environ, module, [&](exec::Words environment) {
+            return execvpe(arguments[0], arguments.data(), environment);
+        });
 
         const int error = errno;
         exec::report("cannot run %s: %s", arguments[0], std::strerror(error));

@@ -1,10 +1,10 @@
-# libtenon-exec.so is loaded into every process under `tenon exec`, apart from the process's own libraries.
+# libtenon-exec.so is loaded into every process under `tenon exec`, before the process's own libraries.
 # It therefore needs nothing but the C library: no sanitizer, and no shared C++ runtime.
 add_compile_options(-fno-sanitize=all -fno-exceptions)
 
-add_library(tenon_inspect STATIC elf_file.cpp inspect.cpp)
+add_library(tenon_inspect STATIC elf_file.cpp environment.cpp inspect.cpp)
 target_include_directories(tenon_inspect PUBLIC "${PROJECT_SOURCE_DIR}/src")
 
-add_library(tenon-exec MODULE audit.cpp)
+add_library(tenon-exec MODULE audit.cpp preload.cpp)
 target_link_libraries(tenon-exec PRIVATE tenon_inspect ${CMAKE_DL_LIBS})
 target_link_options(tenon-exec PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc "LINKER:--exclude-libs,ALL")

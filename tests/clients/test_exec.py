@@ -44,6 +44,10 @@ def through_path(program):
     return ["env", program.name]
 
 
+def without_environment(program):
+    return ["env", "-i", program]
+
+
 def test_arguments_and_exit_status_pass_through():
     done = tenon_exec("sh", "-c", 'printf "[%s]" "$@"; exit 7', "sh", "--help", "", "a b", "--")
     assert (done.returncode, done.stdout, done.stderr) == (7, "[--help][][a b][--]", "")
@@ -90,6 +94,23 @@ ctypes.CDLL(None).exit(0)"""
     assert clients.run(python(code), on_tenon=True).stdout.startswith("tenon-")
 
 
+def test_a_child_with_a_fresh_environment_still_runs_on_tenon(tmp_path):
+    program = str(client_of(tmp_path, "0.12.0"))
+    code = f"import subprocess; subprocess.run([{program!r}], env={{'LD_PRELOAD': 'libm.so.6'}})"
+    for command in [without_environment(program), python(code)]:
+        done = tenon_exec(*command)
+        assert (done.stdout[:6], done.stderr) == ("tenon-", "")
+
+
+def test_tenon_may_be_installed_in_a_folder_with_any_name(tmp_path):
+    installed = tmp_path / "my tools 木"
+    shutil.copytree(LIB, installed / "lib", symlinks=True, ignore=shutil.ignore_patterns("*.a"))
+    (installed / "bin").mkdir()
+    command = [shutil.copy(TENON, installed / "bin"), "exec", *without_environment(client_of(tmp_path, "0.12.0"))]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.stdout[:6], done.stderr) == ("tenon-", "")
+
+
 def test_tenons_own_clients_and_tenon_exec_itself_run(tmp_path):
     program = build_client(RELEASE_CLIENT, tmp_path / "client", ROOT / "include", LIB, "ggml-base")
     assert tenon_exec(TENON, "exec", program).stdout.startswith("1 1 1\n")
@@ -112,7 +133,7 @@ def client_of(folder, version, *, linked=True, extra=""):
 @pytest.mark.parametrize("version", ["0.9.4", "0.13.0", "0.21.0", "1.0.0"])
 def test_releases_that_are_not_served_are_refused(tmp_path, version, linked):
     program = client_of(tmp_path, version, linked=linked)
-    for start in [directly, from_a_script]:
+    for start in [directly, from_a_script, without_environment]:
         assert_refused(tenon_exec(*start(program)), f"client was built for ggml {version} ")
 
 
