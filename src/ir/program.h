@@ -22,6 +22,8 @@ enum class Storage : uint8_t {
     input,
     /// Planned; read by the client after the run.
     output,
+    /// Planned; both of those.
+    input_and_output,
     /// Planned; dead after its last reader.
     transient,
     /// Exists only in the unfused form of a fused op, and has no bytes.
@@ -31,11 +33,12 @@ enum class Storage : uint8_t {
 struct Buffer {
     int64_t size = 0;
     Storage storage = Storage::external;
-    /// For planned buffers: the allocation that holds it, and where.
-    int32_t arena = 0;
+    /// Where a planned buffer starts in the arena.
     int64_t offset = 0;
 
     bool planned() const { return storage != Storage::external && storage != Storage::elided; }
+    bool filled_by_client() const { return storage == Storage::input || storage == Storage::input_and_output; }
+    bool read_by_client() const { return storage == Storage::output || storage == Storage::input_and_output; }
 };
 
 /// A view is just another Tensor in the same buffer; no op makes it.

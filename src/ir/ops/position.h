@@ -44,6 +44,7 @@ struct Rope {
     bool inverse = false;
 
     TensorType result(const Input& x, const Input& positions, const OptionalInput& factors) const;
+    bool operator==(const Rope&) const = default;
 
     int coordinates() const { return mode == RopeMode::adjacent || mode == RopeMode::halves ? 1 : 4; }
 

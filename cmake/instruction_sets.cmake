@@ -1,0 +1,24 @@
+# The CPU back end's inner loops are compiled once for each instruction set, and chosen at run time.
+
+tenon_sources(simd_sources src/backends/cpu/simd)
+
+function(tenon_instruction_set name)
+    add_library(tenon_simd_${name} OBJECT ${simd_sources})
+    target_include_directories(tenon_simd_${name} PRIVATE src)
+    target_compile_definitions(tenon_simd_${name} PRIVATE TENON_ISA=${name} TENON_ISA_NAME="${name}")
+    # Optimised in every build type, since only inlining keeps these instructions out of code that others share.
+    target_compile_options(tenon_simd_${name} PRIVATE -O2 -fno-math-errno -fno-strict-aliasing ${ARGN})
+    if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+        # GCC's own intrinsics leave unused elements undefined, and it warns about that.
+        target_compile_options(tenon_simd_${name} PRIVATE -Wno-maybe-uninitialized -Wno-uninitialized)
+    endif()
+    target_sources(tenon_engine PRIVATE $<TARGET_OBJECTS:tenon_simd_${name}>)
+endfunction()
+
+tenon_instruction_set(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    set(avx2_flags -mavx2 -mfma -mf16c -mbmi2 -mtune=skylake)
+    tenon_instruction_set(avx2 ${avx2_flags})
+    tenon_instruction_set(avx_vnni ${avx2_flags} -mavxvnni)
+    tenon_instruction_set(avx512_vnni ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+endif()

@@ -1,0 +1,175 @@
+#include "backends/cpu/executable.h"
+
+#include <algorithm>
+#include <atomic>
+#include <exception>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "base/spin.h"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr int max_threads = 512;
+
+/// One thread's share of a phase's items, in grains. Its owner takes from the front, so that it streams through
+/// memory; threads that have run out take from the back.
+class alignas(64) Share {
+public:
+    struct alignas(8) Range {
+        uint32_t first;
+        uint32_t end;
+    };
+
+    void assign(Range range) { left_.store(range, std::memory_order_relaxed); }
+
+    /// Takes a third of what is left, so that claims are few, and those at the end are small. Empty if none is left.
+    Range take(bool from_front) {
+        Range left = left_.load(std::memory_order_relaxed);
+        while (left.first < left.end) {
+            const uint32_t count = divide_up(left.end - left.first, 3);
+            const uint32_t cut = from_front ? left.first + count : left.end - count;
+            const Range front{left.first, cut};
+            const Range back{cut, left.end};
+            if (left_.compare_exchange_weak(left, from_front ? back : front, std::memory_order_relaxed)) {
+                return from_front ? front : back;
+            }
+        }
+        return {0, 0};
+    }
+
+private:
+    std::atomic<Range> left_;
+};
+
+/// A stage is over when its items are done, not when every thread has come by. So a thread that the system has put
+/// aside holds nobody up, unless it is in the middle of an item.
+struct alignas(64) Progress {
+    std::atomic<int64_t> items_left;
+};
+
+class StagedExecutable final : public device::Executable {
+public:
+    StagedExecutable(std::vector<Stage> stages, std::shared_ptr<Crew> crew)
+        : stages_(std::move(stages)), crew_(std::move(crew)), progress_(stages_.size()) {
+        for (const Stage& stage : stages_) {
+            for (const auto& phase : stage) {
+                jobs_.push_back({phase.get(), 0, phase->grain()});
+                workspace_bytes_ = std::max(workspace_bytes_, phase->workspace_bytes());
+                worth_threads_ |= !phase->is_light();
+            }
+        }
+    }
+
+    device::Outcome run(const device::RunOptions& options) override {
+        prepare(options);
+        ThreadPool& pool = options.pool != nullptr ? *options.pool : crew_->pool;
+        pool.run(threads_, [this](int thread) {
+            try {
+                work(thread);
+            } catch (...) {
+                if (!halted_.exchange(true)) error_ = std::current_exception();
+            }
+        });
+        if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+        return halted_ ? device::Outcome::stopped : device::Outcome::finished;
+    }
+
+private:
+    struct Job {
+        const Phase* phase;
+        int64_t items;
+        int64_t grain;
+    };
+
+    void prepare(const device::RunOptions& options) {
+        threads_ = worth_threads_ ? std::clamp(options.threads, 1, max_threads) : 1;
+        halted_ = false;
+        if (std::ssize(crew_->workers) < threads_) crew_->workers.resize(threads_);
+        for (int thread = 0; thread < threads_; ++thread) {
+            crew_->workers[thread].reserve(workspace_bytes_);
+            crew_->workers[thread].options = &options;
+            crew_->workers[thread].threads = threads_;
+        }
+        if (shares_.size() < jobs_.size() * threads_) shares_ = std::vector<Share>(jobs_.size() * threads_);
+
+        size_t index = 0;
+        for (size_t stage = 0; stage < stages_.size(); ++stage) {
+            int64_t total = 0;
+            for (const size_t end = index + stages_[stage].size(); index < end; ++index) {
+                Job& job = jobs_[index];
+                job.items = job.phase->items(threads_);
+                total += job.items;
+                const int64_t grains = divide_up(job.items, job.grain);
+                const auto start = [&](int thread) {
+                    return static_cast<uint32_t>(divide_up(grains * thread, threads_));
+                };
+                for (int thread = 0; thread < threads_; ++thread) {
+                    shares_[index * threads_ + thread].assign({start(thread), start(thread + 1)});
+                }
+            }
+            progress_[stage].items_left.store(total, std::memory_order_relaxed);
+        }
+    }
+
+    /// Runs what it can get of one thread's share of a job, and returns how many items that was.
+    int64_t drain(size_t index, int owner, bool own, Worker& worker) {
+        const Job& job = jobs_[index];
+        Share& share = shares_[index * threads_ + owner];
+        int64_t done = 0;
+        for (Share::Range range = share.take(own); range.first < range.end; range = share.take(own)) {
+            if (worker.phase != job.phase) worker.start(job.phase);
+            const int64_t first = range.first * job.grain;
+            const int64_t end = std::min(range.end * job.grain, job.items);
+            job.phase->run(first, end, worker);
+            done += end - first;
+        }
+        return done;
+    }
+
+    void work(int thread) {
+        Worker& worker = crew_->workers[thread];
+        worker.start(nullptr);
+        const std::function<bool()>& should_stop = worker.options->should_stop;
+        size_t first_job = 0;
+        for (size_t stage = 0; stage < stages_.size(); ++stage) {
+            if (thread == 0 && should_stop && should_stop()) halted_ = true;
+            if (halted_.load(std::memory_order_relaxed)) return;
+
+            const size_t end_job = first_job + stages_[stage].size();
+            std::atomic<int64_t>& items_left = progress_[stage].items_left;
+            bool over = false;
+            for (int step = 0; step < threads_ && !over; ++step) {
+                const int owner = thread + step < threads_ ? thread + step : thread + step - threads_;
+                int64_t done = 0;
+                for (size_t job = first_job; job < end_job; ++job) done += drain(job, owner, step == 0, worker);
+                over = done > 0 ? items_left.fetch_sub(done) == done : items_left.load() == 0;
+            }
+            for (Spin spin; !over && items_left.load() != 0; spin.wait()) {
+                if (halted_.load(std::memory_order_relaxed)) return;
+            }
+            first_job = end_job;
+        }
+    }
+
+    std::vector<Stage> stages_;
+    std::shared_ptr<Crew> crew_;
+    std::vector<Job> jobs_;
+    int64_t workspace_bytes_ = 0;
+    bool worth_threads_ = false;
+
+    int threads_ = 1;
+    std::vector<Share> shares_;
+    std::vector<Progress> progress_;
+    std::atomic<bool> halted_ = false;
+    std::exception_ptr error_;
+};
+
+}  // namespace
+
+std::unique_ptr<device::Executable> make_executable(std::vector<Stage> stages, std::shared_ptr<Crew> crew) {
+    return std::make_unique<StagedExecutable>(std::move(stages), std::move(crew));
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <vector>
+
+#include "backends/cpu/stages.h"
+#include "base/thread_pool.h"
+
+namespace tenon::cpu {
+
+/// A back end's threads and their private memory, shared by all that it loads.
+struct Crew {
+    ThreadPool pool;
+    std::deque<Worker> workers;
+};
+
+/// Runs all the stages in one dispatch of the pool.
+std::unique_ptr<device::Executable> make_executable(std::vector<Stage> stages, std::shared_ptr<Crew> crew);
+
+}  // namespace tenon::cpu

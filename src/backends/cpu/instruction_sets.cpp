@@ -1,0 +1,61 @@
+#include "backends/cpu/instruction_sets.h"
+
+#include <cstdlib>
+#include <string>
+#include <vector>
+
+#include "base/cpu_features.h"
+#include "base/log.h"
+
+namespace tenon::cpu {
+
+// Each of these is simd/table.cpp, compiled with the flags in cmake/instruction_sets.cmake.
+// clang-format off
+namespace portable { Kernels kernels(); }
+namespace avx2 { Kernels kernels(); }
+namespace avx_vnni { Kernels kernels(); }
+namespace avx512_vnni { Kernels kernels(); }
+// clang-format on
+
+namespace {
+
+std::vector<Kernels> find_runnable() {
+    std::vector<Kernels> tables{portable::kernels()};
+#if defined(__x86_64__)
+    const CpuFeatures& cpu = cpu_features();
+    if (cpu.avx2 && cpu.fma && cpu.f16c && cpu.bmi2) {
+        tables.push_back(avx2::kernels());
+        if (cpu.avx_vnni) tables.push_back(avx_vnni::kernels());
+        if (cpu.avx512_vnni) tables.push_back(avx512_vnni::kernels());
+    }
+#endif
+    return tables;
+}
+
+const Kernels& choose() {
+    const Kernels& best = runnable_kernels().back();
+    const char* wanted = std::getenv("TENON_CPU");
+    if (wanted == nullptr || *wanted == '\0') return best;
+    std::string names;
+    for (const Kernels& table : runnable_kernels()) {
+        if (std::string_view(table.name) == wanted) return table;
+        names += (names.empty() ? "" : ", ") + std::string(table.name);
+    }
+    log(LogLevel::warning, "TENON_CPU={} is not among this processor's kernels ({}); using {}", wanted, names,
+        best.name);
+    return best;
+}
+
+}  // namespace
+
+std::span<const Kernels> runnable_kernels() {
+    static const auto* const tables = new std::vector(find_runnable());
+    return *tables;
+}
+
+const Kernels& chosen_kernels() {
+    static const Kernels& chosen = choose();
+    return chosen;
+}
+
+}  // namespace tenon::cpu

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "types/type.h"
+
+// The inner loops of the CPU back end, as a table of functions. The folder simd/ is compiled once for each
+// instruction set, and each compilation gives one table. All results depend on the arguments alone.
+namespace tenon::cpu {
+
+using Widen = void (*)(const void* source, float* values, int64_t count);
+using Narrow = void (*)(const float* values, void* destination, int64_t count);
+
+enum class Arithmetic { add, subtract, multiply, divide };
+enum class Activation { identity, relu, sigmoid, silu, gelu, gelu_erf, gelu_quick };
+
+struct Normalization {
+    bool centered;
+    float epsilon;
+    /// Either may be null.
+    const float* weight;
+    const float* bias;
+};
+
+/// Loops over one row. An output may be the same row as an input.
+struct RowKernels {
+    /// Null for a type without a vector loop.
+    Widen (*widen)(Type type);
+    Narrow (*narrow)(Type type);
+
+    void (*combine)(Arithmetic op, const float* a, const float* b, float* out, int64_t count);
+    void (*combine_scalar)(Arithmetic op, const float* a, float b, float* out, int64_t count);
+    void (*scale)(const float* x, float scale, float bias, float* out, int64_t count);
+    /// activation(x), times `factors` unless that is null.
+    void (*activate)(Activation activation, const float* x, const float* factors, float* out, int64_t count);
+
+    void (*normalize)(const Normalization& norm, const float* x, float* out, int64_t count);
+    float (*sum_of_squares)(const float* x, int64_t count);
+    /// Of scale * x + slope * mask, and of one more logit, `sink`. `mask` may be null.
+    void (*softmax)(const float* x, float scale, const float* mask, float slope, float sink, float* out, int64_t count);
+
+    /// Turns pairs of neighbours. The tables have an entry for each element, and a pair's first sine is negated.
+    void (*rotate_adjacent)(const float* x, const float* cosines, const float* sines, float* out, int64_t pairs);
+    /// Turns each element of the first half with its partner in the second.
+    void (*rotate_halves)(const float* x, const float* cosines, const float* sines, float* out, int64_t pairs);
+
+    /// out[i * out_stride + j] = x[j * x_stride + i], for `rows` values of i and `count` of j.
+    void (*transpose)(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows, int64_t count);
+};
+
+/// Rows of a weight matrix, as they lie in the model's file.
+struct Weights {
+    const std::byte* data;
+    int64_t stride;
+    int64_t length;
+    /// The end of the tensor. Loads may run past a row, but not past this.
+    const std::byte* end;
+    const TypeInfo* type;
+};
+
+/// One row of activations, and where its products with all the weights' rows go.
+struct Column {
+    /// As ProductKernels::prepare left it.
+    const std::byte* input;
+    float* output;
+    /// May be null.
+    const float* addend;
+};
+
+/// A block of a product's result.
+struct Tile {
+    int64_t first_row;
+    int64_t rows;
+    const Column* columns;
+    int64_t column_count;
+    /// Unless `identity`, the output holds a gate on entry, and becomes gate(output) * (product + addend).
+    Activation gate;
+};
+
+/// The matrix product for one type of weights. Types with the same `prepare` can share prepared columns.
+struct ProductKernels {
+    int64_t (*prepared_bytes)(int64_t length);
+    /// Null where plain floats serve.
+    void (*prepare)(const float* x, int64_t length, std::byte* prepared);
+
+    /// For a few columns: streams the weights once, straight from their own layout.
+    void (*multiply_rows)(const Weights& weights, const Tile& tile);
+
+    /// From this many columns on, it pays to unpack `panel_rows` rows into a panel whose vector lanes are rows.
+    int64_t min_panel_columns;
+    int64_t panel_rows;
+    int64_t (*panel_bytes)(int64_t length);
+    void (*pack_panel)(const Weights& weights, int64_t first_row, int64_t rows, std::byte* panel);
+    /// At most `max_tile_columns` columns.
+    void (*multiply_panel)(const std::byte* panel, int64_t length, const Tile& tile);
+};
+
+/// A multiple of every kernel's step along the columns.
+inline constexpr int64_t max_tile_columns = 96;
+
+/// The keys or the values of one head.
+struct HeadRows {
+    const std::byte* data;
+    int64_t stride;
+    int64_t length;
+    Type type;
+    Widen widen;
+};
+
+struct Attention {
+    HeadRows keys;
+    HeadRows values;
+    int64_t first_key;
+    int64_t end_key;
+    float scale;
+    float softcap;
+};
+
+/// One query row, and its attention over some of the keys before it is normalised.
+struct Query {
+    const float* row;
+    /// F16 bits, or null.
+    const uint16_t* mask;
+    float slope;
+    /// Results: the sum of 2^(score - max) * value, the largest score, and the sum of the 2^(score - max).
+    /// Scores are in units of log 2.
+    float* weighted;
+    float max;
+    float sum;
+};
+
+struct AttentionKernels {
+    int64_t (*workspace_bytes)(int64_t key_length, int64_t value_length);
+
+    /// For up to `max_group` queries with the same mask row: the heads of one token. Reads no masked key or value.
+    void (*attend_group)(const Attention& attention, Query* queries, int count, std::byte* workspace);
+
+    /// For up to `tile_queries` queries, one in each vector lane. Returns false if a result is not finite, which may
+    /// be due to a masked value.
+    bool (*attend_tile)(const Attention& attention, Query* queries, int count, std::byte* workspace);
+    int tile_queries;
+};
+
+inline constexpr int max_group = 16;
+inline constexpr int max_tile_queries = 48;
+
+struct Kernels {
+    const char* name;
+    RowKernels rows;
+    /// Null for a type that is no weight.
+    const ProductKernels* (*product)(const TypeInfo& type);
+    AttentionKernels attention;
+};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,199 @@
+// FlashAttention: which queries are taken together, and how the keys are divided.
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "backends/cpu/ops/rows.h"
+#include "base/arithmetic.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// Depends on shapes alone, since it decides the order of the sums.
+struct Split {
+    explicit Split(const StepLayout& step) {
+        const ir::Shape& q = step.input_layout(0).shape;
+        const ir::Shape& k = step.input_layout(1).shape;
+        const int64_t heads_per_key = q[2] / k[2];
+        const bool mask_per_head = step.has_input(3) && step.input_layout(3).shape[2] > 1;
+        sharing = k[2] == step.input_layout(2).shape[2] ? heads_per_key : 1;
+
+        // A tile has a query in each vector element, so it needs enough of them to fill a vector.
+        const int tile_queries = step.kernels.attention.tile_queries;
+        tiled = q[1] >= 4 && 3 * sharing * q[1] >= tile_queries;
+        block_queries = tiled ? tile_queries : 1;
+        if (!tiled && !mask_per_head) {
+            for (block_queries = std::min<int64_t>(sharing, max_group); sharing % block_queries != 0;) --block_queries;
+        }
+        blocks = divide_up(sharing * q[1], block_queries);
+        units = blocks * (q[2] / sharing) * q[3];
+
+        // With few queries, the keys are what there is to share among threads.
+        constexpr int64_t enough_items = 64;
+        constexpr int64_t least_span = 256;
+        span_keys = round_up(divide_up(k[1], divide_up(enough_items, units)), least_span);
+        spans = divide_up(k[1], span_keys);
+        partial_floats = round_up(step.input_layout(2).shape[0] + 2, 16);
+        scratch_bytes = spans > 1 ? row_bytes(Type::f32, q[1] * q[2] * q[3] * spans * partial_floats) : 0;
+    }
+
+    /// Query heads with the same keys and values. Their queries are numbered head first, then token.
+    int64_t sharing;
+    bool tiled;
+    /// A unit is a block of such queries.
+    int64_t block_queries;
+    int64_t blocks;
+    int64_t units;
+    /// An item is a unit's attention over one span of the keys.
+    int64_t span_keys;
+    int64_t spans;
+    /// With several spans, each leaves its weighted values, maximum and sum for each query in scratch memory.
+    int64_t partial_floats;
+    int64_t scratch_bytes;
+};
+
+class AttentionStep {
+public:
+    explicit AttentionStep(const BoundStep& step)
+        : split(step),
+          op_(step.op().operation.as<ir::FlashAttention>()),
+          kernels_(step.kernels),
+          q_(step.input(0)),
+          k_(step.input(1)),
+          v_(step.input(2)),
+          mask_(step.input(3)),
+          sinks_(reinterpret_cast<const float*>(step.input(4).data)),
+          out_(step.output()),
+          partials_(reinterpret_cast<float*>(step.scratch())) {}
+
+    // Few queries: items go head by head within a span, because the heads of a key are neighbours in memory.
+    // Tiles: they go block by block within a head, which keeps that head's keys in cache.
+    void attend(int64_t item, Worker& worker) const {
+        const int64_t families = q_.shape[2] / split.sharing;
+        const int64_t block = item % split.blocks;
+        const int64_t first_head = item / split.blocks % families * split.sharing;
+        const int64_t span = item / split.blocks / families % split.spans;
+        const int64_t sequence = item / split.blocks / families / split.spans;
+
+        const int64_t first_query = block * split.block_queries;
+        const auto count = static_cast<int>(std::min(split.block_queries, split.sharing * q_.shape[1] - first_query));
+        std::array<Query, max_tile_queries> queries;
+        std::array<int32_t, max_tile_queries> heads;
+        RowIndex row({0, split.sharing, q_.shape[1], 1}, first_query);
+        for (int i = 0; i < count; ++i, row.advance({0, split.sharing, q_.shape[1], 1})) {
+            heads[i] = static_cast<int32_t>(first_head + row.i1);
+            queries[i] = query_at(heads[i], row.i2, sequence, span);
+        }
+
+        const Attention attention{head_of(k_, first_head, sequence),
+                                  head_of(v_, first_head, sequence),
+                                  span * split.span_keys,
+                                  std::min((span + 1) * split.span_keys, k_.shape[1]),
+                                  op_.scale,
+                                  op_.softcap};
+        const AttentionKernels& kernels = kernels_.attention;
+        if (!split.tiled) {
+            kernels.attend_group(attention, queries.data(), count, worker.workspace);
+        } else if (!kernels.attend_tile(attention, queries.data(), count, worker.workspace)) {
+            for (int i = 0; i < count; ++i) kernels.attend_group(attention, &queries[i], 1, worker.workspace);
+        }
+
+        for (int i = 0; i < count; ++i) {
+            const Query& query = queries[i];
+            if (split.spans == 1) {
+                normalize(query.weighted, query.max, query.sum, heads[i]);
+            } else {
+                query.weighted[v_.shape[0]] = query.max;
+                query.weighted[v_.shape[0] + 1] = query.sum;
+            }
+        }
+    }
+
+    /// Joins the spans of one row of the result.
+    void merge(int64_t row) const {
+        const int64_t length = v_.shape[0];
+        float* const first = partials_ + row * split.spans * split.partial_floats;
+        float max = -std::numeric_limits<float>::infinity();
+        for (int64_t span = 0; span < split.spans; ++span)
+            max = std::max(max, first[span * split.partial_floats + length]);
+
+        auto* const out = out_.row<float>(row);
+        std::fill_n(out, length, 0.0F);
+        float sum = 0;
+        for (int64_t span = 0; span < split.spans; ++span) {
+            float* const partial = first + span * split.partial_floats;
+            if (partial[length + 1] == 0) continue;
+            const float weight = std::exp2(partial[length] - max);
+            sum += weight * partial[length + 1];
+            kernels_.rows.scale(partial, weight, 0, partial, length);
+            kernels_.rows.combine(Arithmetic::add, out, partial, out, length);
+        }
+        normalize(out, max, sum, row % q_.shape[2]);
+    }
+
+    const Split split;
+
+private:
+    Query query_at(int64_t head, int64_t token, int64_t sequence, int64_t span) const {
+        Query query{q_.row<float>(token, head, sequence), nullptr, 1, out_.row<float>(head, token, sequence), 0, 0};
+        if (mask_) query.mask = RowIndex(token, head, sequence).in_repeated<uint16_t>(mask_);
+        if (op_.max_bias > 0) query.slope = ir::alibi_slope(op_.max_bias, head, q_.shape[2]);
+        if (split.spans > 1) {
+            const int64_t row = (sequence * q_.shape[1] + token) * q_.shape[2] + head;
+            query.weighted = partials_ + (row * split.spans + span) * split.partial_floats;
+        }
+        return query;
+    }
+
+    HeadRows head_of(const View& rows, int64_t query_head, int64_t sequence) const {
+        return {rows.row(0, query_head / (q_.shape[2] / rows.shape[2]), sequence), rows.strides[1], rows.shape[0],
+                rows.type, widen_for(kernels_, rows.type)};
+    }
+
+    void normalize(float* weighted, float max, float sum, int64_t head) const {
+        if (sum == 0) return;
+        if (sinks_ != nullptr) sum += std::exp2(sinks_[head] * std::numbers::log2e_v<float> - max);
+        kernels_.rows.scale(weighted, 1 / sum, 0, weighted, v_.shape[0]);
+    }
+
+    ir::FlashAttention op_;
+    const Kernels& kernels_;
+    View q_;
+    View k_;
+    View v_;
+    View mask_;
+    const float* sinks_;
+    View out_;
+    float* partials_;
+};
+
+bool accepts(const StepLayout& step) {
+    const auto is_cache = [](const ir::Layout& rows) {
+        return rows.has_dense_rows() && RowEncoder::handles(rows.type);
+    };
+    return step.has_float_rows(step.op().inputs[0]) && is_cache(step.input_layout(1)) &&
+           is_cache(step.input_layout(2)) && (!step.has_input(3) || step.input_layout(3).has_dense_rows()) &&
+           step.has_float_rows(step.op().inputs[4]) && step.has_float_rows(step.op().output);
+}
+
+void add_attention(const BoundStep& step, Phases& phases) {
+    const auto shared = std::make_shared<const AttentionStep>(step);
+    const Split& split = shared->split;
+    const ir::Shape& k = step.input_layout(1).shape;
+    const int64_t value_length = step.input_layout(2).shape[0];
+    const int64_t item_cost = std::min(split.span_keys, k[1]) * (k[0] + value_length) * (1 + split.block_queries) / 2;
+    phases.push_back(each_item(split.units * split.spans, item_cost,
+                               step.kernels.attention.workspace_bytes(k[0], value_length),
+                               [shared](int64_t item, Worker& worker) { shared->attend(item, worker); }));
+    if (split.spans == 1) return;
+    phases.push_back(each_item(step.output().rows(), 8 * split.spans * value_length, 0,
+                               [shared](int64_t row, Worker&) { shared->merge(row); }));
+}
+
+}  // namespace
+
+const OpKernel attention_kernel{accepts, add_attention,
+                                [](const StepLayout& step) { return Split(step).scratch_bytes; }};
+
+}  // namespace tenon::cpu

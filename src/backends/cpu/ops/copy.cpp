@@ -1,0 +1,124 @@
+// Copy and Concat.
+
+#include <cstring>
+
+#include "backends/cpu/ops/rows.h"
+#include "base/arithmetic.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// Gives both the same shape, which is possible if they have it already or if one is dense.
+bool align_shapes(ir::Layout& from, ir::Layout& to) {
+    if (from.shape == to.shape) return true;
+    const auto reshape = [](ir::Layout& layout, const ir::Shape& shape) {
+        if (!layout.is_dense() || shape[0] % info(layout.type).block_elements != 0) return false;
+        layout = ir::Layout::dense({layout.type, shape});
+        return true;
+    };
+    return reshape(to, from.shape) || reshape(from, to.shape);
+}
+
+bool are_convertible(Type from, Type to) {
+    return from == to || (RowEncoder::handles(from) && RowEncoder::handles(to));
+}
+
+/// The axis along which the elements are consecutive, if there is one.
+std::optional<int> consecutive_axis(const ir::Layout& layout) {
+    if (layout.has_dense_rows()) return 0;
+    for (int axis = 1; axis < ir::max_dims; ++axis) {
+        if (layout.strides[axis] == info(layout.type).block_bytes && layout.shape[axis] > 1) return axis;
+    }
+    return std::nullopt;
+}
+
+void swap_axes(View& a, View& b, int first, int second) {
+    for (View* view : {&a, &b}) {
+        std::swap(view->shape[first], view->shape[second]);
+        std::swap(view->strides[first], view->strides[second]);
+    }
+}
+
+std::unique_ptr<Phase> copy_rows(const Kernels& kernels, View from, View to) {
+    if (!info(from.type).quantized && !info(to.type).quantized) regroup_rows({&from, &to});
+    const int64_t length = from.shape[0];
+    if (from.type == to.type) {
+        return each_row(from.shape, 4, 0, [=, bytes = row_bytes(from.type, length)](const RowIndex& row, Worker&) {
+            std::memmove(row.in<std::byte>(to), row.in<std::byte>(from), bytes);
+        });
+    }
+    const Widen widen = widen_for(kernels, from.type);
+    const RowEncoder encode(kernels, to.type);
+    return each_row(from.shape, encode.element_cost(), row_bytes(Type::f32, length),
+                    [=](const RowIndex& row, Worker& worker) {
+                        if (to.type == Type::f32) return widen(row.in<std::byte>(from), row.in(to), length);
+                        if (from.type == Type::f32) return encode(row.in(from), row.in<std::byte>(to), length);
+                        widen(row.in<std::byte>(from), worker.floats(), length);
+                        encode(worker.floats(), row.in<std::byte>(to), length);
+                    });
+}
+
+/// `from` is F32 and consecutive along axis 1, and `to` along axis 0. An item is a strip of rows of `to`.
+std::unique_ptr<Phase> transpose_rows(const Kernels& kernels, const View& from, const View& to) {
+    constexpr int64_t strip = 16;
+    const int64_t length = to.shape[0];
+    const ir::Shape strips{length * strip, divide_up(to.shape[1], strip), to.shape[2], to.shape[3]};
+    const RowEncoder encode(kernels, to.type);
+    const bool direct = to.type == Type::f32;
+    const int64_t workspace_bytes = direct ? 0 : row_bytes(Type::f32, strips[0]);
+    return each_row(strips, 12, workspace_bytes, [=, transpose = kernels.rows.transpose](RowIndex row, Worker& worker) {
+        row.i1 *= strip;
+        const int64_t rows = std::min(strip, to.shape[1] - row.i1);
+        if (direct) return transpose(row.in(from), from.strides[0] / 4, row.in(to), to.strides[1] / 4, rows, length);
+        transpose(row.in(from), from.strides[0] / 4, worker.floats(), length, rows, length);
+        for (int64_t i = 0; i < rows; ++i, ++row.i1)
+            encode(worker.floats() + i * length, row.in<std::byte>(to), length);
+    });
+}
+
+/// For tensors of one shape.
+bool can_copy(const ir::Layout& from, const ir::Layout& to) {
+    if (!are_convertible(from.type, to.type) || !to.has_dense_rows()) return false;
+    return from.has_dense_rows() || (from.type == Type::f32 && consecutive_axis(from));
+}
+
+std::unique_ptr<Phase> copy(const Kernels& kernels, View from, View to) {
+    if (from.has_dense_rows()) return copy_rows(kernels, from, to);
+    swap_axes(from, to, 1, *consecutive_axis(from));
+    return transpose_rows(kernels, from, to);
+}
+
+bool accepts_copy(const StepLayout& step) {
+    ir::Layout from = step.input_layout(0);
+    ir::Layout to = step.layout(step.op().output);
+    return align_shapes(from, to) && can_copy(from, to);
+}
+
+void add_copy(const BoundStep& step, Phases& phases) {
+    View from = step.input(0);
+    View to = step.output();
+    align_shapes(from, to);
+    phases.push_back(copy(step.kernels, from, to));
+}
+
+bool accepts_concat(const StepLayout& step) {
+    const ir::Layout& out = step.layout(step.op().output);
+    return !info(out.type).quantized && can_copy(step.input_layout(0), out) && can_copy(step.input_layout(1), out);
+}
+
+void add_concat(const BoundStep& step, Phases& phases) {
+    const int axis = step.op().operation.as<ir::Concat>().axis;
+    View window = step.output();
+    for (const View& part : {step.input(0), step.input(1)}) {
+        window.shape = part.shape;
+        phases.push_back(copy(step.kernels, part, window));
+        window.data += part.shape[axis] * window.strides[axis];
+    }
+}
+
+}  // namespace
+
+const OpKernel copy_kernel{accepts_copy, add_copy};
+const OpKernel concat_kernel{accepts_concat, add_concat};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,91 @@
+#include "backends/cpu/ops/activation.h"
+#include "backends/cpu/ops/rows.h"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr int64_t arithmetic_cost = 8;
+constexpr int64_t activation_cost = 24;
+
+bool accepts_float_rows(const StepLayout& step) {
+    return step.all_have_float_rows();
+}
+
+Arithmetic arithmetic_of(const ir::Operation& operation) {
+    if (operation.is<ir::Add>()) return Arithmetic::add;
+    if (operation.is<ir::Sub>()) return Arithmetic::subtract;
+    return operation.is<ir::Mul>() ? Arithmetic::multiply : Arithmetic::divide;
+}
+
+void add_arithmetic(const BoundStep& step, Phases& phases) {
+    View a = step.input(0);
+    View b = step.input(1);
+    View out = step.output();
+    regroup_rows({&out, &a, &b});
+    const RowKernels* kernels = &step.kernels.rows;
+    phases.push_back(each_row(
+        out.shape, arithmetic_cost, 0, [=, op = arithmetic_of(step.op().operation)](const RowIndex& row, Worker&) {
+            const float* repeated = row.in_repeated(b);
+            if (b.shape[0] == 1) return kernels->combine_scalar(op, row.in(a), *repeated, row.in(out), out.shape[0]);
+            for (int64_t at = 0; at < out.shape[0]; at += b.shape[0]) {
+                kernels->combine(op, row.in(a) + at, repeated, row.in(out) + at, b.shape[0]);
+            }
+        }));
+}
+
+/// Adds a phase that calls `function(x, out, count)` on pieces of the only input.
+template <class Function>
+void add_map(const BoundStep& step, Phases& phases, int64_t cost, Function function) {
+    View x = step.input(0);
+    View out = step.output();
+    regroup_rows({&out, &x});
+    phases.push_back(each_row(out.shape, cost, 0,
+                              [=](const RowIndex& row, Worker&) { function(row.in(x), row.in(out), out.shape[0]); }));
+}
+
+void add_scale(const BoundStep& step, Phases& phases) {
+    add_map(step, phases, arithmetic_cost,
+            [scale = step.kernels.rows.scale, op = step.op().operation.as<ir::Scale>()](
+                const float* x, float* out, int64_t count) { scale(x, op.scale, op.bias, out, count); });
+}
+
+bool accepts_unary(const StepLayout& step) {
+    return step.all_have_float_rows() && activation_of(step.op().operation.as<ir::Unary>().function);
+}
+
+void add_unary(const BoundStep& step, Phases& phases) {
+    const Activation activation = *activation_of(step.op().operation.as<ir::Unary>().function);
+    add_map(step, phases, activation_cost,
+            [=, activate = step.kernels.rows.activate](const float* x, float* out, int64_t count) {
+                activate(activation, x, nullptr, out, count);
+            });
+}
+
+bool accepts_glu(const StepLayout& step) {
+    return step.all_have_float_rows() && activation_of(step.op().operation.as<ir::Glu>().function);
+}
+
+void add_glu(const BoundStep& step, Phases& phases) {
+    const auto glu = step.op().operation.as<ir::Glu>();
+    const View out = step.output();
+    View gate = step.input(0);
+    View value = step.input(1);
+    if (!value) {
+        value = gate;
+        (glu.swapped ? gate : value).data += out.shape[0] * sizeof(float);
+    }
+    const Activation activation = *activation_of(glu.function);
+    phases.push_back(each_row(out.shape, activation_cost, 0,
+                              [=, activate = step.kernels.rows.activate](const RowIndex& row, Worker&) {
+                                  activate(activation, row.in(gate), row.in(value), row.in(out), out.shape[0]);
+                              }));
+}
+
+}  // namespace
+
+const OpKernel arithmetic_kernel{accepts_float_rows, add_arithmetic};
+const OpKernel scale_kernel{accepts_float_rows, add_scale};
+const OpKernel unary_kernel{accepts_unary, add_unary};
+const OpKernel glu_kernel{accepts_glu, add_glu};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,55 @@
+// GetRows and SetRows.
+
+#include "backends/cpu/ops/rows.h"
+#include "base/error.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// The row of `table` that `indices`, repeated along its last two axes, names for this row.
+std::byte* indexed_row(std::string_view op, const View& table, const View& indices, const RowIndex& row) {
+    const auto wrap = [&](int64_t i, int axis) { return i < indices.shape[axis] ? i : i % indices.shape[axis]; };
+    const std::byte* entry = indices.row(wrap(row.i2, 1), wrap(row.i3, 2), 0) + row.i1 * indices.strides[0];
+    const int64_t index =
+        indices.type == Type::i64 ? *reinterpret_cast<const int64_t*>(entry) : *reinterpret_cast<const int32_t*>(entry);
+    require(index >= 0 && index < table.shape[1], "{}: there is no row {} in {}", op, index,
+            static_cast<const ir::TensorType&>(table));
+    return table.row(index, row.i2, row.i3);
+}
+
+bool accepts_get_rows(const StepLayout& step) {
+    const ir::Layout& table = step.input_layout(0);
+    return table.has_dense_rows() && RowEncoder::handles(table.type) && step.has_float_rows(step.op().output);
+}
+
+void add_get_rows(const BoundStep& step, Phases& phases) {
+    const View table = step.input(0);
+    const View indices = step.input(1);
+    const View out = step.output();
+    const Widen widen = widen_for(step.kernels, table.type);
+    phases.push_back(each_row(out.shape, 8, 0, [=](const RowIndex& row, Worker&) {
+        widen(indexed_row(ir::GetRows::name, table, indices, row), row.in(out), out.shape[0]);
+    }));
+}
+
+bool accepts_set_rows(const StepLayout& step) {
+    const ir::Layout& table = step.layout(step.op().output);
+    return step.has_float_rows(step.op().inputs[0]) && table.has_dense_rows() && RowEncoder::handles(table.type);
+}
+
+void add_set_rows(const BoundStep& step, Phases& phases) {
+    const View values = step.input(0);
+    const View indices = step.input(1);
+    const View table = step.output();
+    const RowEncoder encode(step.kernels, table.type);
+    phases.push_back(each_row(values.shape, encode.element_cost(), 0, [=](const RowIndex& row, Worker&) {
+        encode(row.in(values), indexed_row(ir::SetRows::name, table, indices, row), values.shape[0]);
+    }));
+}
+
+}  // namespace
+
+const OpKernel get_rows_kernel{accepts_get_rows, add_get_rows};
+const OpKernel set_rows_kernel{accepts_set_rows, add_set_rows};
+
+}  // namespace tenon::cpu

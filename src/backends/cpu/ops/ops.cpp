@@ -1,0 +1,108 @@
+#include "backends/cpu/ops/ops.h"
+
+#include "backends/reference/kernels.h"
+#include "base/error.h"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr auto kernel_table = [] {
+    std::array<const OpKernel*, ir::AllOps::size> table{};
+    const auto set = [&]<class... Ops>(const OpKernel& kernel, ir::OpList<Ops...> /*ops*/) {
+        ((table[ir::OpIdOf<Ops>::value] = &kernel), ...);
+    };
+    set(arithmetic_kernel, ir::OpList<ir::Add, ir::Sub, ir::Mul, ir::Div>{});
+    set(scale_kernel, ir::OpList<ir::Scale>{});
+    set(unary_kernel, ir::OpList<ir::Unary>{});
+    set(glu_kernel, ir::OpList<ir::Glu>{});
+    set(norm_kernel, ir::OpList<ir::Norm, ir::RmsNorm>{});
+    set(l2_norm_kernel, ir::OpList<ir::L2Norm>{});
+    set(softmax_kernel, ir::OpList<ir::SoftMax>{});
+    set(rope_kernel, ir::OpList<ir::Rope>{});
+    set(copy_kernel, ir::OpList<ir::Copy>{});
+    set(concat_kernel, ir::OpList<ir::Concat>{});
+    set(get_rows_kernel, ir::OpList<ir::GetRows>{});
+    set(set_rows_kernel, ir::OpList<ir::SetRows>{});
+    set(projection_kernel, ir::OpList<ir::MulMat>{});
+    set(expert_product_kernel, ir::OpList<ir::MulMatId>{});
+    set(attention_kernel, ir::OpList<ir::FlashAttention>{});
+    return table;
+}();
+
+const OpKernel* kernel_for(const StepLayout& step) {
+    const OpKernel* kernel =
+        step.op().fusion == ir::Fusion::projection ? &projection_kernel : kernel_table[step.op().operation.id()];
+    if (kernel == nullptr) return nullptr;
+    const auto is_empty = [&](ir::TensorId id) { return id != ir::none && step.layout(id).empty(); };
+    const bool has_empty_operand = std::ranges::any_of(
+        step.ops, [&](const ir::Op& op) { return is_empty(op.output) || std::ranges::any_of(op.inputs, is_empty); });
+    return !has_empty_operand && kernel->accepts(step) ? kernel : nullptr;
+}
+
+class ReferencePhase final : public Phase {
+public:
+    ReferencePhase(const ir::Operation& operation, const device::Operands& operands, int64_t items)
+        : Phase(items, items > 0 ? cost_of(operands) / items : 0), operation_(operation), operands_(operands) {}
+
+    void run(int64_t first, int64_t end, Worker& /*worker*/) const override {
+        reference::run(operation_, operands_, first, end);
+    }
+
+private:
+    static int64_t cost_of(const device::Operands& operands) {
+        // A scalar loop gets through an element in about the time that a vector loop takes for this many bytes.
+        constexpr int64_t element_cost = 32;
+        int64_t elements = operands.out.elements();
+        for (const device::View& input : operands.in) elements += input ? input.elements() : 0;
+        return elements * element_cost;
+    }
+
+    ir::Operation operation_;
+    device::Operands operands_;
+};
+
+/// The client's function is told which part of how many to do, so it gets one item for each thread.
+class HostCallPhase final : public Phase {
+public:
+    explicit HostCallPhase(const ir::HostCall& call) : Phase(1, INT32_MAX), call_(call) {}
+
+    int64_t items(int threads) const override {
+        return call_.max_parts > 0 ? std::min(threads, call_.max_parts) : threads;
+    }
+
+    void run(int64_t first, int64_t end, Worker& worker) const override {
+        const auto parts = static_cast<int>(items(worker.threads));
+        for (auto part = static_cast<int>(first); part < end; ++part)
+            worker.options->host_call(call_.function, part, parts);
+    }
+
+private:
+    ir::HostCall call_;
+};
+
+}  // namespace
+
+bool has_kernel(const StepLayout& step) {
+    return kernel_for(step) != nullptr;
+}
+
+int64_t scratch_bytes(const StepLayout& step) {
+    const OpKernel* kernel = kernel_for(step);
+    return kernel != nullptr && kernel->scratch_bytes != nullptr ? kernel->scratch_bytes(step) : 0;
+}
+
+void add_phases(const BoundStep& step, Phases& phases) {
+    const ir::Operation& operation = step.op().operation;
+    if (const OpKernel* kernel = kernel_for(step)) {
+        kernel->add_phases(step, phases);
+    } else if (operation.is<ir::HostCall>()) {
+        phases.push_back(std::make_unique<HostCallPhase>(operation.as<ir::HostCall>()));
+    } else {
+        require(step.ops.size() == 1, "CPU: no kernel for this fused step");
+        const device::Operands operands = device::operands_of(step.program, step.op(), step.addresses);
+        phases.push_back(
+            std::make_unique<ReferencePhase>(operation, operands, reference::work_items(operation, operands)));
+    }
+}
+
+}  // namespace tenon::cpu

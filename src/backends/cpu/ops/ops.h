@@ -1,0 +1,60 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/phase.h"
+#include "device/view.h"
+#include "ir/ops.h"
+
+// From a step of a Program to the phases that compute it.
+namespace tenon::cpu {
+
+/// A step as the compiler asks about it: layouts, but no addresses yet.
+struct StepLayout {
+    const ir::Program& program;
+    ir::Step ops;
+    const Kernels& kernels;
+
+    const ir::Op& op() const { return ops.front(); }
+    const ir::Layout& layout(ir::TensorId id) const { return program.tensors[id]; }
+    const ir::Layout& input_layout(int index) const { return layout(op().inputs[index]); }
+    bool has_input(int index) const { return op().inputs[index] != ir::none; }
+
+    /// Whether the tensor has rows of consecutive floats, or is absent.
+    bool has_float_rows(ir::TensorId id) const {
+        return id == ir::none || (layout(id).type == Type::f32 && layout(id).has_dense_rows());
+    }
+    bool all_have_float_rows() const {
+        return has_float_rows(op().output) &&
+               std::ranges::all_of(op().inputs, [this](ir::TensorId id) { return has_float_rows(id); });
+    }
+};
+
+struct BoundStep : StepLayout {
+    device::Addresses addresses;
+
+    device::View view(ir::TensorId id) const { return device::view_of(program, id, addresses); }
+    device::View input(int index) const { return view(op().inputs[index]); }
+    device::View output() const { return view(op().output); }
+    std::byte* scratch() const { return view(op().scratch).data; }
+};
+
+/// A row of the back end's kernel table.
+struct OpKernel {
+    /// Whether it handles the step's types and strides. If not, the reference kernel runs.
+    bool (*accepts)(const StepLayout& step);
+    void (*add_phases)(const BoundStep& step, Phases& phases);
+    /// May be null.
+    int64_t (*scratch_bytes)(const StepLayout& step) = nullptr;
+};
+
+extern const OpKernel arithmetic_kernel, scale_kernel, unary_kernel, glu_kernel;
+extern const OpKernel norm_kernel, l2_norm_kernel, softmax_kernel, rope_kernel;
+extern const OpKernel copy_kernel, concat_kernel, get_rows_kernel, set_rows_kernel;
+extern const OpKernel projection_kernel, expert_product_kernel, attention_kernel;
+
+/// Whether the step runs on a kernel of this back end, rather than on the reference's.
+bool has_kernel(const StepLayout& step);
+int64_t scratch_bytes(const StepLayout& step);
+void add_phases(const BoundStep& step, Phases& phases);
+
+}  // namespace tenon::cpu

@@ -1,0 +1,208 @@
+#include "backends/cpu/ops/product.h"
+
+#include <utility>
+
+#include "base/arithmetic.h"
+
+namespace tenon::cpu {
+namespace {
+
+constexpr int64_t cache_line = 64;
+
+/// Turns a row of activations into a column.
+class Preparer {
+public:
+    Preparer(const Product& product, const Kernels& kernels)
+        : input_(product.input),
+          norm_(product.norm),
+          widen_(widen_for(kernels, input_.type)),
+          normalize_(kernels.rows.normalize),
+          prepare_(product.factors.front().kernels->prepare) {}
+
+    int64_t workspace_bytes() const { return round_up(row_bytes(Type::f32, input_.shape[0]), cache_line); }
+
+    void operator()(int64_t row, std::byte* column, float* workspace) const {
+        const int64_t length = input_.shape[0];
+        float* const floats = prepare_ != nullptr ? workspace : reinterpret_cast<float*>(column);
+        const float* x = input_.row<float>(row);
+        if (norm_) {
+            normalize_(*norm_, x, floats, length);
+            x = floats;
+        } else if (input_.type != Type::f32 || prepare_ == nullptr) {
+            widen_(x, floats, length);
+            x = floats;
+        }
+        if (prepare_ != nullptr) prepare_(x, length, column);
+    }
+
+private:
+    View input_;
+    std::optional<Normalization> norm_;
+    Widen widen_;
+    decltype(RowKernels::normalize) normalize_;
+    decltype(ProductKernels::prepare) prepare_;
+};
+
+/// How a product is cut into items. An item is a block of one factor's rows, for a block of one group's columns;
+/// the column block varies fastest, so that a thread's consecutive items use the same panel.
+struct Tiling {
+    explicit Tiling(const Product& product) : passes(product.gate == Activation::identity ? 1 : 2) {
+        const Routing& routing = *product.routing;
+        const Factor& first = product.factors.front();
+        // Sixteen rows of the result fill a cache line, so threads do not write to the same one.
+        block_rows = 16;
+        if (routing.most_columns >= first.kernels->min_panel_columns) {
+            block_rows = first.kernels->panel_rows;
+            for (const Factor& factor : product.factors) {
+                panel_bytes =
+                    std::max(panel_bytes, round_up(factor.kernels->panel_bytes(first.weights.shape[0]), cache_line));
+            }
+        }
+        for (size_t factor = 0; factor < product.factors.size(); factor += passes) {
+            row_blocks += divide_up(product.factors[factor].weights.shape[1], block_rows);
+        }
+        column_blocks = divide_up(routing.usual_columns, max_tile_columns);
+        items = routing.groups * row_blocks * column_blocks;
+        const int64_t columns = std::min(routing.usual_columns, max_tile_columns);
+        item_cost = passes * block_rows * row_bytes(first.weights.type, first.weights.shape[0]) * divide_up(columns, 2);
+    }
+
+    /// Factors that one item covers.
+    int passes;
+    int64_t block_rows;
+    /// 0 if no panels are used.
+    int64_t panel_bytes = 0;
+    int64_t row_blocks = 0;
+    int64_t column_blocks;
+    int64_t items;
+    int64_t item_cost;
+};
+
+class ProductPhase final : public Phase {
+public:
+    ProductPhase(Product product, const Tiling& tiling, const ColumnPlan& plan, const Preparer& prepare)
+        : Phase(tiling.items, tiling.item_cost,
+                plan.place == ColumnPlan::Place::workspace
+                    ? prepare.workspace_bytes() + product.input.rows() * plan.stride
+                    : tiling.passes * tiling.panel_bytes),
+          product_(std::move(product)),
+          tiling_(tiling),
+          plan_(plan),
+          prepare_(prepare) {}
+
+    void run(int64_t first, int64_t end, Worker& worker) const override {
+        const std::byte* const columns = find_columns(worker);
+        while (first < end) first += run_from(first, end, columns, worker);
+    }
+
+private:
+    const std::byte* find_columns(Worker& worker) const {
+        if (plan_.place == ColumnPlan::Place::input) return product_.input.data;
+        if (plan_.place == ColumnPlan::Place::scratch) return product_.scratch;
+        std::byte* const columns = worker.workspace + prepare_.workspace_bytes();
+        if (std::exchange(worker.holding, 0) == Worker::nothing) {
+            for (int64_t row = 0; row < product_.input.rows(); ++row)
+                prepare_(row, columns + row * plan_.stride, worker.floats());
+        }
+        return columns;
+    }
+
+    /// Runs `item`, and perhaps some after it, and returns how many.
+    int64_t run_from(int64_t item, int64_t end, const std::byte* inputs, Worker& worker) const {
+        const int64_t column_block = item % tiling_.column_blocks;
+        const int64_t strip = item / tiling_.column_blocks;
+        const int64_t group_index = strip / tiling_.row_blocks;
+        int64_t block = strip % tiling_.row_blocks;
+        const Factor* factor = product_.factors.data();
+        for (; block >= blocks_of(*factor); ++factor) block -= blocks_of(*factor);
+
+        const Routing::Group group = product_.routing->group(group_index);
+        const bool by_panel = tiling_.panel_bytes > 0 && group.columns >= factor->kernels->min_panel_columns;
+        const int64_t blocks =
+            by_panel || tiling_.column_blocks > 1 ? 1 : std::min(end - item, blocks_of(*factor) - block);
+        const int64_t first_row = block * tiling_.block_rows;
+        const int64_t rows = std::min(blocks * tiling_.block_rows, factor->weights.shape[1] - first_row);
+
+        for (int64_t column = column_block * max_tile_columns; column < group.columns;
+             column += tiling_.column_blocks * max_tile_columns) {
+            const int64_t count = std::min(max_tile_columns, group.columns - column);
+            std::array<Routing::Route, max_tile_columns> routes;
+            product_.routing->routes(group_index, column, count, routes.data());
+            const bool needs_packing = by_panel && std::exchange(worker.holding, strip) != strip;
+            for (int pass = 0; pass < tiling_.passes; ++pass) {
+                const Factor& current = factor[pass];
+                std::array<Column, max_tile_columns> columns;
+                for (int64_t i = 0; i < count; ++i) {
+                    const Routing::Route route = routes[i];
+                    columns[i] = {inputs + route.input * plan_.stride, current.output[route.output],
+                                  current.addend[route.output]};
+                }
+                const Tile tile{first_row, rows, columns.data(), count,
+                                pass == 0 ? Activation::identity : product_.gate};
+                if (by_panel) {
+                    std::byte* const panel = worker.workspace + pass * tiling_.panel_bytes;
+                    if (needs_packing)
+                        current.kernels->pack_panel(matrix_of(current, group.matrix), first_row, rows, panel);
+                    current.kernels->multiply_panel(panel, current.weights.shape[0], tile);
+                } else {
+                    current.kernels->multiply_rows(matrix_of(current, group.matrix), tile);
+                }
+            }
+        }
+        return blocks;
+    }
+
+    int64_t blocks_of(const Factor& factor) const { return divide_up(factor.weights.shape[1], tiling_.block_rows); }
+
+    static Weights matrix_of(const Factor& factor, int64_t matrix) {
+        const View& weights = factor.weights;
+        return {weights.row(matrix * weights.shape[1]), weights.strides[1], weights.shape[0],
+                weights.data + weights.extent(), &info(weights.type)};
+    }
+
+    Product product_;
+    Tiling tiling_;
+    ColumnPlan plan_;
+    Preparer prepare_;
+};
+
+}  // namespace
+
+const ProductKernels* product_kernels(const Kernels& kernels, const ir::Layout& weights) {
+    return weights.has_dense_rows() ? kernels.product(info(weights.type)) : nullptr;
+}
+
+bool ColumnPlan::accepts(const ir::Layout& x) {
+    return x.has_dense_rows() && RowEncoder::handles(x.type);
+}
+
+ColumnPlan::ColumnPlan(const ir::Layout& x, const ProductKernels& kernels, bool normalized)
+    : place(Place::scratch), stride(round_up(kernels.prepared_bytes(x.shape[0]), cache_line)) {
+    constexpr int64_t most_private_columns = 2;
+    const std::optional<int64_t> own_stride = even_row_stride(x);
+    if (kernels.prepare == nullptr && x.type == Type::f32 && !normalized && own_stride) {
+        place = Place::input;
+        stride = *own_stride;
+    } else if (x.rows() <= most_private_columns) {
+        place = Place::workspace;
+    } else {
+        scratch_bytes = x.rows() * stride;
+    }
+}
+
+void add_product(Product product, const Kernels& kernels, Phases& phases) {
+    const ColumnPlan plan(product.input, *product.factors.front().kernels, product.norm.has_value());
+    const Preparer prepare(product, kernels);
+    if (plan.place == ColumnPlan::Place::scratch) {
+        phases.push_back(each_item(product.input.rows(), 16 * product.input.shape[0], prepare.workspace_bytes(),
+                                   [=, scratch = product.scratch](int64_t row, Worker& worker) {
+                                       prepare(row, scratch + row * plan.stride, worker.floats());
+                                   }));
+    }
+    Tiling tiling(product);
+    // Columns and panels cannot share the workspace. So few columns meet a panel only if many experts' slots repeat.
+    if (plan.place == ColumnPlan::Place::workspace) tiling.panel_bytes = 0;
+    phases.push_back(std::make_unique<ProductPhase>(std::move(product), tiling, plan, prepare));
+}
+
+}  // namespace tenon::cpu

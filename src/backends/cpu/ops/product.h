@@ -1,0 +1,91 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "backends/cpu/ops/rows.h"
+
+// The machinery of matrix products, shared by projections and expert products.
+namespace tenon::cpu {
+
+/// Null if the weights' type or strides have no kernel.
+const ProductKernels* product_kernels(const Kernels& kernels, const ir::Layout& weights);
+
+/// How rows of activations become the kernels' columns. This depends on layouts alone.
+struct ColumnPlan {
+    enum class Place {
+        /// They are plain floats already.
+        input,
+        /// There are few, so each thread prepares them all for itself, which is quicker than meeting to share them.
+        workspace,
+        /// A phase of its own prepares them.
+        scratch,
+    };
+
+    ColumnPlan(const ir::Layout& x, const ProductKernels& kernels, bool normalized);
+    static bool accepts(const ir::Layout& x);
+
+    Place place;
+    /// Bytes from one column to the next.
+    int64_t stride;
+    int64_t scratch_bytes = 0;
+};
+
+/// Rows of floats at an even distance, which may be 0.
+struct EvenRows {
+    std::byte* data = nullptr;
+    int64_t stride = 0;
+
+    EvenRows() = default;
+    explicit EvenRows(const View& view) : data(view.data), stride(view ? even_row_stride(view).value() : 0) {}
+    float* operator[](int64_t row) const { return reinterpret_cast<float*>(data + row * stride); }
+};
+
+/// One weight tensor, and where its products go.
+struct Factor {
+    View weights;
+    const ProductKernels* kernels;
+    EvenRows addend;
+    EvenRows output;
+};
+
+/// Which columns each matrix of the weights is multiplied with.
+class Routing {
+public:
+    /// Rows of the activations and of the result.
+    struct Route {
+        int64_t input;
+        int64_t output;
+    };
+    struct Group {
+        /// Counted through axes 2 and 3 of the weights.
+        int64_t matrix;
+        int64_t columns;
+    };
+
+    Routing(int64_t group_count, int64_t most, int64_t usual)
+        : groups(group_count), most_columns(most), usual_columns(usual) {}
+    virtual ~Routing() = default;
+
+    virtual Group group(int64_t index) const = 0;
+    virtual void routes(int64_t group, int64_t first, int64_t count, Route* out) const = 0;
+
+    const int64_t groups;
+    const int64_t most_columns;
+    const int64_t usual_columns;
+};
+
+struct Product {
+    View input;
+    std::optional<Normalization> norm;
+    std::vector<Factor> factors;
+    /// Unless `identity`, there are two factors with one output, and the first is the gate of the second.
+    Activation gate = Activation::identity;
+    std::unique_ptr<Routing> routing;
+    /// At least ColumnPlan::scratch_bytes.
+    std::byte* scratch = nullptr;
+};
+
+void add_product(Product product, const Kernels& kernels, Phases& phases);
+
+}  // namespace tenon::cpu

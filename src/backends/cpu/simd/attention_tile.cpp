@@ -1,0 +1,257 @@
+// Attention for many queries. Each vector element is a query, so both products broadcast single elements of keys
+// and values as they lie, and the softmax needs no horizontal step.
+
+#include "backends/cpu/simd/butterfly.h"
+#include "backends/cpu/simd/parts.h"
+#include "backends/cpu/simd/scores.h"
+#include "base/arithmetic.h"
+
+namespace tenon::cpu::TENON_ISA {
+namespace {
+
+constexpr int max_vectors = 3;
+/// Keys, or elements of the values, that one pass of a product covers.
+constexpr int step = many_registers ? 8 : 4;
+/// Keys whose scores are held at once: few enough that all the work stays in the first-level cache.
+constexpr int batch_keys = 32;
+
+/// sums[i] += factors[i * across + k * along] * vectors[k], for k below `depth`.
+template <int Vectors>
+TENON_INLINE void multiply(const float* factors, int64_t across, int64_t along, const F32 (*vectors)[Vectors],
+                           int64_t depth, F32 (&sums)[step][Vectors]) {
+    for (int64_t k = 0; k < depth; ++k, factors += along) {
+        unroll<step>([&](auto i) {
+            const F32 factor = splat(factors[i * across]);
+            unroll<Vectors>([&](auto v) { sums[i][v] = fma(factor, vectors[k][v], sums[i][v]); });
+        });
+    }
+}
+
+/// The keys of a batch that some query sees, as a range, and whether the mask adds anything within it.
+struct Visible {
+    int64_t first;
+    int count;
+    bool biased;
+};
+
+template <int Vectors>
+class TileAttention {
+public:
+    TileAttention(const Attention& attention, Query* queries, int count, std::byte* workspace)
+        : attention_(attention),
+          queries_(queries),
+          count_(count),
+          key_length_(round_up(attention.keys.length, width)),
+          value_length_(round_up(attention.values.length, width)),
+          scaled_(reinterpret_cast<Row*>(workspace)),
+          totals_(scaled_ + key_length_),
+          scores_(totals_ + value_length_),
+          widened_(reinterpret_cast<float*>(scores_ + batch_keys)) {}
+
+    bool run() {
+        load_queries();
+        for (int64_t key = attention_.first_key; key < attention_.end_key; key += batch_keys) {
+            const Visible visible = look_at_mask(key, static_cast<int>(smaller(batch_keys, attention_.end_key - key)));
+            if (visible.count == 0) continue;
+            widen(attention_.keys, key_length_, visible);
+            score(visible.count);
+            if (visible.biased) add_mask(visible);
+            weights_from_scores(visible.count);
+            widen(attention_.values, value_length_, visible);
+            weigh(visible.count);
+        }
+        return store_results();
+    }
+
+private:
+    using Row = F32[Vectors];
+
+    /// Spare elements repeat the last query.
+    const Query& query(int vector, int element) const {
+        return queries_[smaller(vector * width + element, count_ - 1)];
+    }
+
+    [[gnu::flatten]] void load_queries() {
+        for (int v = 0; v < Vectors; ++v) {
+            for_parts(attention_.keys.length, [&](auto part) {
+                F32 square[width];
+                unroll<width>([&](auto i) { square[i] = part.load(query(v, i).row) * query_factor(attention_); });
+                transpose(square);
+                unroll<width>([&](auto i) { scaled_[part.at + i][v] = square[i]; });
+            });
+            for (int i = 0; i < width; ++i) slopes_[v][i] = query(v, i).slope * log2_e;
+            for (int64_t i = 0; i < value_length_; ++i) totals_[i][v] = F32{};
+            largest_[v] = splat(-infinity);
+            sums_[v] = F32{};
+        }
+        for (int q = 0; q < count_ && queries_[0].mask != nullptr; ++q) {
+            if (q == 0 || queries_[q].mask != queries_[q - 1].mask) masks_[mask_count_++] = queries_[q].mask;
+        }
+    }
+
+    Visible look_at_mask(int64_t first, int count) const {
+        if (mask_count_ == 0) return {first, count, false};
+        constexpr int run = vector_bytes / 2;
+        uint16_t seen[batch_keys];
+        U16 any_entry{};
+        U16 any_seen{};
+        for (int at = 0; at < count; at += run) {
+            const int64_t bytes = 2 * smaller(run, count - at);
+            U16 unmasked{};
+            for (int m = 0; m < mask_count_; ++m) {
+                const uint16_t* source = masks_[m] + first + at;
+                const U16 entries = bytes == vector_bytes ? load<U16>(source) : load_bytes<U16>(source, bytes);
+                any_entry |= entries;
+                unmasked |= entries ^ f16_minus_infinity;
+            }
+            store(seen + at, unmasked);
+            any_seen |= unmasked;
+        }
+        if (!any_bit(any_seen)) return {first, 0, false};
+        int begin = 0;
+        while (count > 0 && seen[count - 1] == 0) --count;
+        while (begin < count && seen[begin] == 0) ++begin;
+        return {first + begin, count - begin, any_bit(any_entry)};
+    }
+
+    [[gnu::flatten]] void widen(const HeadRows& head, int64_t length, const Visible& visible) {
+        for (int i = 0; i < visible.count; ++i) {
+            const std::byte* source = head.data + (visible.first + i) * head.stride;
+            float* const row = widened_ + i * length;
+            if (head.type == Type::f16) {
+                for_parts(head.length, [&](auto part) {
+                    __builtin_prefetch(source + batch_keys * head.stride + 2 * part.at, 0, 2);
+                    store(row + part.at, part.template load<AsF16>(source));
+                });
+            } else {
+                store(row + length - width, F32{});
+                head.widen(source, row, head.length);
+            }
+        }
+        for (int64_t at = visible.count * length; at < round_up(visible.count, step) * length; at += width) {
+            store(widened_ + at, F32{});
+        }
+    }
+
+    [[gnu::flatten, gnu::noinline]] void score(int count) {
+        for (int key = 0; key < count; key += step) {
+            F32 sums[step][Vectors] = {};
+            multiply(widened_ + key * key_length_, key_length_, 1, scaled_, attention_.keys.length, sums);
+            Row* const out = scores_ + key;
+            unroll<step>([&](auto i) { unroll<Vectors>([&](auto v) { out[i][v] = sums[i][v]; }); });
+        }
+        if (attention_.softcap == 0) return;
+        for (int key = 0; key < count; ++key) {
+            for (F32& scores : scores_[key]) scores = cap_scores(attention_, scores);
+        }
+    }
+
+    [[gnu::flatten]] void add_mask(const Visible& visible) {
+        for (int v = 0; v < Vectors; ++v) {
+            for_parts(visible.count, [&](auto part) {
+                F32 square[width];
+                unroll<width>([&](auto i) { square[i] = part.template load<AsF16>(query(v, i).mask + visible.first); });
+                transpose(square);
+                unroll<width>([&](auto i) {
+                    F32& scores = scores_[part.at + i][v];
+                    scores = square[i] == -infinity ? square[i] : fma(square[i], slopes_[v], scores);
+                });
+            });
+        }
+    }
+
+    [[gnu::flatten]] void weights_from_scores(int count) {
+        Row* const scores = scores_;
+        F32 largest[Vectors];
+        F32 shifts[Vectors];
+        F32 sums[Vectors];
+        unroll<Vectors>([&](auto v) { largest[v] = largest_[v]; });
+        for (int key = 0; key < count; ++key) {
+            unroll<Vectors>([&](auto v) { largest[v] = max(scores[key][v], largest[v]); });
+        }
+        unroll<Vectors>([&](auto v) {
+            shifts[v] = shift_for(largest[v]);
+            decays_[v] = exp2(largest_[v] - shifts[v]);
+            largest_[v] = largest[v];
+            sums[v] = F32{};
+        });
+        for (int key = 0; key < count; ++key) {
+            unroll<Vectors>([&](auto v) { sums[v] += scores[key][v] = exp2(scores[key][v] - shifts[v]); });
+        }
+        unroll<Vectors>([&](auto v) { sums_[v] = fma(sums_[v], decays_[v], sums[v]); });
+    }
+
+    [[gnu::flatten, gnu::noinline]] void weigh(int count) {
+        for (int64_t element = 0; element < attention_.values.length; element += step) {
+            Row* const totals = totals_ + element;
+            F32 sums[step][Vectors];
+            unroll<step>([&](auto i) { unroll<Vectors>([&](auto v) { sums[i][v] = totals[i][v] * decays_[v]; }); });
+            multiply(widened_ + element, 1, value_length_, scores_, count, sums);
+            unroll<step>([&](auto i) { unroll<Vectors>([&](auto v) { totals[i][v] = sums[i][v]; }); });
+        }
+    }
+
+    [[gnu::flatten]] bool store_results() {
+        I32 not_finite{};
+        for (int v = 0; v < Vectors; ++v) {
+            Query* const queries = queries_ + v * width;
+            const int64_t count = smaller(width, count_ - v * width);
+            for_parts(attention_.values.length, [&](auto part) {
+                F32 square[width];
+                unroll<width>([&](auto i) {
+                    square[i] = totals_[part.at + i][v];
+                    not_finite |= (as<I32>(square[i]) & 0x7f800000) == 0x7f800000;
+                });
+                transpose(square);
+                unroll<width>([&](auto i) {
+                    if (i < count) part.store(queries[i].weighted, square[i]);
+                });
+            });
+            for (int i = 0; i < count; ++i) {
+                queries[i].max = largest_[v][i];
+                queries[i].sum = sums_[v][i];
+            }
+        }
+        return !any_bit(not_finite);
+    }
+
+    const Attention attention_;
+    Query* const queries_;
+    const int count_;
+    const int64_t key_length_;
+    const int64_t value_length_;
+    /// These three have a Row for each element of a query, each element of a result, and each key of the batch.
+    Row* const scaled_;
+    Row* const totals_;
+    Row* const scores_;
+    /// The batch's keys, and later its values.
+    float* const widened_;
+
+    Row slopes_;
+    Row largest_;
+    Row sums_;
+    Row decays_;
+    /// The queries' mask rows, without repeats.
+    const uint16_t* masks_[Vectors * width];
+    int mask_count_ = 0;
+};
+
+}  // namespace
+
+const int tile_queries = max_vectors * width;
+static_assert(max_vectors * width <= max_tile_queries);
+
+int64_t tile_workspace_bytes(int64_t key_length, int64_t value_length) {
+    const int64_t lengths = round_up(key_length, width) + round_up(value_length, width);
+    return (lengths + batch_keys) * max_vectors * vector_bytes + batch_keys * lengths * 4;
+}
+
+bool attend_tile(const Attention& attention, Query* queries, int count, std::byte* workspace) {
+    bool finite = true;
+    with_count<max_vectors>(divide_up(count, width), [&](auto vectors) {
+        finite = TileAttention<vectors>(attention, queries, count, workspace).run();
+    });
+    return finite;
+}
+
+}  // namespace tenon::cpu::TENON_ISA

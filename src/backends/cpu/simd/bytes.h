@@ -1,0 +1,165 @@
+#pragma once
+
+#include "backends/cpu/simd/vector.h"
+
+// The integer half of the vector layer: moving bytes between lanes, and their dot products.
+namespace tenon::cpu::TENON_ISA {
+
+/// Lane i is the 16 bytes at `base + offset(i)`. `offset` is a lambda without captures.
+template <class Offset>
+TENON_INLINE U8 gather_lanes(const void* base, Offset /*offset*/) {
+    constexpr Offset at;
+    const auto* bytes = static_cast<const std::byte*>(base);
+#if defined(__AVX512F__)
+    const auto lane = [&](int i) { return load<__m128i>(bytes + at(i)); };
+    if constexpr (at(0) == at(1) && at(0) == at(2) && at(0) == at(3)) {
+        return as<U8>(_mm512_broadcast_i32x4(lane(0)));
+    } else if constexpr (at(0) == at(1) && at(2) == at(3)) {
+        return as<U8>(_mm512_mask_broadcast_i32x4(_mm512_broadcast_i32x4(lane(0)), 0xff00, lane(2)));
+    } else if constexpr (at(0) == at(2) && at(1) == at(3)) {
+        return as<U8>(_mm512_mask_broadcast_i32x4(_mm512_broadcast_i32x4(lane(0)), 0xf0f0, lane(1)));
+    } else if constexpr (at(1) == at(0) + 16 && at(2) == at(0) + 32 && at(3) == at(0) + 48) {
+        return load<U8>(bytes + at(0));
+    } else {
+        const __m512i two = _mm512_inserti32x4(_mm512_castsi128_si512(lane(0)), lane(1), 1);
+        return as<U8>(_mm512_inserti32x4(_mm512_inserti32x4(two, lane(2), 2), lane(3), 3));
+    }
+#elif defined(__AVX2__)
+    const auto first = load<__m128i>(bytes + at(0));
+    if constexpr (at(0) == at(1)) return as<U8>(_mm256_broadcastsi128_si256(first));
+    return as<U8>(_mm256_inserti128_si256(_mm256_castsi128_si256(first), load<__m128i>(bytes + at(1)), 1));
+#else
+    return load<U8>(bytes + at(0));
+#endif
+}
+
+/// Every element of lane i is the F16 at `Offset` in the i-th of `lanes` blocks of `Stride` bytes.
+template <int Stride, int Offset>
+TENON_INLINE F32 gather_f16(const void* blocks) {
+    const auto* bytes = static_cast<const std::byte*>(blocks);
+#if defined(__AVX512F__)
+    // One permutation of one or two overlapping loads, both within the blocks.
+    constexpr int second = (4 * Stride < 128 ? 4 * Stride : 128) - 64;
+    constexpr bool one_load = 3 * Stride + Offset < 64;
+    const auto indices = as<__m512i>(generate<U16>([](int i) {
+        const int at = i / 4 % 4 * Stride + Offset;
+        return at < 64 ? at / 2 : 32 + (at - second) / 2;
+    }));
+    const __m512i words = one_load
+                              ? _mm512_permutexvar_epi16(indices, load<__m512i>(bytes))
+                              : _mm512_permutex2var_epi16(load<__m512i>(bytes), indices, load<__m512i>(bytes + second));
+    return _mm512_cvtph_ps(_mm512_castsi512_si256(words));
+#elif defined(__AVX2__)
+    const __m128i first = _mm_set1_epi16(load<int16_t>(bytes + Offset));
+    return _mm256_cvtph_ps(_mm_blend_epi32(first, _mm_set1_epi16(load<int16_t>(bytes + Stride + Offset)), 0b1100));
+#else
+    return splat(from_f16(load<uint16_t>(bytes + Offset)));
+#endif
+}
+
+TENON_INLINE F32 splat_f16(uint16_t bits) {
+#if defined(__AVX2__)
+    return AsF16::widen(bits - Halves{});
+#else
+    return splat(from_f16(bits));
+#endif
+}
+
+/// Each byte of `indices`, from 0 to 15, chooses a byte from its own lane of `table`.
+TENON_INLINE U8 look_up(U8 table, U8 indices) {
+#if defined(__AVX512F__)
+    return as<U8>(_mm512_shuffle_epi8(as<__m512i>(table), as<__m512i>(indices)));
+#elif defined(__AVX2__)
+    return as<U8>(_mm256_shuffle_epi8(as<__m256i>(table), as<__m256i>(indices)));
+#else
+    return generate<U8>([&](int i) { return table[indices[i]]; });
+#endif
+}
+
+/// In lane i, moves bits `from(i)` and up of each byte to `To` and up, keeping `Count` of them.
+template <int To, int Count, class From>
+TENON_INLINE U8 move_bits(U8 bytes, From /*from*/) {
+    constexpr From from;
+    constexpr uint32_t mask = (((1U << Count) - 1) << To) * 0x01010101U;
+    const auto words = as<U32>(bytes);
+#if defined(__AVX512F__)
+    if constexpr (from(0) != from(1) || from(0) != from(2) || from(0) != from(3)) {
+        const auto turns = generate<U32>([&](int i) { return (from(i / 4) - To) & 31; });
+        return as<U8>(as<U32>(_mm512_rorv_epi32(as<__m512i>(words), as<__m512i>(turns))) & mask);
+    }
+#endif
+    const auto right = generate<U32>([&](int i) { return from(i / 4) > To ? from(i / 4) - To : 0; });
+    const auto left = generate<U32>([&](int i) { return from(i / 4) < To ? To - from(i / 4) : 0; });
+    return as<U8>(words >> right << left & mask);
+}
+
+/// Rounds 16 floats, each times `factor`, to bytes. They must come within the range of a signed byte.
+TENON_INLINE void store_rounded(void* bytes, const float* x, F32 factor) {
+    const auto rounded = [&](int vector) { return round_to_int(load(x + vector * width) * factor); };
+#if defined(__AVX512F__)
+    store(bytes, _mm512_cvtepi32_epi8(as<__m512i>(rounded(0))));
+#elif defined(__AVX2__)
+    const __m256i words = _mm256_packs_epi32(as<__m256i>(rounded(0)), as<__m256i>(rounded(1)));
+    const __m128i mixed = _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    store(bytes, _mm_shuffle_epi32(mixed, 0b11'01'10'00));
+#else
+    using Four = int8_t __attribute__((vector_size(4)));
+    for (int i = 0; i < 4; ++i) store(static_cast<int8_t*>(bytes) + 4 * i, __builtin_convertvector(rounded(i), Four));
+#endif
+}
+
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+/// Whether the dot product takes any unsigned byte as a weight, and so no negative one.
+inline constexpr bool unsigned_weights = true;
+#else
+inline constexpr bool unsigned_weights = false;
+#endif
+
+/// A running sum in which each element takes the dot products of its four weights and four signed activations.
+/// Weights of fewer than 8 `Bits` are not negative; those of 8 are signed unless `unsigned_weights`.
+template <int Bits>
+class Dot {
+public:
+    Dot() = default;
+    [[gnu::always_inline]] explicit Dot(I32 start) : total_(start) {}
+
+    /// To be called for each `Step` from 0 to `Steps - 1`.
+    template <int Step, int Steps>
+    [[gnu::always_inline]] void add(U8 weights, U8 x) {
+#if defined(__AVX512VNNI__)
+        total_ = as<I32>(_mm512_dpbusd_epi32(as<__m512i>(total_), as<__m512i>(weights), as<__m512i>(x)));
+#elif defined(__AVXVNNI__)
+        total_ = as<I32>(_mm256_dpbusd_avx_epi32(as<__m256i>(total_), as<__m256i>(weights), as<__m256i>(x)));
+#elif defined(__AVX2__)
+        // vpmaddubsw sums pairs in 16 bits. With 4-bit weights a pair is at most 2 * 15 * 127, so eight pairs can be
+        // added before widening; each further bit halves that. 8-bit weights hand their signs to the activations.
+        constexpr int run = Bits < 7 ? 128 >> Bits : 1;
+        const auto w = as<__m256i>(weights);
+        const auto pairs =
+            as<I16>(Bits < 8 ? _mm256_maddubs_epi16(w, as<__m256i>(x))
+                             : _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(as<__m256i>(x), w)));
+        pending_ = Step % run == 0 ? pairs : pending_ + pairs;
+        if constexpr ((Step + 1) % run == 0 || Step + 1 == Steps) {
+            total_ += as<I32>(_mm256_madd_epi16(as<__m256i>(pending_), _mm256_set1_epi16(1)));
+        }
+#else
+        const auto even = [](U8 bytes) { return as<I16>(as<U16>(bytes) << 8) >> 8; };
+        const auto odd = [](U8 bytes) { return as<I16>(bytes) >> 8; };
+        // Activations stop at 127, so two products fit in 16 bits.
+        const auto pairs = as<I32>(even(weights) * even(x) + odd(weights) * odd(x));
+        total_ += (as<I32>(as<U32>(pairs) << 16) >> 16) + (pairs >> 16);
+#endif
+    }
+
+    [[gnu::always_inline]] I32 total() const {
+        return total_;
+    }
+
+private:
+    I32 total_;
+#if defined(__AVX2__) && !defined(__AVX512VNNI__) && !defined(__AVXVNNI__)
+    I16 pending_{};
+#endif
+};
+
+}  // namespace tenon::cpu::TENON_ISA

@@ -1,0 +1,75 @@
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/simd/vector.h"
+
+// Elementary functions of vectors. NaN goes through all of them.
+namespace tenon::cpu::TENON_ISA {
+
+inline constexpr float log2_e = 1.44269504F;
+
+/// 2^x within two units in the last place. It is zero below 2^-125, since subnormal results are slow to use.
+TENON_INLINE F32 exp2(F32 x) {
+#if defined(__AVX512F__)
+    const F32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+#else
+    const F32 capped = x > 128 ? splat(128.0F) : x;
+    const I32 whole = round_to_int(capped);
+    const F32 fraction = capped - to_float(whole);
+#endif
+    // The polynomial with the least relative error on [-1/2, 1/2] among those that are 1 at 0.
+    F32 power = fma(fraction, splat(0.00132647273F), splat(0.00967151305F));
+    power = fma(fraction, power, splat(0.0555073375F));
+    power = fma(fraction, power, splat(0.240222421F));
+    power = fma(fraction, power, splat(0.693146978F));
+    power = fma(fraction, power, splat(1.0F));
+#if defined(__AVX512F__)
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, splat(-125.0F), _CMP_NLT_UQ), power, x - fraction);
+#else
+    return x < -125 ? F32{} : power * as<F32>((as<U32>(whole) + 127) << 23);
+#endif
+}
+
+/// x * sigmoid(argument).
+TENON_INLINE F32 times_sigmoid(F32 x, F32 argument) {
+    return x / (1 + exp2(argument * -log2_e));
+}
+
+TENON_INLINE F32 tanh(F32 x) {
+    // Near zero the sigmoid form cancels, and the series is exact to rounding.
+    const F32 square = x * x;
+    const F32 series =
+        fma(x * square, fma(square, fma(square, splat(-17.0F / 315), splat(2.0F / 15)), splat(-1.0F / 3)), x);
+    return square < 0.04F ? series : times_sigmoid(splat(2.0F), x + x) - 1;
+}
+
+TENON_INLINE F32 gelu_erf(F32 x) {
+    // Half of erfc(|x| / sqrt 2), by formula 7.1.26 of Abramowitz and Stegun: the error is below 1e-7.
+    const F32 t = 1 / fma(max(x, -x), splat(0.3275911F * 0.70710678F), splat(1.0F));
+    F32 series = fma(t, splat(1.061405429F / 2), splat(-1.453152027F / 2));
+    series = fma(t, series, splat(1.421413741F / 2));
+    series = fma(t, series, splat(-0.284496736F / 2));
+    series = fma(t, series, splat(0.254829592F / 2));
+    const F32 tail = t * series * exp2(x * x * (-log2_e / 2));
+    return x * (x > 0 ? 1 - tail : tail);
+}
+
+/// Calls `body` with the function that an Activation names.
+template <class Body>
+TENON_INLINE void with_activation(Activation activation, Body body) {
+    switch (activation) {
+        case Activation::identity: return body([](F32 x) { return x; });
+        case Activation::relu: return body([](F32 x) { return max(x, F32{}); });
+        case Activation::sigmoid: return body([](F32 x) { return times_sigmoid(splat(1.0F), x); });
+        case Activation::silu: return body([](F32 x) { return times_sigmoid(x, x); });
+        case Activation::gelu_quick: return body([](F32 x) { return times_sigmoid(x, x * 1.702F); });
+        case Activation::gelu_erf: return body([](F32 x) { return gelu_erf(x); });
+        case Activation::gelu:
+            // 1.5957691 is sqrt(8 / pi).
+            return body([](F32 x) {
+                return times_sigmoid(x, x * fma(x * x, splat(1.5957691F * 0.044715F), splat(1.5957691F)));
+            });
+    }
+}
+
+}  // namespace tenon::cpu::TENON_ISA

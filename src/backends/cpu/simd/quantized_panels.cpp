@@ -1,0 +1,189 @@
+// Products of quantised weights with many columns. A thread unpacks a few rows once, exactly, into a panel in which
+// each vector element is a row, so that the loop over columns has no unpacking and no horizontal sums.
+
+#include "backends/cpu/simd/parts.h"
+#include "backends/cpu/simd/product.h"
+#include "backends/cpu/simd/units.h"
+#include "base/arithmetic.h"
+
+namespace tenon::cpu::TENON_ISA {
+namespace {
+
+/// Where the dot product takes any byte, all types are raised to the same zero and share their kernels.
+constexpr Coding panel_coding(Coding coding) {
+    if (unsigned_weights) return {8, -sum_factor, coding.by_halves, coding.has_offsets};
+    return {coding.bits < 4 ? 4 : coding.bits, coding.zero, coding.by_halves, coding.has_offsets};
+}
+
+/// One block of 32 weights from each of the panel's rows.
+template <Coding C>
+struct PanelBlock {
+    static constexpr int parts = C.by_halves ? 2 : 1;
+    /// Four weights of each row at a time.
+    U8 codes[8][panel_vectors];
+    /// Scales, then offsets divided by `sum_factor`.
+    F32 factors[C.has_offsets ? 2 * parts : parts][panel_vectors];
+};
+
+template <Coding C>
+int64_t panel_bytes(int64_t length) {
+    return round_up(length / block_elements, padded_blocks) * static_cast<int64_t>(sizeof(PanelBlock<C>));
+}
+
+/// Turns the same group of `width` rows into one vector of each of `lanes` blocks.
+template <Coding C>
+[[gnu::flatten]] void transpose_groups(const WeightGroup* rows, uint8_t raise, int vector, PanelBlock<C>* blocks) {
+    constexpr int parts = PanelBlock<C>::parts;
+    for (int half = 0; half < 2; ++half) {
+        U32 square[width];
+        unroll<width>([&](auto row) { square[row] = as<U32>(rows[row].halves[half] + raise); });
+        transpose(square);
+        unroll<width>([&](auto i) { blocks[i / 4].codes[4 * half + i % 4][vector] = as<U8>(square[i]); });
+    }
+    for (int factor = 0; factor < (C.has_offsets ? 2 * parts : parts); ++factor) {
+        F32 square[width];
+        unroll<width>([&](auto row) {
+            square[row] = factor < parts ? rows[row].scales[factor % parts] : rows[row].offsets[factor % parts];
+        });
+        transpose(square);
+        const float unit = factor < parts ? 1 : 1.0F / sum_factor;
+        unroll<lanes>([&](auto block) { blocks[block].factors[factor][vector] = square[4 * block] * unit; });
+    }
+}
+
+template <Coding C>
+TENON_INLINE void keep_group(const WeightGroup& group, WeightGroup& kept) {
+    unroll<2>([&](auto half) {
+        kept.halves[half] = group.halves[half];
+        if (half == 1 && !C.by_halves) return;
+        kept.scales[half] = group.scales[half];
+        if (C.has_offsets) kept.offsets[half] = group.offsets[half];
+    });
+}
+
+template <class Unpack>
+[[gnu::flatten]] void unpack_rows(const Weights& weights, const std::byte* const* rows, int64_t unit,
+                                  WeightGroup (*groups)[width]) {
+    const int64_t rest = weights.length / block_elements - unit * Unpack::blocks;
+    const int64_t offset = unit * unit_bytes<Unpack>(weights);
+    for (int row = 0; row < width; ++row) {
+        const auto keep = [&](auto g, const WeightGroup& group) { keep_group<Unpack::coding>(group, groups[g][row]); };
+        if (!may_end_within_unit<Unpack>() || rest >= Unpack::blocks) {
+            for_groups<Unpack>(rows[row] + offset, weights, keep);
+        } else {
+            for_groups_at_end<Unpack>(rows[row] + offset, weights, static_cast<int>(rest), keep);
+        }
+    }
+}
+
+template <class Unpack>
+void pack_panel(const Weights& weights, int64_t first_row, int64_t rows, std::byte* panel) {
+    constexpr Coding coding = panel_coding(Unpack::coding);
+    constexpr int groups_in_unit = Unpack::blocks / lanes;
+    const int64_t units = divide_up(weights.length / block_elements, Unpack::blocks);
+    for (int vector = 0; vector < panel_vectors; ++vector) {
+        const std::byte* sources[width];
+        for (int i = 0; i < width; ++i) {
+            sources[i] = weights.data + (first_row + smaller(vector * width + i, rows - 1)) * weights.stride;
+        }
+        auto* blocks = reinterpret_cast<PanelBlock<coding>*>(panel);
+        Lookahead lookahead(sources[0] + width * weights.stride);
+        for (int64_t unit = 0; unit < units; ++unit) {
+            lookahead.advance<width * fixed_unit_bytes<Unpack>()>();
+            WeightGroup groups[groups_in_unit][width];
+            unpack_rows<Unpack>(weights, sources, unit, groups);
+            for (int g = 0; g < groups_in_unit; ++g, blocks += lanes) {
+                transpose_groups<coding>(groups[g], coding.zero - Unpack::coding.zero, vector, blocks);
+            }
+        }
+    }
+}
+
+/// A block of activations within its ActivationGroup.
+struct ActivationBlock {
+    const std::byte* lane;
+
+    [[gnu::always_inline]] U8 four(int step) const {
+        return as<U8>(splat(load<int32_t>(lane + step / 4 * vector_bytes + step % 4 * 4)));
+    }
+    [[gnu::always_inline]] I32 summary(int which) const {
+        return splat(load<int32_t>(lane + offsetof(ActivationGroup, summaries) + 4 * which));
+    }
+};
+
+template <Coding C, int Columns>
+TENON_INLINE void add_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Columns][panel_vectors]) {
+    constexpr int parts = PanelBlock<C>::parts;
+    constexpr int steps = 8 / parts;
+    unroll<parts>([&](auto part) {
+        constexpr int sum = C.by_halves ? first_half_sum + part : block_sum;
+        Dot<C.bits> dots[Columns][panel_vectors];
+        unroll<Columns * panel_vectors>([&](auto i) {
+            dots[i / panel_vectors][i % panel_vectors] =
+                Dot<C.bits>(correction<C.zero, 1>(x[i / panel_vectors].summary(sum)));
+        });
+        unroll<steps>([&](auto step) {
+            unroll<Columns>([&](auto c) {
+                const U8 four = x[c].four(part * steps + step);
+                unroll<panel_vectors>(
+                    [&](auto v) { dots[c][v].template add<step, steps>(w.codes[part * steps + step][v], four); });
+            });
+        });
+        unroll<Columns>([&](auto c) {
+            const auto x_scale = as<F32>(x[c].summary(block_scale));
+            unroll<panel_vectors>([&](auto v) {
+                sums[c][v] = fma(to_float(dots[c][v].total()), w.factors[part][v] * x_scale, sums[c][v]);
+                if constexpr (C.has_offsets) {
+                    sums[c][v] = fma(w.factors[parts + part][v], to_float(x[c].summary(sum)) * x_scale, sums[c][v]);
+                }
+            });
+        });
+    });
+}
+
+template <Coding C, int Columns>
+[[gnu::flatten]] void multiply_columns(const PanelBlock<C>* panel, int64_t blocks, const Column* columns, F32* out) {
+    F32 sums[Columns][panel_vectors] = {};
+    const std::byte* inputs[Columns];
+    unroll<Columns>([&](auto c) { inputs[c] = columns[c].input; });
+    for (uint64_t block = 0; block < static_cast<uint64_t>(blocks); ++block) {
+        const uint64_t offset = block / lanes * sizeof(ActivationGroup) + block % lanes * 16;
+        ActivationBlock x[Columns];
+        unroll<Columns>([&](auto c) { x[c] = {inputs[c] + offset}; });
+        add_block<C, Columns>(panel[block], x, sums);
+    }
+    unroll<Columns * panel_vectors>([&](auto i) { out[i] = sums[i / panel_vectors][i % panel_vectors]; });
+}
+
+template <Coding C>
+void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile) {
+    constexpr int step = many_registers ? 6 : unsigned_weights || C.bits == 4 ? 4 : 3;
+    for (int64_t column = 0; column < tile.column_count; column += step) {
+        with_count<step>(tile.column_count - column, [&](auto count) {
+            F32 sums[count * panel_vectors];
+            multiply_columns<C, count>(reinterpret_cast<const PanelBlock<C>*>(panel), length / block_elements,
+                                       tile.columns + column, sums);
+            finish(tile, tile.first_row, column, count, sums, panel_vectors);
+        });
+    }
+}
+
+}  // namespace
+
+const ProductKernels* quantized_product(const TypeInfo& type) {
+    return with_unpacker(type.type, [&](auto unpacker) -> const ProductKernels* {
+        using Unpack = typename decltype(unpacker)::type;
+        constexpr Coding coding = panel_coding(Unpack::coding);
+        static const ProductKernels kernels{quantized_bytes,
+                                            quantize,
+                                            quantized_multiply_rows(type.type),
+                                            2 * row_columns + 1,
+                                            panel_rows,
+                                            panel_bytes<coding>,
+                                            pack_panel<Unpack>,
+                                            multiply_panel<coding>};
+        return type.has_offsets == coding.has_offsets ? &kernels : nullptr;
+    });
+}
+
+}  // namespace tenon::cpu::TENON_ISA

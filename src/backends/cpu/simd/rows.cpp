@@ -1,0 +1,189 @@
+#include "backends/cpu/simd/butterfly.h"
+#include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/functions.h"
+#include "backends/cpu/simd/parts.h"
+#include "types/blocks.h"
+
+namespace tenon::cpu::TENON_ISA {
+namespace {
+
+template <class Format>
+[[gnu::flatten]] void widen_floats(const void* source, float* values, int64_t count) {
+    for_parts(count, [&](auto part) { part.store(values, part.template load<Format>(source)); });
+}
+
+template <class Format>
+[[gnu::flatten]] void narrow_floats(const float* values, void* destination, int64_t count) {
+    for_parts(count, [&](auto part) { part.template store<Format>(destination, part.load(values)); });
+}
+
+// These two are the usual types of a quantised KV cache, which attention widens again for every token.
+
+void widen_q8_0(const void* source, float* values, int64_t count) {
+    for (const auto* block = static_cast<const BlockQ8_0*>(source); count > 0; count -= 32, ++block, values += 32) {
+        const F32 scale = splat_f16(block->scale);
+        for (int i = 0; i < 32; i += width) store(values + i, to_float(sign_extend(block->codes + i)) * scale);
+    }
+}
+
+void widen_q4_0(const void* source, float* values, int64_t count) {
+    for (const auto* block = static_cast<const BlockQ4_0*>(source); count > 0; count -= 32, ++block, values += 32) {
+        const F32 scale = splat_f16(block->scale);
+        for (int i = 0; i < 16; i += width) {
+            const I32 codes = sign_extend(block->codes + i);
+            store(values + i, to_float((codes & 15) - 8) * scale);
+            store(values + 16 + i, to_float((codes >> 4 & 15) - 8) * scale);
+        }
+    }
+}
+
+Widen widen(Type type) {
+    switch (type) {
+        case Type::f32: return widen_floats<AsF32>;
+        case Type::f16: return widen_floats<AsF16>;
+        case Type::bf16: return widen_floats<AsBf16>;
+        case Type::q8_0: return widen_q8_0;
+        case Type::q4_0: return widen_q4_0;
+        default: return nullptr;
+    }
+}
+
+Narrow narrow(Type type) {
+    switch (type) {
+        case Type::f32: return narrow_floats<AsF32>;
+        case Type::f16: return narrow_floats<AsF16>;
+        case Type::bf16: return narrow_floats<AsBf16>;
+        default: return nullptr;
+    }
+}
+
+template <class Operand>
+TENON_INLINE void combine_with(Arithmetic op, const float* a, Operand b, float* out, int64_t count) {
+    const auto each = [&](auto f) { for_parts(count, [&](auto part) { part.store(out, f(part.load(a), b(part))); }); };
+    switch (op) {
+        case Arithmetic::add: return each([](F32 x, F32 y) { return x + y; });
+        case Arithmetic::subtract: return each([](F32 x, F32 y) { return x - y; });
+        case Arithmetic::multiply: return each([](F32 x, F32 y) { return x * y; });
+        case Arithmetic::divide: return each([](F32 x, F32 y) { return x / y; });
+    }
+}
+
+[[gnu::flatten]] void combine(Arithmetic op, const float* a, const float* b, float* out, int64_t count) {
+    const auto operand = [&](auto part) { return part.load(b); };
+    combine_with(op, a, operand, out, count);
+}
+
+[[gnu::flatten]] void combine_scalar(Arithmetic op, const float* a, float b, float* out, int64_t count) {
+    const auto operand = [&](auto /*part*/) { return splat(b); };
+    combine_with(op, a, operand, out, count);
+}
+
+[[gnu::flatten]] void scale(const float* x, float factor, float bias, float* out, int64_t count) {
+    for_parts(count, [&](auto part) { part.store(out, fma(part.load(x), splat(factor), splat(bias))); });
+}
+
+[[gnu::flatten]] void activate(Activation activation, const float* x, const float* factors, float* out, int64_t count) {
+    with_activation(activation, [&](auto f) {
+        for_parts(count, [&](auto part) {
+            const F32 y = f(part.load(x));
+            part.store(out, factors != nullptr ? y * part.load(factors) : y);
+        });
+    });
+}
+
+/// The sum of `term(part)` over a row. Four running sums hide the adder's latency.
+template <class Term>
+TENON_INLINE float sum_over(int64_t count, Term term) {
+    F32 sums[4] = {};
+    int64_t at = 0;
+    for (; at + 4 * width <= count; at += 4 * width) {
+        unroll<4>([&](auto i) { sums[i] += term(Part<true>{at + i * width, width}); });
+    }
+    for_parts(at, count, [&](auto part) { sums[0] += part.within(term(part), 0); });
+    return reduce((sums[0] + sums[1]) + (sums[2] + sums[3]), Plus{});
+}
+
+TENON_INLINE float sum_of_squares_about(float mean, const float* x, int64_t count) {
+    return sum_over(count, [&](auto part) {
+        const F32 deviation = part.load(x) - mean;
+        return deviation * deviation;
+    });
+}
+
+[[gnu::flatten]] float sum_of_squares(const float* x, int64_t count) {
+    return sum_of_squares_about(0, x, count);
+}
+
+[[gnu::flatten]] void normalize(const Normalization& norm, const float* x, float* out, int64_t count) {
+    const auto length = static_cast<float>(count);
+    const float mean = norm.centered ? sum_over(count, [&](auto part) { return part.load(x); }) / length : 0;
+    const float factor = 1 / __builtin_sqrtf(sum_of_squares_about(mean, x, count) / length + norm.epsilon);
+    for_parts(count, [&, weight = norm.weight, bias = norm.bias](auto part) {
+        F32 y = (part.load(x) - mean) * factor;
+        if (weight != nullptr) y *= part.load(weight);
+        if (bias != nullptr) y += part.load(bias);
+        part.store(out, y);
+    });
+}
+
+[[gnu::flatten]] void softmax(const float* x, float factor, const float* mask, float slope, float sink, float* out,
+                              int64_t count) {
+    F32 largest = splat(sink);
+    for_parts(count, [&](auto part) {
+        F32 logits = part.load(x) * factor;
+        if (mask != nullptr) logits = fma(part.load(mask), splat(slope), logits);
+        part.store(out, logits);
+        largest = max(part.within(logits, -infinity), largest);
+    });
+    const float peak = reduce(largest, Larger{});
+    const float shift = peak == -infinity ? 0 : peak;
+    const float sum = exp2(splat((sink - shift) * log2_e))[0] + sum_over(count, [&](auto part) {
+                          const F32 weights = exp2((part.load(out) - shift) * log2_e);
+                          part.store(out, weights);
+                          return weights;
+                      });
+    scale(out, sum == 0 ? 0 : 1 / sum, 0, out, count);
+}
+
+[[gnu::flatten]] void rotate_adjacent(const float* x, const float* cosines, const float* sines, float* out,
+                                      int64_t pairs) {
+    for_parts(2 * pairs, [&](auto part) {
+        const F32 own = part.load(x);
+        const F32 partners = shuffle(own, [](int i) { return i ^ 1; });
+        part.store(out, fma(own, part.load(cosines), partners * part.load(sines)));
+    });
+}
+
+[[gnu::flatten]] void rotate_halves(const float* x, const float* cosines, const float* sines, float* out,
+                                    int64_t pairs) {
+    for_parts(pairs, [&](auto part) {
+        const F32 a = part.load(x);
+        const F32 b = part.load(x + pairs);
+        part.store(out, fma(a, part.load(cosines), -b * part.load(sines)));
+        part.store(out + pairs, fma(b, part.load(cosines), a * part.load(sines)));
+    });
+}
+
+[[gnu::flatten]] void transpose_rows(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows,
+                                     int64_t count) {
+    for_parts(rows, [&](auto down) {
+        for_parts(count, [&](auto across) {
+            F32 square[width];
+            unroll<width>(
+                [&](auto j) { square[j] = j < across.count ? down.load(x + (across.at + j) * x_stride) : F32{}; });
+            transpose(square);
+            unroll<width>([&](auto i) {
+                if (i < down.count) across.store(out + (down.at + i) * out_stride, square[i]);
+            });
+        });
+    });
+}
+
+}  // namespace
+
+RowKernels row_kernels() {
+    return {widen,     narrow,         combine, combine_scalar,  scale,         activate,
+            normalize, sum_of_squares, softmax, rotate_adjacent, rotate_halves, transpose_rows};
+}
+
+}  // namespace tenon::cpu::TENON_ISA

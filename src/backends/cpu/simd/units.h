@@ -1,0 +1,99 @@
+#pragma once
+
+#include "backends/cpu/simd/unpack.h"
+
+// Walking along a row of quantised weights, one unit at a time.
+namespace tenon::cpu::TENON_ISA {
+
+/// 0 where it is known only at run time.
+template <class Unpack>
+constexpr int fixed_unit_bytes() {
+    if constexpr (std::is_void_v<typename Unpack::Block>) {
+        return 0;
+    } else {
+        return sizeof(typename Unpack::Block) * Unpack::blocks * block_elements / Unpack::Block::elements;
+    }
+}
+
+template <class Unpack>
+TENON_INLINE int64_t unit_bytes(const Weights& weights) {
+    if constexpr (fixed_unit_bytes<Unpack>() > 0) return fixed_unit_bytes<Unpack>();
+    return weights.type->block_bytes * (Unpack::blocks * block_elements / weights.type->block_elements);
+}
+
+template <class Unpack>
+constexpr bool may_end_within_unit() {
+    if constexpr (std::is_void_v<typename Unpack::Block>) {
+        return true;
+    } else {
+        return Unpack::Block::elements < Unpack::blocks * block_elements;
+    }
+}
+
+/// Calls `use(index, group)` for each group of a whole unit.
+template <class Unpack, class Use>
+TENON_INLINE void for_groups(const std::byte* bytes, const Weights& weights, Use use) {
+    const Unpack unit(bytes, weights, Unpack::blocks);
+    unroll<Unpack::blocks / lanes>([&](auto g) { use(g, unit.template group<g>()); });
+}
+
+/// The same for the unit in which a row ends. Blocks past the end count as zeros.
+template <class Unpack, class Use>
+TENON_INLINE void for_groups_at_end(const std::byte* bytes, const Weights& weights, int valid_blocks, Use use) {
+    constexpr int size = fixed_unit_bytes<Unpack>();
+    std::byte copy[size + 1];
+    if (size > 0 && weights.end - bytes < size) [[unlikely]] {
+        std::memset(copy, 0, size);
+        std::memcpy(copy, bytes, weights.end - bytes);
+        bytes = copy;
+    }
+    const Unpack unit(bytes, weights, valid_blocks);
+    unroll<Unpack::blocks / lanes>([&](auto g) {
+        WeightGroup group = unit.template group<g>();
+        const I32 valid = generate<I32>([&](int i) { return g * lanes + i / 4; }) < valid_blocks;
+        unroll<2>([&](auto half) {
+            group.scales[half] = valid ? group.scales[half] : F32{};
+            group.offsets[half] = valid ? group.offsets[half] : F32{};
+        });
+        use(g, group);
+    });
+}
+
+/// Calls `use` with a value of the unpacker's type, wrapped so that none need be made.
+template <class Use>
+TENON_INLINE auto with_unpacker(Type type, Use use) {
+    using std::type_identity;
+    switch (type) {
+        case Type::q4_0: return use(type_identity<UnpackNibbles<BlockQ4_0, 4, false>>{});
+        case Type::q4_1: return use(type_identity<UnpackNibbles<BlockQ4_1, 4, true>>{});
+        case Type::q5_0: return use(type_identity<UnpackNibbles<BlockQ5_0, 5, false>>{});
+        case Type::q5_1: return use(type_identity<UnpackNibbles<BlockQ5_1, 5, true>>{});
+        case Type::q8_0: return use(type_identity<UnpackQ8_0>{});
+        case Type::q2_k: return use(type_identity<UnpackQ2K>{});
+        case Type::q3_k: return use(type_identity<UnpackQ3K>{});
+        case Type::q4_k: return use(type_identity<UnpackWithMins<BlockQ4K, 4>>{});
+        case Type::q5_k: return use(type_identity<UnpackWithMins<BlockQ5K, 5>>{});
+        case Type::q6_k: return use(type_identity<UnpackQ6K>{});
+        case Type::iq4_nl: return use(type_identity<UnpackIq4Nl>{});
+        case Type::iq4_xs: return use(type_identity<UnpackIq4Xs>{});
+        case Type::mxfp4: return use(type_identity<UnpackMxfp4>{});
+        case Type::tq2_0: return use(type_identity<UnpackTq2_0>{});
+        default: return use(type_identity<UnpackAny>{});
+    }
+}
+
+/// Turns a stored sum into what undoes `Zero` in the weights, divided among `Shares` elements.
+template <int Zero, int Shares>
+TENON_INLINE I32 correction(I32 stored_sum) {
+    if constexpr (Zero == 0) {
+        return I32{};
+    } else {
+        static_assert(Zero % Shares == 0);
+        return stored_sum >> __builtin_ctz(-sum_factor / Zero * Shares);
+    }
+}
+
+using MultiplyRows = void (*)(const Weights& weights, const Tile& tile);
+MultiplyRows quantized_multiply_rows(Type type);
+
+}  // namespace tenon::cpu::TENON_ISA

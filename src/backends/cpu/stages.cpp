@@ -1,0 +1,74 @@
+#include "backends/cpu/stages.h"
+
+#include <algorithm>
+
+namespace tenon::cpu {
+namespace {
+
+// Bounds the cost of the conflict checks, and the time between two chances to stop a run.
+constexpr size_t max_phases_in_stage = 32;
+
+int64_t largest_workspace(const Phases& phases) {
+    int64_t bytes = 0;
+    for (const auto& phase : phases) bytes = std::max(bytes, phase->workspace_bytes());
+    return bytes;
+}
+
+class Chain final : public Phase {
+public:
+    explicit Chain(Phases links) : Phase(1, 1, largest_workspace(links)), links_(std::move(links)) {}
+
+    void run(int64_t /*first*/, int64_t /*end*/, Worker& worker) const override {
+        for (const auto& link : links_) {
+            worker.holding = Worker::nothing;
+            link->run(0, link->items(1), worker);
+        }
+    }
+
+private:
+    Phases links_;
+};
+
+}  // namespace
+
+void Footprint::add(const device::View& view, bool written) {
+    if (!view || view.empty()) return;
+    const auto begin = reinterpret_cast<uintptr_t>(view.data);
+    ranges_.push_back({begin, begin + view.extent(), written});
+}
+
+bool Footprint::conflicts_with(const Footprint& other) const {
+    return std::ranges::any_of(ranges_, [&](const Range& a) {
+        return std::ranges::any_of(other.ranges_, [&](const Range& b) {
+            return (a.written || b.written) && a.begin < b.end && b.begin < a.end;
+        });
+    });
+}
+
+void StageBuilder::add(std::unique_ptr<Phase> phase, const Footprint& footprint) {
+    if (phase->items(1) == 0) return;
+    const bool light = phase->is_light();
+    if (shared_.size() + chain_.size() == max_phases_in_stage || footprint.conflicts_with(shared_footprint_) ||
+        (!light && footprint.conflicts_with(chain_footprint_))) {
+        close_stage();
+    }
+    (light ? chain_ : shared_).push_back(std::move(phase));
+    (light ? chain_footprint_ : shared_footprint_).merge(footprint);
+}
+
+void StageBuilder::close_stage() {
+    // The chain goes first, since it cannot be divided to even out the end.
+    if (!chain_.empty()) shared_.insert(shared_.begin(), std::make_unique<Chain>(std::move(chain_)));
+    if (!shared_.empty()) stages_.push_back(std::move(shared_));
+    shared_.clear();
+    chain_.clear();
+    shared_footprint_.clear();
+    chain_footprint_.clear();
+}
+
+std::vector<Stage> StageBuilder::finish() && {
+    close_stage();
+    return std::move(stages_);
+}
+
+}  // namespace tenon::cpu
