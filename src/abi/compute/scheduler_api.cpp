@@ -1,0 +1,117 @@
+#include "abi/compute/scheduler.h"
+#include "abi/tensor.h"
+
+using namespace tenon;
+using namespace tenon::abi;
+
+struct ggml_backend_sched : Scheduler {
+    using Scheduler::Scheduler;
+};
+
+namespace {
+
+Scheduler& scheduler(ggml_backend_sched_t sched) {
+    return deref(sched, "the scheduler");
+}
+
+}  // namespace
+
+ggml_backend_sched_t ggml_backend_sched_new(ggml_backend_t* backends, ggml_backend_buffer_type_t* bufts, int n_backends,
+                                            size_t /*graph_size*/, bool /*parallel*/, bool /*op_offload*/) {
+    return guard([&] {
+        require(backends != nullptr && n_backends > 0, "a scheduler needs at least one back end");
+        std::vector<ggml_backend_buffer_type_t> types;
+        for (int i = 0; i < n_backends; ++i) {
+            const ggml_backend& backend = deref(backends[i], "a back end");
+            types.push_back(bufts != nullptr ? bufts[i] : backend.device->buft);
+        }
+        return new ggml_backend_sched({backends, backends + n_backends}, std::move(types));
+    });
+}
+
+void ggml_backend_sched_free(ggml_backend_sched_t sched) {
+    delete sched;
+}
+
+void ggml_backend_sched_reserve_size(ggml_backend_sched_t sched, ggml_cgraph* measure_graph, size_t* sizes) {
+    guard([&] {
+        scheduler(sched).reset();
+        deref(sizes, "the list of sizes") = sched->measure(deref(measure_graph, "the graph"));
+        std::fill_n(sizes + 1, sched->backends().size() - 1, 0);
+    });
+}
+
+bool ggml_backend_sched_reserve(ggml_backend_sched_t sched, ggml_cgraph* measure_graph) {
+    return guard_reporting(false, [&] {
+        scheduler(sched).reserve(deref(measure_graph, "the graph"));
+        return true;
+    });
+}
+
+int ggml_backend_sched_get_n_backends(ggml_backend_sched_t sched) {
+    return guard([&] { return static_cast<int>(scheduler(sched).backends().size()); });
+}
+
+ggml_backend_t ggml_backend_sched_get_backend(ggml_backend_sched_t sched, int i) {
+    return guard([&] {
+        const Backends backends = scheduler(sched).backends();
+        require(i >= 0 && i < std::ssize(backends), "the scheduler has {} back ends, so none is {}", backends.size(),
+                i);
+        return backends[i];
+    });
+}
+
+int ggml_backend_sched_get_n_splits(ggml_backend_sched_t sched) {
+    return guard([&] { return scheduler(sched).segment_count(); });
+}
+
+int ggml_backend_sched_get_n_copies(ggml_backend_sched_t /*sched*/) {
+    return 1;
+}
+
+ggml_backend_buffer_type_t ggml_backend_sched_get_buffer_type(ggml_backend_sched_t sched, ggml_backend_t backend) {
+    return guard([&] { return scheduler(sched).buffer_type(sched->index_of(backend)); });
+}
+
+size_t ggml_backend_sched_get_buffer_size(ggml_backend_sched_t sched, ggml_backend_t backend) {
+    return guard([&]() -> size_t { return scheduler(sched).index_of(backend) == 0 ? sched->arena_size() : 0; });
+}
+
+void ggml_backend_sched_set_tensor_backend(ggml_backend_sched_t sched, ggml_tensor* node, ggml_backend_t backend) {
+    guard([&] { scheduler(sched).prefer(deref(node, "the tensor"), backend); });
+}
+
+ggml_backend_t ggml_backend_sched_get_tensor_backend(ggml_backend_sched_t sched, ggml_tensor* node) {
+    return guard([&] { return scheduler(sched).backend_of(deref(node, "the tensor")); });
+}
+
+void ggml_backend_sched_split_graph(ggml_backend_sched_t sched, ggml_cgraph* graph) {
+    guard([&] { scheduler(sched).split(deref(graph, "the graph")); });
+}
+
+bool ggml_backend_sched_alloc_graph(ggml_backend_sched_t sched, ggml_cgraph* graph) {
+    return guard_reporting(false, [&] {
+        scheduler(sched).allocate(deref(graph, "the graph"));
+        return true;
+    });
+}
+
+ggml_status ggml_backend_sched_graph_compute(ggml_backend_sched_t sched, ggml_cgraph* graph) {
+    return guard_status([&] { return scheduler(sched).compute(deref(graph, "the graph")); });
+}
+
+// Every back end has finished by the time its call returns.
+ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t sched, ggml_cgraph* graph) {
+    return ggml_backend_sched_graph_compute(sched, graph);
+}
+
+void ggml_backend_sched_synchronize(ggml_backend_sched_t /*sched*/) {}
+
+void ggml_backend_sched_reset(ggml_backend_sched_t sched) {
+    guard([&] { scheduler(sched).reset(); });
+}
+
+void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t sched, ggml_backend_sched_eval_callback callback,
+                                          void* user_data) {
+    guard([&] { scheduler(sched).observe(callback, user_data); });
+}

@@ -1,0 +1,53 @@
+#include "compile/dataflow.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/ops.h"
+
+namespace tenon::compile {
+
+Dataflow::Dataflow(const ir::Program& program)
+    : program_(program), first_reader_(program.tensors.size() + 1), touches_(program.buffers.size()) {
+    for (const ir::Op& op : program.ops) {
+        ++touches_[program.tensors[op.output].buffer];
+        for (const ir::TensorId input : op.inputs) {
+            if (input == ir::none) continue;
+            ++touches_[program.tensors[input].buffer];
+            ++first_reader_[input];
+        }
+    }
+    // Each entry starts at the end of its tensor's list, and reaches the start as the list is filled backwards.
+    std::partial_sum(first_reader_.begin(), first_reader_.end(), first_reader_.begin());
+    readers_.resize(first_reader_.back());
+    for (auto index = static_cast<int32_t>(program.ops.size()) - 1; index >= 0; --index) {
+        for (const ir::TensorId input : program.ops[index].inputs) {
+            if (input != ir::none) readers_[--first_reader_[input]] = index;
+        }
+    }
+}
+
+bool Dataflow::is_private(ir::TensorId tensor) const {
+    const ir::BufferId buffer = program_.tensors[tensor].buffer;
+    return program_.buffers[buffer].storage == ir::Storage::transient &&
+           touches_[buffer] == 1 + std::ssize(readers(tensor));
+}
+
+bool Dataflow::overlap(ir::TensorId a, ir::TensorId b) const {
+    if (a == ir::none || b == ir::none) return false;
+    const ir::Tensor& first = program_.tensors[a];
+    const ir::Tensor& second = program_.tensors[b];
+    return first.buffer == second.buffer && first.offset < second.offset + second.extent() &&
+           second.offset < first.offset + first.extent();
+}
+
+bool Dataflow::conflict(const ir::Op& a, const ir::Op& b) const {
+    // The client's own code may touch anything.
+    if (a.operation.is<ir::HostCall>() || b.operation.is<ir::HostCall>()) return true;
+    const auto reads = [&](const ir::Op& op, ir::TensorId written) {
+        return std::ranges::any_of(op.inputs, [&](ir::TensorId input) { return overlap(input, written); });
+    };
+    return overlap(a.output, b.output) || reads(a, b.output) || reads(b, a.output);
+}
+
+}  // namespace tenon::compile

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace tenon::compile {
+
+/// Which ops read each tensor, and how often each buffer is touched.
+class Dataflow {
+public:
+    explicit Dataflow(const ir::Program& program);
+
+    /// Indices of ops, ascending. An op that reads the tensor twice is listed twice.
+    std::span<const int32_t> readers(ir::TensorId tensor) const {
+        return std::span(readers_).subspan(first_reader_[tensor], first_reader_[tensor + 1] - first_reader_[tensor]);
+    }
+
+    /// Whether nothing but its one writer and its `readers` can see the tensor: no view, no client.
+    bool is_private(ir::TensorId tensor) const;
+
+    /// Whether one op writes bytes that the other reads or writes, so that their order matters.
+    bool conflict(const ir::Op& a, const ir::Op& b) const;
+
+    bool overlap(ir::TensorId a, ir::TensorId b) const;
+
+private:
+    const ir::Program& program_;
+    std::vector<int32_t> first_reader_;
+    std::vector<int32_t> readers_;
+    std::vector<int32_t> touches_;
+};
+
+}  // namespace tenon::compile

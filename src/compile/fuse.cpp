@@ -1,0 +1,175 @@
+#include <algorithm>
+
+#include "compile/compile.h"
+#include "compile/dataflow.h"
+#include "ir/fusion.h"
+
+namespace tenon::compile {
+namespace {
+
+// How far ahead an op is fetched from. Moving it further would keep its result alive for longer than it is worth.
+constexpr int32_t max_distance = 32;
+
+/// A fused step in the making. It will run where its first op stands.
+struct Group {
+    std::vector<int32_t> members;
+    std::vector<ir::TensorId> elided;
+
+    struct Mark {
+        size_t members;
+        size_t elided;
+    };
+    Mark mark() const { return {members.size(), elided.size()}; }
+    void rewind(Mark mark) {
+        members.resize(mark.members);
+        elided.resize(mark.elided);
+    }
+    bool has(int32_t op) const { return std::ranges::find(members, op) != members.end(); }
+    bool elides(ir::TensorId tensor) const { return std::ranges::find(elided, tensor) != elided.end(); }
+};
+
+class Fuser {
+public:
+    Fuser(ir::Program& program, Devices devices)
+        : program_(program), ops_(program.ops), devices_(devices), flow_(program), emitted_(ops_.size()) {}
+
+    void run() {
+        std::vector<ir::Op> fused;
+        fused.reserve(ops_.size());
+        for (int32_t index = 0; index < std::ssize(ops_); ++index) {
+            if (emitted_[index]) continue;
+            const ir::Fusion fusion = gather_from(index);
+            append_step(fusion, fused);
+            for (const int32_t member : group_.members) emitted_[member] = true;
+            for (const ir::TensorId tensor : group_.elided) {
+                program_.buffers[program_.tensors[tensor].buffer].storage = ir::Storage::elided;
+            }
+        }
+        program_.ops = std::move(fused);
+    }
+
+private:
+    ir::Fusion gather_from(int32_t index) {
+        group_.members.assign(1, index);
+        group_.elided.clear();
+        const ir::Operation& operation = ops_[index].operation;
+        ir::Fusion fusion = ir::Fusion::unfused;
+        if (operation.is<ir::RmsNorm>() || operation.is<ir::Norm>()) {
+            fusion = gather_after_norm();
+        } else if (operation.is<ir::MulMat>()) {
+            group_.members.clear();
+            gather_products(ops_[index].inputs[1], index);
+            if (group_.members.empty()) group_.members.push_back(index);
+            fusion = ir::Fusion::projection;
+        }
+        return group_.members.size() > 1 ? fusion : ir::Fusion::unfused;
+    }
+
+    ir::Fusion gather_after_norm() {
+        if (!absorb_reader<ir::Mul>(ir::Fusion::scaled_norm)) return ir::Fusion::unfused;
+        absorb_reader<ir::Add>(ir::Fusion::scaled_norm);
+
+        const ir::TensorId normed = last_result();
+        if (!flow_.is_private(normed) || flow_.readers(normed).empty()) return ir::Fusion::scaled_norm;
+        const Group::Mark norm_only = group_.mark();
+        group_.elided.push_back(normed);
+        if (gather_products(normed, 0) == std::ssize(flow_.readers(normed))) return ir::Fusion::projection;
+        group_.rewind(norm_only);
+        return ir::Fusion::scaled_norm;
+    }
+
+    /// Adds the products of `input` from op `first` on, each with its addend, and returns how many.
+    int gather_products(ir::TensorId input, int32_t first) {
+        std::array<ir::TensorId, ir::Projection::max_products> results{};
+        int count = 0;
+        const std::span<const int32_t> readers = flow_.readers(input);
+        for (const int32_t reader : std::span(std::ranges::lower_bound(readers, first), readers.end())) {
+            const bool is_product = ops_[reader].operation.is<ir::MulMat>() && ops_[reader].inputs[0] != input;
+            if (is_product && try_add(reader, {}, ir::Fusion::projection)) {
+                absorb_reader<ir::Add>(ir::Fusion::projection);
+                results[count++] = last_result();
+            }
+            if (group_.members.empty() || count == std::ssize(results) || is_too_far(reader)) break;
+        }
+        if (count == 2) {
+            const int32_t glu = sole_reader(results[0]);
+            if (glu != ir::none && glu == sole_reader(results[1]) && ops_[glu].operation.is<ir::Glu>()) {
+                try_add(glu, {results[0], results[1]}, ir::Fusion::projection);
+            }
+        }
+        return count;
+    }
+
+    /// Adds the only reader of the group's last result, if it is a `Params` that keeps the shape.
+    template <class Params>
+    bool absorb_reader(ir::Fusion fusion) {
+        const ir::TensorId result = last_result();
+        const int32_t reader = sole_reader(result);
+        return reader != ir::none && ops_[reader].operation.is<Params>() &&
+               program_.tensors[ops_[reader].output].shape == program_.tensors[result].shape &&
+               try_add(reader, {result}, fusion);
+    }
+
+    bool try_add(int32_t index, std::initializer_list<ir::TensorId> consumed, ir::Fusion fusion) {
+        const Group::Mark before = group_.mark();
+        group_.elided.insert(group_.elided.end(), consumed);
+        if (group_.members.empty() || can_join(index)) {
+            group_.members.push_back(index);
+            trial_.clear();
+            append_step(fusion, trial_);
+            if (devices_[trial_.front().device]->supports_fused(program_, trial_)) return true;
+        }
+        group_.rewind(before);
+        return false;
+    }
+
+    bool can_join(int32_t index) const {
+        const int32_t head = group_.members.front();
+        const ir::Op& op = ops_[index];
+        if (index <= head || emitted_[index] || is_too_far(index) || op.device != ops_[head].device) return false;
+        for (int32_t between = head + 1; between < index; ++between) {
+            if (!emitted_[between] && !group_.has(between) && flow_.conflict(ops_[between], op)) return false;
+        }
+        // One kernel reads and writes in any order, so members may meet in elided tensors only.
+        const auto reads_output_of = [&](const ir::Op& reader, const ir::Op& writer) {
+            return !group_.elides(writer.output) && std::ranges::any_of(reader.inputs, [&](ir::TensorId input) {
+                return flow_.overlap(input, writer.output);
+            });
+        };
+        return !reads_output_of(op, op) && std::ranges::none_of(group_.members, [&](int32_t member) {
+            const ir::Op& other = ops_[member];
+            return reads_output_of(op, other) || reads_output_of(other, op) || flow_.overlap(op.output, other.output);
+        });
+    }
+
+    bool is_too_far(int32_t index) const { return index - group_.members.front() > max_distance; }
+
+    ir::TensorId last_result() const { return ops_[group_.members.back()].output; }
+
+    int32_t sole_reader(ir::TensorId tensor) const {
+        return flow_.is_private(tensor) && flow_.readers(tensor).size() == 1 ? flow_.readers(tensor)[0] : ir::none;
+    }
+
+    void append_step(ir::Fusion fusion, std::vector<ir::Op>& ops) const {
+        const size_t head = ops.size();
+        for (const int32_t member : group_.members) ops.push_back(ops_[member]);
+        ops[head].step_size = static_cast<uint16_t>(group_.members.size());
+        ops[head].fusion = fusion;
+    }
+
+    ir::Program& program_;
+    const std::vector<ir::Op>& ops_;
+    Devices devices_;
+    Dataflow flow_;
+    std::vector<bool> emitted_;
+    Group group_;
+    std::vector<ir::Op> trial_;
+};
+
+}  // namespace
+
+void fuse(ir::Program& program, Devices devices) {
+    Fuser(program, devices).run();
+}
+
+}  // namespace tenon::compile

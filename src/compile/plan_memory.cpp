@@ -1,0 +1,114 @@
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "compile/compile.h"
+#include "memplan/plan.h"
+
+namespace tenon::compile {
+namespace {
+
+// ggml lets a run overwrite its inputs, yet clients often compute twice without refilling the small ones, such as
+// positions. Keeping those costs next to nothing.
+constexpr int64_t largest_kept_input = 64 << 10;
+
+/// In indices of steps' first ops.
+struct Lifetime {
+    int32_t first = ir::none;
+    int32_t last = ir::none;
+};
+
+std::vector<Lifetime> find_lifetimes(const ir::Program& program) {
+    std::vector<Lifetime> lifetimes(program.buffers.size());
+    const auto end = static_cast<int32_t>(program.ops.size());
+    for (int32_t now = 0; now < end; now += program.ops[now].step_size) {
+        const auto touch = [&](ir::TensorId tensor) {
+            if (tensor == ir::none) return;
+            Lifetime& lifetime = lifetimes[program.tensors[tensor].buffer];
+            if (lifetime.first == ir::none) lifetime.first = now;
+            lifetime.last = now;
+        };
+        for (const ir::Op& op : program.step_at(now)) {
+            std::ranges::for_each(op.inputs, touch);
+            touch(op.output);
+            touch(op.scratch);
+        }
+    }
+    for (size_t id = 0; id < lifetimes.size(); ++id) {
+        const ir::Buffer& buffer = program.buffers[id];
+        Lifetime& lifetime = lifetimes[id];
+        const bool untouched = lifetime.first == ir::none;
+        const bool kept_input = buffer.filled_by_client() && (untouched || buffer.size <= largest_kept_input);
+        if (buffer.filled_by_client() || (buffer.read_by_client() && untouched)) lifetime.first = 0;
+        if (buffer.read_by_client() || kept_input) lifetime.last = end;
+    }
+    return lifetimes;
+}
+
+/// The buffer of the op's first input, if the output can take its place.
+ir::BufferId buffer_to_overwrite(const ir::Program& program, int32_t index, std::span<const Lifetime> lifetimes) {
+    const ir::Op& op = program.ops[index];
+    if (op.step_size != 1 || !ir::info(op.operation.id()).may_overwrite_input) return ir::none;
+    const ir::Tensor& output = program.tensors[op.output];
+    const ir::BufferId source = program.tensors[op.inputs[0]].buffer;
+    const ir::Buffer& from = program.buffers[source];
+    const ir::Buffer& to = program.buffers[output.buffer];
+    if (from.storage != ir::Storage::transient || lifetimes[source].last != index || source == output.buffer ||
+        !to.planned() || to.filled_by_client() || lifetimes[output.buffer].first != index || from.size != to.size) {
+        return ir::none;
+    }
+    const bool exactly_on_top = std::ranges::all_of(op.inputs, [&](ir::TensorId id) {
+        if (id == ir::none || program.tensors[id].buffer != source) return true;
+        const ir::Tensor& input = program.tensors[id];
+        return input.offset == output.offset && static_cast<const ir::Layout&>(input) == output;
+    });
+    return exactly_on_top ? source : ir::none;
+}
+
+}  // namespace
+
+void add_scratch(ir::Program& program, Devices devices) {
+    for (size_t index = 0; index < program.ops.size(); index += program.ops[index].step_size) {
+        ir::Op& op = program.ops[index];
+        const int64_t bytes = devices[op.device]->scratch_bytes(program, program.step_at(index));
+        if (bytes == 0) continue;
+        op.scratch = static_cast<ir::TensorId>(program.tensors.size());
+        program.tensors.push_back(
+            {ir::Layout::dense({Type::i8, {bytes, 1, 1, 1}}), static_cast<ir::BufferId>(program.buffers.size())});
+        program.buffers.push_back({bytes, ir::Storage::transient});
+    }
+}
+
+int64_t plan_memory(ir::Program& program, int64_t spare) {
+    const std::vector<Lifetime> lifetimes = find_lifetimes(program);
+    std::vector<memplan::Block> blocks;
+    std::vector<int32_t> block_of(program.buffers.size(), ir::none);
+    const auto give_block = [&](ir::BufferId id) {
+        if (block_of[id] == ir::none) {
+            block_of[id] = static_cast<int32_t>(blocks.size());
+            blocks.push_back(
+                {round_up(program.buffers[id].size, arena_alignment), lifetimes[id].first, lifetimes[id].last});
+        }
+        return block_of[id];
+    };
+
+    for (int32_t index = 0; index < std::ssize(program.ops); index += program.ops[index].step_size) {
+        const ir::BufferId source = buffer_to_overwrite(program, index, lifetimes);
+        if (source == ir::none) continue;
+        const ir::BufferId heir = program.tensors[program.ops[index].output].buffer;
+        block_of[heir] = give_block(source);
+        blocks[block_of[heir]].last = lifetimes[heir].last;
+    }
+    for (ir::BufferId id = 0; id < std::ssize(program.buffers); ++id) {
+        ir::Buffer& buffer = program.buffers[id];
+        if (buffer.planned() && lifetimes[id].first == ir::none) buffer.storage = ir::Storage::elided;
+        if (buffer.planned()) give_block(id);
+    }
+
+    const memplan::Plan plan = memplan::pack(blocks, spare);
+    for (size_t id = 0; id < block_of.size(); ++id) {
+        if (block_of[id] != ir::none) program.buffers[id].offset = plan.offsets[block_of[id]];
+    }
+    return plan.size;
+}
+
+}  // namespace tenon::compile
