@@ -84,7 +84,7 @@ float nv_scale(int code) {
 
 /// The E4M3 float nearest to `x`, with ties going up.
 int nv_code_near(float x) {
-    if (x < 0x1p-6F) return std::min(static_cast<int>(x * 0x1p9F + 0.5F), 7);
+    if (x < 0x1p-6F) return std::min(static_cast<int>(std::lround(x * 0x1p9F)), 7);
     return std::min(((std::bit_cast<int32_t>(x) + (1 << 19)) >> 20) - (127 - 7) * 8, nv_largest);
 }
 

@@ -53,6 +53,7 @@ void quantize_with_offset(const float* values, const float* importance, int top,
     const float scale = std::clamp((extent.high - offset) / static_cast<float>(top), 0.0F, f16_max);
     const float inverse = reciprocal_or_zero(scale);
     for (int i = 0; i < elements; ++i) {
+        // NOLINTNEXTLINE(bugprone-incorrect-roundings): the bytes must be ggml's, and it rounds this way.
         codes[i] = static_cast<int8_t>(std::clamp(static_cast<int>((values[i] - offset) * inverse + 0.5F), 0, top));
     }
     block.scale = to_f16(scale);
