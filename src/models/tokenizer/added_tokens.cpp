@@ -20,8 +20,8 @@ const AddedTokens::Entry* AddedTokens::longest_at_start(std::string_view text, b
     std::span<const Entry> rest = entries_;
     for (size_t at = 0; at < text.size() && !rest.empty(); ++at) {
         const auto byte_at = [at](const Entry& entry) { return static_cast<uint8_t>(entry.spelling[at]); };
-        const auto agreeing = std::ranges::equal_range(rest, static_cast<uint8_t>(text[at]), {}, byte_at);
-        rest = {agreeing.begin(), agreeing.end()};
+        const auto byte = static_cast<uint8_t>(text[at]);
+        rest = {std::ranges::lower_bound(rest, byte, {}, byte_at), std::ranges::upper_bound(rest, byte, {}, byte_at)};
         for (; !rest.empty() && rest[0].spelling.size() == at + 1; rest = rest.subspan(1)) {
             if (parse_special || !rest[0].special) longest = rest.data();
         }

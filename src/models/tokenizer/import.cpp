@@ -138,7 +138,10 @@ private:
     void add_configured_tokens() {
         for (const auto& entry : tokenizer_["added_tokens_decoder"].items()) {
             const json id = json::parse(entry.key());
-            if (!has_pipeline_ || is_vacant(id)) set_added_token(id, entry.value(), vocabulary_);
+            if (has_pipeline_ && !is_vacant(id)) continue;
+            set_added_token(id, entry.value(), vocabulary_);
+            // Without a pipeline, `transformers` looks for added tokens first, whatever their flags say.
+            if (!has_pipeline_) vocabulary_.matching[id.get<Token>()] &= ~(matching::late | matching::normalized);
         }
     }
 
@@ -220,10 +223,14 @@ private:
         Settings separate(folder_, "chat_template.json");
         for (const Settings* settings : {&separate, &tokenizer_}) {
             reading(settings->path, [&] {
-                for (const json& entry : (*settings)["chat_template"]) {
-                    const bool named_entry = entry.is_object();
-                    const std::string name = named_entry ? entry.at("name").get<std::string>() : "default";
-                    vocabulary_.chat_templates[name] = (named_entry ? entry.at("template") : entry).get<std::string>();
+                // One source, a table of them by name, or a list of {"name", "template"}.
+                const json& templates = (*settings)["chat_template"];
+                for (const auto& entry : templates.items()) {
+                    const json& value = entry.value();
+                    std::string name = templates.is_object() ? entry.key() : "default";
+                    if (value.is_object()) name = value.at("name").get<std::string>();
+                    vocabulary_.chat_templates[name] =
+                        (value.is_object() ? value.at("template") : value).get<std::string>();
                 }
             });
         }

@@ -22,7 +22,8 @@ std::string text(const json& object, const char* name) {
 }
 
 [[noreturn]] void refuse(std::string_view stage, const json& step) {
-    fail("the {} {} is not supported", stage, step.dump(-1, ' ', /*ensure_ascii=*/true).substr(0, 200));
+    fail("the {} of type '{}' is not supported in this form: {}", stage, text(step, "type").substr(0, 40),
+         step.dump(-1, ' ', /*ensure_ascii=*/true).substr(0, 160));
 }
 
 void flatten(const json& step, const char* list, std::vector<const json*>& steps) {

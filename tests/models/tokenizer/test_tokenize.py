@@ -145,6 +145,16 @@ def test_tokenizer_model_gives_the_ids_of_sentencepiece(tmp_path, options):
         assert ids(file, PLAIN, program=STOCK) == reference.encode(PLAIN, add_bos=True)
 
 
+@pytest.mark.parametrize("legacy", [True, False])
+def test_the_legacy_setting_decides_on_a_space_after_special_tokens(tmp_path, legacy):
+    reference = train_sentencepiece(tmp_path)
+    added = {"2": {"content": "</s>", "special": True, "normalized": True}}
+    write_json(tmp_path / "tokenizer_config.json", {"legacy": legacy, "added_tokens_decoder": added})
+    before = reference.encode("Hello", add_bos=True, add_eos=True)
+    after = reference.encode("a") if legacy else [reference.piece_to_id("a")]
+    assert ids(tmp_path, "Hello</s>a") == before + after
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
@@ -238,10 +248,21 @@ def test_settings_add_tokens_only_where_there_is_no_template(model, tmp_path, st
     assert ids(tmp_path, "Hello") == before + reference.encode("Hello", add_special_tokens=False).ids + after
 
 
-def test_conversion_keeps_chat_templates_and_the_ends_of_generation(model, tmp_path):
+def test_conversion_keeps_a_real_models_chat_template(model, converted):
+    settings = json.loads((model("smollm2")[0] / "tokenizer_config.json").read_text())
+    assert settings["chat_template"].encode() in converted("smollm2").read_bytes()
+
+
+@pytest.mark.parametrize(
+    "templates",
+    [
+        [{"name": "default", "template": "old"}, {"name": "tool_use", "template": "tools"}],
+        {"default": "old", "tool_use": "tools"},
+    ],
+)
+def test_conversion_keeps_chat_templates_and_the_ends_of_generation(model, tmp_path, templates):
     folder, reference = model("llama3")
     shutil.copy(folder / "tokenizer.json", tmp_path)
-    templates = [{"name": "default", "template": "old"}, {"name": "tool_use", "template": "tools"}]
     write_json(tmp_path / "tokenizer_config.json", {"eos_token": "</s>", "chat_template": templates})
     write_json(tmp_path / "generation_config.json", {"eos_token_id": [2, reference.token_to_id("<tool>")]})
     (tmp_path / "chat_template.jinja").write_bytes(b"{{ a }}\r\nb")
