@@ -108,6 +108,14 @@ def test_the_default_model_is_the_real_one_at_q8_0(tenon, real_model_gguf):
     assert (tenon.folder / "default").read_bytes() == tenon.logits(real_model_gguf("q8_0"), prompt).tobytes()
 
 
+def test_a_hub_model_of_another_architecture_is_refused_before_its_weights_are_fetched(tenon, tmp_path):
+    tenon.environment["HF_HUB_CACHE"] = str(tmp_path / "hub")
+    result = tenon.attempt("run", "-m", "openai-community/gpt2", "-p", "a")
+    assert result.returncode == 1
+    assert "unknown architecture 'gpt2'" in result.stderr.decode().splitlines()[-1]
+    assert b"safetensors" not in result.stderr
+
+
 def test_a_folder_with_an_unusual_name(tenon, tmp_path, tiny_copy, tiny_gguf):
     folder = tiny_copy.rename(tmp_path / ("модель 模型 " * 10))
     assert np.array_equal(tenon.logits(f"{folder}/", TEXT), tenon.logits(tiny_gguf, TEXT))
@@ -154,9 +162,9 @@ def test_an_interrupt_stops_generation_and_keeps_the_timings(tenon, tiny_gguf, n
 
 
 def test_an_interrupt_stops_a_batch_midway(tenon, tmp_path):
-    """Left alone, the reference back end would take many minutes over this one batch."""
-    folder = save_model(tmp_path / "model", hidden_size=256, intermediate_size=32, num_hidden_layers=40)
-    arguments = ["-p", TEXT * 40, "-b", 8192, "-c", 8192, "--device", "Reference", "--save-logits", tmp_path / "out"]
+    """Left alone, the reference back end would take many seconds over this one batch, and then save the logits."""
+    folder = save_model(tmp_path / "model", head_dim=64, num_hidden_layers=40)
+    arguments = ["-p", TEXT * 15, "-b", 8192, "-c", 8192, "--device", "Reference", "--save-logits", tmp_path / "out"]
     with tenon.start("run", "-m", tenon.convert(folder), *arguments) as process:
         assert b"trained for a context" in process.stderr.readline()
         with pytest.raises(subprocess.TimeoutExpired):

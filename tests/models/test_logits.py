@@ -54,8 +54,8 @@ def test_real_model(tenon, real_model_folder, real_model_gguf):
     expected = reference_logits(real_model_folder, text)
     check("f32", tenon.logits(real_model_gguf("f32"), text), expected)
     check("f32, -fa off", tenon.logits(real_model_gguf("f32"), text, "-fa", "off"), expected)
-    check("the folder as it is", tenon.logits(real_model_folder, text), expected, 1e-3)
-    check("q8_0", tenon.logits(real_model_gguf("q8_0"), text), expected, 1e-2)
+    check("the folder as it is", tenon.logits(real_model_folder, text), expected)
+    check("q8_0", tenon.logits(real_model_gguf("q8_0"), text), expected, 2e-3)
 
 
 @pytest.mark.parametrize("name", MODELS)
