@@ -1,0 +1,1 @@
+tenon_test(backends/cpu tenon_test_support)

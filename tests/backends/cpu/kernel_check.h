@@ -1,0 +1,22 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <functional>
+
+#include "support/trial.h"
+
+namespace tenon::testing {
+
+/// Limits on relative_error. Rounding floats leaves about 1e-14; rounding activations to 8 bits, about 3e-5.
+inline constexpr double float_tolerance = 1e-11;
+inline constexpr double quantized_tolerance = 2e-4;
+
+/// Builds `count` seeded trials. With each instruction set that this processor has, every step must run on a kernel of
+/// the CPU's own, agree with the reference back end, and give the same bits on one thread as on three.
+void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build);
+
+/// Rows that are shorter than a vector, end within one, or are long enough to be shared among threads.
+ir::Shape random_shape(Trial& trial);
+
+}  // namespace tenon::testing

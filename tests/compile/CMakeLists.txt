@@ -1,0 +1,1 @@
+tenon_test(compile tenon_test_support)

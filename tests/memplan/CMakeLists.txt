@@ -1,0 +1,1 @@
+tenon_test(memplan tenon_engine)
