@@ -8,11 +8,13 @@ set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=
 include(cmake/settings.cmake)
 include(cmake/library.cmake)
 
-foreach(part src/models src/cli examples bench)
-    if(EXISTS "${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt")
-        add_subdirectory(${part})
-    endif()
-endforeach()
+add_subdirectory(src/models)
+add_subdirectory(src/cli)
+add_subdirectory(examples)
+
+# What plain `make` builds, even in a folder that was configured for the tests.
+add_custom_target(products)
+add_dependencies(products ggml ggml-cpu tenon)
 
 if(TENON_TESTS)
     enable_testing()

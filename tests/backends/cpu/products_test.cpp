@@ -37,10 +37,13 @@ ir::TensorId exact_activations(Trial& trial, const ir::Shape& shape, Type type =
     return trial.tensor(type, shape, values, trial.one_of({Spacing::dense, Spacing::scattered}));
 }
 
+/// Weights of one or two bits that are stored with 128 added lose the most, when that is undone in floats.
+constexpr double exact_tolerance = 1e-9;
+
 class CpuProduct : public ::testing::TestWithParam<Type> {};
 
 TEST_P(CpuProduct, OfOneMatrix) {
-    check_kernels(16, 10 * float_tolerance, [](Trial& trial) {
+    check_kernels(16, exact_tolerance, [](Trial& trial) {
         const int64_t length = row_length(trial, GetParam());
         const ir::TensorId weights = trial.tensor(GetParam(), {length, trial.number(3, 100), 1, 1},
                                                   trial.one_of({Spacing::dense, Spacing::scattered}));
@@ -49,7 +52,7 @@ TEST_P(CpuProduct, OfOneMatrix) {
 }
 
 TEST_P(CpuProduct, OfBatchesThatShareMatrices) {
-    check_kernels(8, 10 * float_tolerance, [](Trial& trial) {
+    check_kernels(8, exact_tolerance, [](Trial& trial) {
         const ir::Shape weights{row_length(trial, GetParam()), trial.number(1, 40), trial.number(1, 2),
                                 trial.number(1, 2)};
         const ir::Shape x{weights[0], trial.number(1, 9), weights[2] * trial.number(1, 3),
@@ -60,7 +63,7 @@ TEST_P(CpuProduct, OfBatchesThatShareMatrices) {
 }
 
 TEST_P(CpuProduct, OfChosenExperts) {
-    check_kernels(8, 10 * float_tolerance, [](Trial& trial) {
+    check_kernels(8, exact_tolerance, [](Trial& trial) {
         const ir::Shape experts{row_length(trial, GetParam()), trial.number(1, 40), trial.number(1, 6), 1};
         const ir::Shape choices{trial.number(1, 3), column_count(trial), 1, 1};
         Values ids(choices[0] * choices[1]);

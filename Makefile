@@ -1,0 +1,64 @@
+# A thin layer over the CMake presets. Each target installs what it needs on Debian, and names it elsewhere.
+
+MODEL  =
+PROMPT = The three most useful things to know about tensors are
+TOKENS = 96
+
+TENON_ORACLES ?= $(CURDIR)/build/oracles
+export TENON_ORACLES
+TOOLS := $(TENON_ORACLES)/python/bin
+
+sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \))
+CXX_SOURCES = $(call sources,include src tests examples bench)
+
+.PHONY: all run test test-build oracles lint format sanitize bench clean
+.NOTPARALLEL:
+
+# Build output goes to stderr, so that the stdout of `make run` is the model's text.
+all:
+	@scripts/setup.sh build >&2
+	@test -f build/build.ninja || cmake --preset release >&2
+	@cmake --build --preset release --target products >&2
+
+run: all
+	@build/bin/tenon run $(if $(MODEL),-m "$$MODEL") -p "$$PROMPT" -n $(TOKENS)
+run: export MODEL := $(MODEL)
+run: export PROMPT := $(value PROMPT)
+
+oracles:
+	@scripts/setup.sh test
+	@scripts/install_oracles.sh "$(TENON_ORACLES)"
+
+test-build: oracles
+	cmake --preset test
+	cmake --build --preset test
+
+test: test-build
+	ctest --preset test --parallel $$(nproc) --progress
+	"$(TOOLS)/python" -m pytest -q
+
+lint: oracles
+	cmake --preset test
+	@echo clang-format; clang-format --dry-run --Werror $(CXX_SOURCES)
+	"$(TOOLS)/ruff" check
+	"$(TOOLS)/ruff" format --check
+	"$(TOOLS)/mypy" scripts bench
+	"$(TOOLS)/python" scripts/check_layers.py
+	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp,$(CXX_SOURCES)) | scripts/tidy.sh build
+
+format: oracles
+	@clang-format -i $(CXX_SOURCES)
+	"$(TOOLS)/ruff" check --fix --quiet
+	"$(TOOLS)/ruff" format
+
+sanitize:
+	@scripts/setup.sh test
+	cmake --preset sanitize
+	cmake --build --preset sanitize
+	ctest --preset sanitize --parallel $$(nproc) --progress
+
+bench: all
+	python3 bench/compare.py $(foreach peer,$(PEERS),--peer $(peer)) $(BENCH_FLAGS) $(MODELS)
+
+clean:
+	rm -rf build

@@ -1,0 +1,69 @@
+#!/usr/bin/env bash
+# Makes sure that the system packages for `build` or for `test` are present.
+# On Debian it installs those that are missing; elsewhere it names them.
+set -euo pipefail
+
+# A Debian package, then the command or header that shows it is there.
+needs=(
+    "g++ c++"
+    "cmake cmake"
+    "ninja-build ninja"
+    "pkg-config pkg-config"
+    "libfmt-dev <fmt/core.h>"
+    "libcli11-dev <CLI/CLI.hpp>"
+    "nlohmann-json3-dev <nlohmann/json.hpp>"
+    "libpcre2-dev <pcre2.h>"
+    "libutf8proc-dev <utf8proc.h>"
+    "libcurl4-openssl-dev <curl/curl.h>"
+    "libssl-dev <openssl/evp.h>"
+    "ca-certificates"
+)
+if [ "${1:?usage: setup.sh build|test}" = test ]; then
+    needs+=(
+        "libgtest-dev <gtest/gtest.h>"
+        "libgmock-dev <gmock/gmock.h>"
+        "clang-format clang-format"
+        "clang-tidy clang-tidy"
+        "python3-venv python3"
+        "openssl openssl"
+        "espeak-ng espeak-ng"
+        "qemu-user qemu-x86_64"
+    )
+fi
+
+on_debian() {
+    [ -r /etc/os-release ] && grep -qx 'ID=debian' /etc/os-release
+}
+
+is_present() {
+    local package=$1 sign=${2:-}
+    case $sign in
+        '') ;;
+        '<'*) printf '#if !__has_include(%s)\n#error\n#endif\n' "$sign" | "${CXX:-c++}" -x c++ -E - >/dev/null 2>&1 || return 1 ;;
+        *) command -v "$sign" >/dev/null || return 1 ;;
+    esac
+    # These two leave no sign of their own.
+    case $package in
+        ca-certificates) ! on_debian || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
+        python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+    esac
+}
+
+missing=()
+for need in "${needs[@]}"; do
+    read -r package sign <<<"$need"
+    is_present "$package" "$sign" || missing+=("$package")
+done
+[ ${#missing[@]} -gt 0 ] || exit 0
+
+as_root=()
+[ "$(id -u)" = 0 ] || as_root=(sudo)
+if ! on_debian || { [ ${#as_root[@]} -gt 0 ] && ! command -v sudo >/dev/null; }; then
+    echo "Missing, by their Debian names: ${missing[*]}" >&2
+    echo "Install these or your system's equivalents, then run make again." >&2
+    exit 1
+fi
+
+echo "Installing with apt-get: ${missing[*]}"
+"${as_root[@]}" apt-get update -qq
+"${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}"
