@@ -27,6 +27,7 @@ class Case:
     options: dict
     tolerance: float
     unordered: bool
+    on_stock: bool
 
     @property
     def name(self):
@@ -40,13 +41,14 @@ def by_kind(options):
     return ROUNDING.get(options.get("kind", "f32"), EIGHT_BIT)
 
 
-def case(tolerance=by_kind, unordered=False, **choices):
+def case(tolerance=by_kind, unordered=False, on_stock=True, **choices):
     """`tolerance` is a bound, or a function of the options. With `unordered`, rows are sorted before comparison."""
 
     def register(build):
         for values in itertools.product(*choices.values()):
             options = dict(zip(choices, values, strict=True))
-            CASES.append(Case(build, options, tolerance(options) if callable(tolerance) else tolerance, unordered))
+            bound = tolerance(options) if callable(tolerance) else tolerance
+            CASES.append(Case(build, options, bound, unordered, on_stock))
         return build
 
     return register

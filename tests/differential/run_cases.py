@@ -21,6 +21,7 @@ def main():
     parser.add_argument("--device", help="by name; the default is the CPU")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--inputs-from", type=Path, help="an earlier output, whose quantised inputs are reused")
+    parser.add_argument("--stock", action="store_true", help="leave out the cases that stock ggml cannot run")
     arguments = parser.parse_args()
 
     library = Library(arguments.libraries)
@@ -34,6 +35,8 @@ def main():
     results = {}
     called = set()
     for case in CASES:
+        if arguments.stock and not case.on_stock:
+            continue
         # If the library aborts, the last name printed is the case that did it.
         print(case.name, file=sys.stderr, flush=True)
         graph = Graph(library, case.name, blocks.setdefault(case.name, {}))

@@ -14,12 +14,13 @@ from differential.ggml_api import FUNCTIONS, enum
 from paths import LIB, LLAMA, ROOT
 
 RUNS = {
-    "stock": (LLAMA / "lib", []),
+    "stock": (LLAMA / "lib", ["--stock"]),
     "reference": (LIB, ["--device", "Reference"]),
     "cpu": (LIB, []),
     "threaded": (LIB, ["--threads", "3"]),
 }
-FAMILIES = sorted({case.build.__name__ for case in CASES})
+FAMILIES = sorted({case.build.__name__ for case in CASES if case.on_stock})
+BEYOND_STOCK = sorted({case.build.__name__ for case in CASES if not case.on_stock})
 
 
 @pytest.fixture(scope="module")
@@ -101,20 +102,29 @@ def test_nodes_have_stocks_shapes_strides_names_and_parameters(run, family):
         assert ours["nodes"] == stock["nodes"], case.name
 
 
-@pytest.mark.parametrize("device", ["reference", "cpu"])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_values_match_stock(run, family, device):
+def assert_values_agree(rows):
     faults = []
-    for case, ours, stock in results(run, family, device, "stock"):
-        assert (ours["status"], stock["status"]) == (0, 0), case.name
-        for actual, expected in zip(ours["values"], stock["values"], strict=True):
+    for case, ours, oracle in rows:
+        assert (ours["status"], oracle["status"]) == (0, 0), case.name
+        for actual, expected in zip(ours["values"], oracle["values"], strict=True):
             found = error(np.sort(actual), np.sort(expected)) if case.unordered else error(actual, expected)
             if not found <= case.tolerance:
                 faults.append(f"{case.name}: error {found:.2g}, allowed {case.tolerance:.2g}")
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.parametrize("device", ["reference", "cpu"])
 @pytest.mark.parametrize("family", FAMILIES)
+def test_values_match_stock(run, family, device):
+    assert_values_agree(results(run, family, device, "stock"))
+
+
+@pytest.mark.parametrize("family", BEYOND_STOCK)
+def test_the_cpu_matches_the_reference_where_stock_has_no_answer(run, family):
+    assert_values_agree(results(run, family, "cpu", "reference"))
+
+
+@pytest.mark.parametrize("family", FAMILIES + BEYOND_STOCK)
 def test_threads_change_no_bit(run, family):
     for case, one, several in results(run, family, "cpu", "threaded"):
         assert [each.tobytes() for each in one["values"]] == [each.tobytes() for each in several["values"]], case.name

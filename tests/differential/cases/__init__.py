@@ -1,6 +1,17 @@
-"""The cases keep to what stock ggml's CPU back end computes correctly; Tenon accepts more types and layouts."""
+"""All but beyond_stock keep to what stock ggml's CPU back end computes correctly."""
 
-from differential.cases import attention, custom, elementwise, image, matrix, movement, recurrent, rows
+from differential.cases import attention, beyond_stock, custom, elementwise, image, matrix, movement, recurrent, rows
 from differential.registry import CASES
 
-__all__ = ["CASES", "attention", "custom", "elementwise", "image", "matrix", "movement", "recurrent", "rows"]
+__all__ = [
+    "CASES",
+    "attention",
+    "beyond_stock",
+    "custom",
+    "elementwise",
+    "image",
+    "matrix",
+    "movement",
+    "recurrent",
+    "rows",
+]
