@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from clients.tiny_models import write_model
 from native import cc
-from paths import LIB, LLAMA, ORACLES, TENON
+from paths import LIB, LLAMA, TENON, WHISPER
 
 
 class Clients:
@@ -33,7 +33,8 @@ class Clients:
                     process.kill()
             folders = {Path(path).parent for path in re.findall(r"/.*/libggml[^/\n]*", record.read())}
         assert len(folders) == 1, folders
-        assert folders.pop().is_relative_to((LIB if on_tenon else ORACLES).resolve())
+        expected = [LIB] if on_tenon else [LLAMA / "lib", WHISPER / "lib"]
+        assert folders.pop() in [folder.resolve() for folder in expected]
 
     def run(self, command, *, on_tenon):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "errors": "replace"}

@@ -26,20 +26,27 @@ def tensors_of(path):
 
 @pytest.mark.parametrize("type_name", ["f16", "q8_0", "q4_0", "q4_k_m"])
 def test_llama_perplexity_is_within_half_a_percent_of_stock(clients, real_model_gguf, tmp_path, type_name):
+    """With quantised weights, chance moves the perplexity of a short text by about as much as that, so the ratio is
+    allowed its sampling error. The strict bound is on the KL divergence, which is the logarithm of the ratio to be
+    expected on text that stock's model writes, and is far steadier."""
     model = real_model_gguf("f16")
     if type_name != "f16":
         model = tmp_path / "quantised.gguf"
         clients.stock("llama-quantize", real_model_gguf("f16"), model, type_name, 2)
+    command = ["llama-perplexity", "-m", model, "-f", PASSAGE, "--no-warmup", *SMALL]
+    command += ["--kl-divergence-base", tmp_path / "stock.logits"]
+    clients.stock(*command)
+    done = clients.tenon(*command, "--kl-divergence")
+    for path in tmp_path.iterdir():
+        path.unlink()
 
-    def perplexity(run):
-        log = run("llama-perplexity", "-m", model, "-f", PASSAGE, "--no-warmup", *SMALL).stderr
-        return float(re.search(r"Final estimate: PPL = ([\d.]+)", log)[1])
+    def figure(name):
+        return map(float, re.search(rf"Mean +{re.escape(name)} *: +(\S+) ± +(\S+)", done.stdout + done.stderr).groups())
 
-    ours, stock = perplexity(clients.tenon), perplexity(clients.stock)
-    print(f"{type_name}: {ours} on Tenon, {stock} on stock")
-    assert ours == pytest.approx(stock, rel=0.005)
-    if type_name != "f16":
-        model.unlink()
+    (ratio, standard_error), (divergence, _) = figure("PPL(Q)/PPL(base)"), figure("KLD")
+    print(f"{type_name}: ratio {ratio} ± {standard_error}, divergence {divergence}")
+    assert divergence < np.log(1.005)
+    assert abs(ratio - 1) < 0.005 + (0 if type_name == "f16" else 2 * standard_error)
 
 
 def test_llama_simple_writes_the_same_text(clients, tiny_model):
@@ -79,16 +86,27 @@ def test_llama_imatrix_sees_the_same_activations(importance):
         assert np.linalg.norm(ours[name].data - tensor.data) < 0.02 * np.linalg.norm(tensor.data), name
 
 
-@pytest.mark.parametrize(("type_name", "weighted"), [("q8_0", False), ("q4_k_m", False), ("iq3_xxs", True)])
+@pytest.mark.parametrize(
+    ("type_name", "weighted"), [("q8_0", False), ("q4_k_m", False), ("q3_k_m", True), ("iq4_xs", True)]
+)
 def test_llama_quantize_is_as_accurate_as_stock(clients, tiny_model, importance, tmp_path, type_name, weighted):
     source = tiny_model("qwen3moe")
     original = tensors_of(source)
 
+    sums = tensors_of(importance[0]) if weighted else {}
+
+    def squared_error(name, tensor):
+        error = (gguf.dequantize(tensor.data, tensor.tensor_type) - original[name].data) ** 2
+        if f"{name}.in_sum2" not in sums:
+            return np.sum(error)
+        columns = sums[f"{name}.in_sum2"].data
+        return np.sum(error * np.expand_dims(columns / columns.mean(), -2))
+
     def quantise(run, path):
         run("llama-quantize", *(["--imatrix", importance[0]] if weighted else []), source, path, type_name, 2)
         tensors = tensors_of(path)
-        errors = (gguf.dequantize(t.data, t.tensor_type) - original[name].data for name, t in tensors.items())
-        return {name: t.tensor_type for name, t in tensors.items()}, np.sqrt(sum(np.sum(e**2) for e in errors))
+        total = sum(squared_error(name, tensor) for name, tensor in tensors.items())
+        return {name: tensor.tensor_type for name, tensor in tensors.items()}, np.sqrt(total)
 
     our_types, our_error = quantise(clients.tenon, tmp_path / "ours.gguf")
     stock_types, stock_error = quantise(clients.stock, tmp_path / "stock.gguf")

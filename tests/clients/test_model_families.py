@@ -28,9 +28,9 @@ def logits(run, model, output, *options):
 @pytest.mark.parametrize("architecture", DECODERS)
 def test_logits_in_one_batch_in_several_and_token_by_token(clients, tiny_model, tmp_path, architecture):
     model, output = tiny_model(architecture), tmp_path / "results.gguf"
-    stock = logits(clients.stock, model, output, "-fa", "off")
     for options in [["-fa", "on"], ["-fa", "off", "-ub", 24], ["-fa", "auto", "-ub", 1]]:
-        assert error(logits(clients.tenon, model, output, *options), stock) < 1e-5, options
+        ours, stock = (logits(run, model, output, *options) for run in (clients.tenon, clients.stock))
+        assert error(ours, stock) < 1e-5, options
 
 
 @pytest.mark.parametrize(

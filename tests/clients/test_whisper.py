@@ -6,7 +6,7 @@ from clients.whisper_model import write_whisper_tiny
 from native import output_of
 from paths import WHISPER
 
-SPEECH = "Good morning. The weather is very nice today, and we are going to the market."
+SPEECH = "We are going to the market in the morning, and we will come back in the evening."
 
 
 def words(text):
@@ -17,9 +17,11 @@ def test_whisper_cli_gives_the_same_transcript_as_on_stock(clients, tmp_path):
     model = write_whisper_tiny(tmp_path / "tiny.bin")
     output_of("espeak-ng", "-v", "en-us", "-s", 140, "-w", tmp_path / "speech.wav", SPEECH)
     command = [WHISPER / "bin" / "whisper-cli", "-m", model, "-f", tmp_path / "speech.wav", "-t", 2, "--no-timestamps"]
+    # Stock takes a minute over the usual 30 seconds of context, and the speech lasts 5.
+    command += ["--audio-ctx", 384]
 
-    stock = clients.stock(*command).stdout
-    assert len(set(words(stock)) & set(words(SPEECH))) >= 10, stock
-    assert clients.tenon(*command).stdout == stock
-    assert clients.tenon(*command, "--no-flash-attn").stdout == stock
+    for attention in ["--flash-attn", "--no-flash-attn"]:
+        stock = clients.stock(*command, attention).stdout
+        assert words(stock) == words(SPEECH)
+        assert clients.tenon(*command, attention).stdout == stock
     model.unlink()
