@@ -1,6 +1,7 @@
 // What Tenon adds to ggml's API.
 #pragma once
 
+#include "ggml-backend.h"
 #include "ggml.h"
 
 #ifdef __cplusplus
@@ -26,6 +27,17 @@ typedef void (*tenon_error_handler)(const char* message, void* user_data);
 ///
 /// A function that can report failure, by a status, false or NULL, does so and logs the message instead.
 GGML_API void tenon_set_error_handler(tenon_error_handler handler, void* user_data);
+
+/// The most that a device does in a second.
+struct tenon_device_limits {
+    double read_bytes;
+    double int8_multiply_adds;
+    double f32_multiply_adds;
+};
+
+/// Measures them, in about a second and with 1 GiB of the device's memory. With `n_threads` 0 a CPU uses all that are
+/// available. Returns false on failure.
+GGML_API bool tenon_device_measure(ggml_backend_dev_t device, int n_threads, struct tenon_device_limits* limits);
 
 #ifdef __cplusplus
 }

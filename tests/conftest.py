@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from paths import TENON
 from tiny_models import Tenon, save_model
 

@@ -5,6 +5,7 @@ import os
 import subprocess
 
 import numpy as np
+
 from paths import LLAMA, TENON
 
 TEXT = (

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/trace.h"
 #include "cli/command.h"
 #include "exec/environment.h"
 #include "exec/inspect.h"
@@ -30,13 +31,18 @@ std::string module_path() {
 
 class Exec final : public Command {
 public:
-    void declare(Options& options) override { options.rest("PROGRAM [ARGS...]", words_); }
+    void declare(Options& options) override {
+        options.text("--trace", "FILE", trace_file_, trace_help);
+        options.rest("PROGRAM [ARGS...]", words_);
+    }
 
     /// Becomes the program, so that signals and the exit status need no passing on.
     void run() override {
         if (words_.empty()) throw UsageError("name a program to run");
         const std::string module = module_path();
         if (exec::report_fully_static_client(words_[0].c_str(), true)) std::exit(exec::refused_status);
+
+        if (trace_file_) start_trace(*trace_file_);
 
         std::vector<char*> arguments;
         arguments.reserve(words_.size() + 1);
@@ -53,6 +59,7 @@ public:
     }
 
 private:
+    std::optional<std::string> trace_file_;
     std::vector<std::string> words_;
 };
 

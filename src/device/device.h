@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "device/memory.h"
 #include "device/view.h"
 #include "ir/program.h"
@@ -53,6 +54,13 @@ struct MemoryUse {
     size_t total;
 };
 
+/// The most that a device does in a second.
+struct Limits {
+    double read_bytes;
+    double int8_multiply_adds;
+    double f32_multiply_adds;
+};
+
 struct Feature {
     std::string name;
     std::string value;
@@ -68,6 +76,7 @@ public:
     virtual DeviceKind kind() const = 0;
     virtual MemoryUse memory_use() const = 0;
     virtual std::vector<Feature> features() const { return {}; }
+    virtual Limits measure(int /*threads*/) const { fail("{} has no speed to measure", name()); }
 
     virtual const MemoryKind& memory() const = 0;
     virtual bool can_access(const MemoryKind& kind) const = 0;

@@ -6,9 +6,9 @@ import struct
 
 import numpy as np
 import pytest
-from tiny_models import save_model
 
 import gguf
+from tiny_models import save_model
 
 
 def matrix_types(path):

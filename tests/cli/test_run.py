@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from paths import BUILD
 from tiny_models import END, TEXT, edit_json, edit_tensors, encode, reference_greedy, save_model, speak_only_ascii
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from format_worker import ARRAY, STRING, Library
-from paths import LIB, LLAMA
 
 import gguf
+from format_worker import ARRAY, STRING, Library
+from paths import LIB, LLAMA
 
 SAMPLES = {
     0: [255, 0],

@@ -1,6 +1,7 @@
 """Logits against `transformers`. Run with -s to see the errors."""
 
 import pytest
+
 from tiny_models import TEXT, edit_json, edit_tensors, normalised_error, reference_logits, save_model
 
 LLAMA3 = {

@@ -5,9 +5,9 @@ import struct
 
 import numpy as np
 import pytest
-from tiny_models import edit_json, edit_tensors, save_model
 
 import gguf
+from tiny_models import edit_json, edit_tensors, save_model
 
 NORM = "model.norm.weight"
 UP = "model.layers.1.mlp.up_proj.weight"

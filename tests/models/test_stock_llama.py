@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from tiny_models import TEXT, edit_tensors, normalised_error, reference_greedy, save_model, speak_only_ascii, stock
 
 import gguf
+from tiny_models import TEXT, edit_tensors, normalised_error, reference_greedy, save_model, speak_only_ascii, stock
 
 # Each type, with the most that it may change the logits of a random model.
 TYPES = {

@@ -4,10 +4,10 @@ import functools
 
 import numpy as np
 import pytest
-from format_worker import Library
-from paths import LIB, LLAMA
 
 import gguf
+from format_worker import Library
+from paths import LIB, LLAMA
 
 COLUMNS = 1536
 # Without importance, these follow a fixed rule and no search.

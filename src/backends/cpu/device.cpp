@@ -2,7 +2,9 @@
 
 #include "backends/cpu/executable.h"
 #include "backends/cpu/instruction_sets.h"
+#include "backends/cpu/limits.h"
 #include "backends/cpu/ops/ops.h"
+#include "backends/cpu/traced.h"
 #include "backends/reference/kernels.h"
 #include "base/cpu_features.h"
 
@@ -15,6 +17,7 @@ public:
 
     std::unique_ptr<device::Executable> load(const ir::Program& program, std::span<const ir::Op> ops,
                                              device::Addresses addresses) override {
+        const bool trace = tracing();
         StageBuilder builder;
         Footprint footprint;
         Phases phases;
@@ -31,7 +34,8 @@ public:
             }
             phases.clear();
             add_phases(step, phases);
-            for (auto& phase : phases) builder.add(std::move(phase), footprint);
+            for (auto& phase : phases)
+                builder.add(trace ? traced(std::move(phase), step) : std::move(phase), footprint);
         }
         return make_executable(std::move(builder).finish(), crew_);
     }
@@ -48,6 +52,7 @@ public:
     const char* name() const override { return "CPU"; }
     const char* description() const override { return cpu_features().model.c_str(); }
     std::vector<device::Feature> features() const override { return {{"TENON_CPU", kernels_.name}}; }
+    device::Limits measure(int threads) const override { return measure_limits(kernels_, threads); }
 
     // An op without a kernel here runs the reference's, on all threads.
     bool supports(const ir::Operation& operation, const ir::Inputs& inputs, const ir::Layout& output) const override {

@@ -72,6 +72,10 @@ public:
                 if (!halted_.exchange(true)) error_ = std::current_exception();
             }
         });
+        for (int thread = 0; thread < threads_; ++thread) {
+            std::vector<TraceEvent>& events = crew_->workers[thread].events;
+            if (!events.empty()) write_trace(thread, std::exchange(events, {}));
+        }
         if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
         return halted_ ? device::Outcome::stopped : device::Outcome::finished;
     }

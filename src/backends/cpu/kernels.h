@@ -145,12 +145,21 @@ struct AttentionKernels {
 inline constexpr int max_group = 16;
 inline constexpr int max_tile_queries = 48;
 
+/// For measuring the machine. Each returns the bytes that it read, or the multiply-adds that it did.
+struct PeakKernels {
+    /// `bytes` is a multiple of 256.
+    int64_t (*read)(const std::byte* memory, int64_t bytes);
+    int64_t (*multiply_bytes)(int64_t repeats);
+    int64_t (*multiply_floats)(int64_t repeats);
+};
+
 struct Kernels {
     const char* name;
     RowKernels rows;
     /// Null for a type that is no weight.
     const ProductKernels* (*product)(const TypeInfo& type);
     AttentionKernels attention;
+    PeakKernels peak;
 };
 
 }  // namespace tenon::cpu

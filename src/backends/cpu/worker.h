@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "backends/cpu/rotation_cache.h"
+#include "base/trace.h"
 #include "device/device.h"
 
 namespace tenon::cpu {
@@ -23,6 +24,8 @@ struct alignas(64) Worker {
     static constexpr int64_t nothing = -1;
 
     RotationCache rotations;
+    /// Of the present run, if it is traced.
+    std::vector<TraceEvent> events;
 
     void start(const Phase* next) {
         phase = next;

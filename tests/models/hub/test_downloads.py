@@ -11,11 +11,11 @@ import sys
 import time
 
 import pytest
+
+import gguf
 from models.hub.fake_hub import NAME, FakeHub
 from models.tokenizer.styles import STYLES, convert
 from paths import LLAMA, TENON
-
-import gguf
 
 FILE = "model-Q4_K_M.gguf"
 

@@ -5,10 +5,11 @@ import random
 import subprocess
 
 import numpy as np
-from paths import LLAMA, TENON
 from safetensors.numpy import save_file
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
+
+from paths import LLAMA, TENON
 
 TEXTS = [
     "",

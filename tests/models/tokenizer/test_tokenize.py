@@ -10,6 +10,9 @@ import unicodedata
 import pytest
 import sentencepiece
 from huggingface_hub import hf_hub_download
+from tokenizers import Tokenizer
+
+import gguf
 from models.tokenizer.styles import (
     CORPUS,
     SPECIAL_TEXTS,
@@ -22,9 +25,6 @@ from models.tokenizer.styles import (
     run,
     write_json,
 )
-from tokenizers import Tokenizer
-
-import gguf
 
 REAL = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpt2": "openai-community/gpt2"}
 ADDED = ["<s>", "</s>", "<tool>", "<strip>", "<late>", "word_", "<|im_start|>", "<|endoftext|>", "<|im_"]

@@ -17,6 +17,8 @@ extern const int tile_queries;
 int64_t tile_workspace_bytes(int64_t key_length, int64_t value_length);
 bool attend_tile(const Attention& attention, Query* queries, int count, std::byte* workspace);
 
+PeakKernels peak_kernels();
+
 Kernels kernels();
 
 }  // namespace tenon::cpu::TENON_ISA

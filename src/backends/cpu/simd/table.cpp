@@ -16,8 +16,11 @@ int64_t attention_workspace_bytes(int64_t key_length, int64_t value_length) {
 }  // namespace
 
 Kernels kernels() {
-    return {
-        TENON_ISA_NAME, row_kernels(), product, {attention_workspace_bytes, attend_group, attend_tile, tile_queries}};
+    return {TENON_ISA_NAME,
+            row_kernels(),
+            product,
+            {attention_workspace_bytes, attend_group, attend_tile, tile_queries},
+            peak_kernels()};
 }
 
 }  // namespace tenon::cpu::TENON_ISA
