@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from native import build_client, cc, output_of, symbols
 from paths import LIB, LLAMA, ROOT, WHISPER
 

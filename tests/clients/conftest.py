@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+
 from clients.tiny_models import write_model
 from native import cc
 from paths import LIB, LLAMA, TENON, WHISPER

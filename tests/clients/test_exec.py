@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from native import build_client, cc
 from paths import LIB, LLAMA, ROOT, TENON, WHISPER
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from paths import LLAMA
 
 import gguf
+from paths import LLAMA
 
 PASSAGE = Path(__file__).with_name("passage.txt")
 SMALL = ["-c", 128, "-t", 2]
@@ -54,6 +54,28 @@ def test_llama_simple_writes_the_same_text(clients, tiny_model):
     ours = clients.tenon(*arguments)
     assert "decoded 24 tokens" in ours.stderr
     assert ours.stdout == clients.stock(*arguments).stdout
+
+
+def test_llama_completion_shifts_a_full_context_and_samples_in_the_graph(clients, tiny_model):
+    """The shift rotates the cached keys in place."""
+    arguments = [
+        "llama-completion",
+        "-m",
+        tiny_model("llama"),
+        "-no-cnv",
+        "-p",
+        "Oak" * 80,
+        "-c",
+        256,
+        "-n",
+        32,
+        "-t",
+        2,
+    ]
+    arguments += ["--context-shift", "--ignore-eos", "--temp", 0, "--backend-sampling", "--no-display-prompt"]
+    ours = clients.tenon(*arguments).stdout
+    assert len(ours) > 24
+    assert ours == clients.stock(*arguments).stdout
 
 
 def test_llama_cli_answers_a_question(clients, real_model_gguf):

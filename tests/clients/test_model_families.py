@@ -4,9 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from clients.tiny_models import BUILDERS
 
 import gguf
+from clients.tiny_models import BUILDERS
 
 PROMPT = "A joiner cuts the tenon a little thick and pares it until it fits"
 DECODERS = [name for name in BUILDERS if name != "bert"]
