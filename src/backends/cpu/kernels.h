@@ -47,6 +47,8 @@ struct RowKernels {
 
     /// out[i * out_stride + j] = x[j * x_stride + i], for `rows` values of i and `count` of j.
     void (*transpose)(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows, int64_t count);
+    /// Strides are in bytes.
+    void (*copy)(const std::byte* x, int64_t x_stride, std::byte* out, int64_t out_stride, int64_t rows, int64_t bytes);
 };
 
 /// Rows of a weight matrix, as they lie in the model's file.
@@ -145,6 +147,44 @@ struct AttentionKernels {
 inline constexpr int max_group = 16;
 inline constexpr int max_tile_queries = 48;
 
+/// A row for each token. The stride is in floats, as are those below.
+struct TokenRows {
+    const float* data;
+    int64_t stride;
+};
+
+/// ir::GatedDeltaNet for some rows of one head's state.
+struct DeltaRule {
+    int64_t length;
+    int64_t rows;
+    int64_t tokens;
+    TokenRows queries;
+    TokenRows keys;
+    TokenRows values;
+    TokenRows gates;
+    TokenRows rates;
+    bool gate_per_element;
+    const float* state;
+
+    float* outputs;
+    int64_t output_stride;
+    float output_scale;
+    /// Receives the rows after each of the last `snapshots` tokens.
+    float* final_states;
+    int64_t snapshots;
+    int64_t snapshot_stride;
+};
+
+struct RecurrentKernels {
+    /// The most rows that `delta_rule` takes.
+    int64_t delta_rows;
+    int64_t (*delta_workspace_bytes)(int64_t length);
+    void (*delta_rule)(const DeltaRule& rule, std::byte* workspace);
+
+    /// out[i] = the sum over t below `tap_count` of x[t * stride + i] * taps[t * stride + i].
+    void (*filter)(const float* x, const float* taps, int64_t tap_count, int64_t stride, float* out, int64_t count);
+};
+
 /// For measuring the machine. Each returns the bytes that it read, or the multiply-adds that it did.
 struct PeakKernels {
     /// `bytes` is a multiple of 256.
@@ -159,6 +199,7 @@ struct Kernels {
     /// Null for a type that is no weight.
     const ProductKernels* (*product)(const TypeInfo& type);
     AttentionKernels attention;
+    RecurrentKernels recurrent;
     PeakKernels peak;
 };
 

@@ -1,7 +1,5 @@
 // Copy and Concat.
 
-#include <cstring>
-
 #include "backends/cpu/ops/rows.h"
 #include "base/arithmetic.h"
 
@@ -43,8 +41,14 @@ std::unique_ptr<Phase> copy_rows(const Kernels& kernels, View from, View to) {
     if (!info(from.type).quantized && !info(to.type).quantized) regroup_rows({&from, &to});
     const int64_t length = from.shape[0];
     if (from.type == to.type) {
-        return each_row(from.shape, 4, 0, [=, bytes = row_bytes(from.type, length)](const RowIndex& row, Worker&) {
-            std::memmove(row.in<std::byte>(to), row.in<std::byte>(from), bytes);
+        const int64_t bytes = row_bytes(from.type, length);
+        const int64_t strip = std::min(from.shape[1], divide_up(int64_t{4096}, bytes));
+        const ir::Shape strips{strip * std::max<int64_t>(bytes, 16), divide_up(from.shape[1], strip), from.shape[2],
+                               from.shape[3]};
+        return each_row(strips, 1, 0, [=, copy = kernels.rows.copy](RowIndex row, Worker&) {
+            row.i1 *= strip;
+            copy(row.in<std::byte>(from), from.strides[1], row.in<std::byte>(to), to.strides[1],
+                 std::min(strip, from.shape[1] - row.i1), bytes);
         });
     }
     const Widen widen = widen_for(kernels, from.type);

@@ -26,6 +26,8 @@ constexpr auto kernel_table = [] {
     set(projection_kernel, ir::OpList<ir::MulMat>{});
     set(expert_product_kernel, ir::OpList<ir::MulMatId>{});
     set(attention_kernel, ir::OpList<ir::FlashAttention>{});
+    set(ssm_conv_kernel, ir::OpList<ir::SsmConv>{});
+    set(delta_net_kernel, ir::OpList<ir::GatedDeltaNet>{});
     return table;
 }();
 

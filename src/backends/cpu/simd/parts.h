@@ -6,6 +6,8 @@
 namespace tenon::cpu::TENON_ISA {
 
 RowKernels row_kernels();
+void transpose_rows(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows, int64_t count);
+void copy_rows(const std::byte* x, int64_t x_stride, std::byte* out, int64_t out_stride, int64_t rows, int64_t bytes);
 
 const ProductKernels* float_product(const TypeInfo& type);
 const ProductKernels* quantized_product(const TypeInfo& type);
@@ -17,6 +19,7 @@ extern const int tile_queries;
 int64_t tile_workspace_bytes(int64_t key_length, int64_t value_length);
 bool attend_tile(const Attention& attention, Query* queries, int count, std::byte* workspace);
 
+RecurrentKernels recurrent_kernels();
 PeakKernels peak_kernels();
 
 Kernels kernels();

@@ -12,7 +12,7 @@ constexpr int chains = 12;
 
 /// Makes the compiler compute the value, and forget what it is.
 template <class V>
-TENON_INLINE void obscure(V& value) {
+TENON_INLINE V obscured(V value) {
 #if defined(__x86_64__)
     __asm__ volatile("" : "+v"(value));
 #elif defined(__aarch64__)
@@ -20,6 +20,7 @@ TENON_INLINE void obscure(V& value) {
 #else
     __asm__ volatile("" : "+m"(value));
 #endif
+    return value;
 }
 
 [[gnu::flatten]] int64_t read(const std::byte* memory, int64_t bytes) {
@@ -29,36 +30,37 @@ TENON_INLINE void obscure(V& value) {
         lookahead.advance<256>();
         unroll<256 / vector_bytes>([&](auto i) { sum ^= load<U32>(memory + at + i * vector_bytes); });
     }
-    obscure(sum);
+    obscured(sum);
     return bytes;
 }
 
-[[gnu::flatten]] int64_t multiply_bytes(int64_t repeats) {
-    I32 sums[chains] = {};
-    U8 bytes{};
+/// Applies `step(sum, operand)` to each of the sums, `repeats` times.
+template <class Sum, class Step>
+TENON_INLINE void repeat_steps(int64_t repeats, Step step) {
+    Sum sums[chains];
+    unroll<chains>([&](auto i) { sums[i] = obscured(Sum{}); });
+    Sum operand{};
     for (int64_t repeat = 0; repeat < repeats; ++repeat) {
         unroll<chains>([&](auto i) {
-            obscure(bytes);
-            // Seven bits is the most that every instruction set multiplies without extra steps for the sign.
-            Dot<7> dot(sums[i]);
-            dot.add<0, 1>(bytes, bytes);
-            sums[i] = dot.total();
-            obscure(sums[i]);
+            operand = obscured(operand);
+            sums[i] = step(sums[i], operand);
         });
     }
+    unroll<chains>([&](auto i) { obscured(sums[i]); });
+}
+
+[[gnu::flatten]] int64_t multiply_bytes(int64_t repeats) {
+    repeat_steps<I32>(repeats, [](I32 sum, I32 bytes) {
+        // Seven bits is the most that every instruction set multiplies without extra steps for the sign.
+        Dot<7> dot(sum);
+        dot.add<0, 1>(as<U8>(bytes), as<U8>(bytes));
+        return dot.total();
+    });
     return repeats * chains * vector_bytes;
 }
 
 [[gnu::flatten]] int64_t multiply_floats(int64_t repeats) {
-    F32 sums[chains] = {};
-    F32 factor{};
-    for (int64_t repeat = 0; repeat < repeats; ++repeat) {
-        unroll<chains>([&](auto i) {
-            obscure(factor);
-            sums[i] = fma(factor, factor, sums[i]);
-            obscure(sums[i]);
-        });
-    }
+    repeat_steps<F32>(repeats, [](F32 sum, F32 factor) { return fma(factor, factor, sum); });
     return repeats * chains * width;
 }
 

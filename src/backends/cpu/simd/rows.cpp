@@ -164,26 +164,11 @@ TENON_INLINE float sum_of_squares_about(float mean, const float* x, int64_t coun
     });
 }
 
-[[gnu::flatten]] void transpose_rows(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows,
-                                     int64_t count) {
-    for_parts(rows, [&](auto down) {
-        for_parts(count, [&](auto across) {
-            F32 square[width];
-            unroll<width>(
-                [&](auto j) { square[j] = j < across.count ? down.load(x + (across.at + j) * x_stride) : F32{}; });
-            transpose(square);
-            unroll<width>([&](auto i) {
-                if (i < down.count) across.store(out + (down.at + i) * out_stride, square[i]);
-            });
-        });
-    });
-}
-
 }  // namespace
 
 RowKernels row_kernels() {
-    return {widen,     narrow,         combine, combine_scalar,  scale,         activate,
-            normalize, sum_of_squares, softmax, rotate_adjacent, rotate_halves, transpose_rows};
+    return {widen,          narrow,  combine,         combine_scalar, scale,          activate, normalize,
+            sum_of_squares, softmax, rotate_adjacent, rotate_halves,  transpose_rows, copy_rows};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

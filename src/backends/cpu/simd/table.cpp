@@ -20,6 +20,7 @@ Kernels kernels() {
             row_kernels(),
             product,
             {attention_workspace_bytes, attend_group, attend_tile, tile_queries},
+            recurrent_kernels(),
             peak_kernels()};
 }
 

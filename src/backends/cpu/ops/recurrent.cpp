@@ -1,0 +1,102 @@
+// SsmConv and GatedDeltaNet.
+
+#include <cmath>
+
+#include "backends/cpu/ops/rows.h"
+#include "base/arithmetic.h"
+
+namespace tenon::cpu {
+namespace {
+
+int64_t float_stride(const View& view, int axis) {
+    return view.strides[axis] / static_cast<int64_t>(sizeof(float));
+}
+
+/// The input has a row for each channel and the output one for each token, so a block is transposed and then filtered.
+void add_convolution(const BoundStep& step, Phases& phases) {
+    const View x = step.input(0);
+    const View kernel = step.input(1);
+    const View out = step.output();
+    const int64_t taps = kernel.shape[0];
+    // The input's block stays in the second-level cache, and its rows are long enough to stream.
+    constexpr int64_t block_channels = 64;
+    const int64_t block_tokens = std::min<int64_t>(out.shape[1], 512);
+    const ir::Shape blocks{block_channels * (block_tokens + 16), divide_up(out.shape[1], block_tokens),
+                           divide_up(out.shape[0], block_channels), out.shape[2]};
+    const int64_t workspace_bytes = row_bytes(Type::f32, block_channels * (block_tokens + 2 * taps));
+
+    phases.push_back(
+        each_row(blocks, 16, workspace_bytes, [=, kernels = &step.kernels](const RowIndex& block, Worker& worker) {
+            const int64_t token = block.i1 * block_tokens;
+            const int64_t tokens = std::min(block_tokens, out.shape[1] - token);
+            const int64_t channel = block.i2 * block_channels;
+            const int64_t channels = std::min(block_channels, out.shape[0] - channel);
+            float* const weights = worker.floats();
+            float* const inputs = weights + taps * block_channels;
+            kernels->rows.transpose(kernel.row<float>(channel, 0, 0), float_stride(kernel, 1), weights, block_channels,
+                                    taps, channels);
+            kernels->rows.transpose(x.row<float>(channel, block.i3, 0) + token, float_stride(x, 1), inputs,
+                                    block_channels, tokens + taps - 1, channels);
+            for (int64_t i = 0; i < tokens; ++i) {
+                kernels->recurrent.filter(inputs + i * block_channels, weights, taps, block_channels,
+                                          out.row<float>(token + i, block.i3, 0) + channel, channels);
+            }
+        }));
+}
+
+bool accepts_delta_net(const StepLayout& step) {
+    return step.all_have_float_rows() && step.layout(step.op().output).is_dense();
+}
+
+void add_delta_net(const BoundStep& step, Phases& phases) {
+    const device::Operands operands = device::operands_of(step.program, step.op(), step.addresses);
+    const RecurrentKernels* kernels = &step.kernels.recurrent;
+    const ir::Shape shape = operands.in[2].shape;
+    const int64_t length = shape[0];
+    const int64_t tokens = shape[2];
+    const ir::Shape slabs{kernels->delta_rows * length * (tokens + 4), divide_up(length, kernels->delta_rows), shape[1],
+                          shape[3]};
+
+    phases.push_back(
+        each_row(slabs, 2, kernels->delta_workspace_bytes(length), [=](const RowIndex& slab, Worker& worker) {
+            const int64_t first_row = slab.i1 * kernels->delta_rows;
+            const int64_t head = slab.i2;
+            const int64_t sequence = slab.i3;
+            const auto rows_of = [&](int input, int64_t offset) {
+                const View& view = operands.in[input];
+                return TokenRows{
+                    view.row<float>(head % view.shape[1], 0, sequence / (shape[3] / view.shape[3])) + offset,
+                    float_stride(view, 2)};
+            };
+            const View& states = operands.in[5];
+            auto* const outputs = reinterpret_cast<float*>(operands.out.data);
+            const int64_t token_floats = length * shape[1];
+            const int64_t within_state = (head * length + first_row) * length;
+
+            DeltaRule rule{};
+            rule.length = length;
+            rule.rows = std::min(kernels->delta_rows, length - first_row);
+            rule.tokens = tokens;
+            rule.queries = rows_of(0, 0);
+            rule.keys = rows_of(1, 0);
+            rule.values = rows_of(2, first_row);
+            rule.gates = rows_of(3, 0);
+            rule.rates = rows_of(4, 0);
+            rule.gate_per_element = operands.in[3].shape[0] > 1;
+            rule.state = states.row<float>(0, sequence, 0) + within_state;
+            rule.outputs = outputs + sequence * tokens * token_floats + head * length + first_row;
+            rule.output_stride = token_floats;
+            rule.output_scale = 1 / std::sqrt(static_cast<float>(length));
+            rule.snapshots = states.shape[1];
+            rule.final_states = outputs + (shape[3] * tokens + sequence * length) * token_floats + within_state;
+            rule.snapshot_stride = shape[3] * length * token_floats;
+            kernels->delta_rule(rule, worker.workspace);
+        }));
+}
+
+}  // namespace
+
+const OpKernel ssm_conv_kernel{[](const StepLayout& step) { return step.all_have_float_rows(); }, add_convolution};
+const OpKernel delta_net_kernel{accepts_delta_net, add_delta_net};
+
+}  // namespace tenon::cpu

@@ -1,0 +1,37 @@
+// Loops that only move elements.
+
+#include "backends/cpu/simd/butterfly.h"
+#include "backends/cpu/simd/parts.h"
+
+namespace tenon::cpu::TENON_ISA {
+
+[[gnu::flatten]] void transpose_rows(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows,
+                                     int64_t count) {
+    for_parts(count, [&](auto across) {
+        for_parts(rows, [&](auto down) {
+            F32 square[width];
+            unroll<width>(
+                [&](auto j) { square[j] = j < across.count ? down.load(x + (across.at + j) * x_stride) : F32{}; });
+            transpose(square);
+            unroll<width>([&](auto i) {
+                if (i < down.count) across.store(out + (down.at + i) * out_stride, square[i]);
+            });
+        });
+    });
+}
+
+void copy_rows(const std::byte* x, int64_t x_stride, std::byte* out, int64_t out_stride, int64_t rows, int64_t bytes) {
+    const auto each = [&](auto copy) {
+        for (int64_t row = 0; row < rows; ++row) copy(x + row * x_stride, out + row * out_stride);
+    };
+    // Convolution states have thousands of rows of a few floats, for which a call costs more than the copy.
+    if (bytes <= 16 && bytes % 4 == 0) {
+        with_count<4>(bytes / 4, [&](auto words) {
+            each([&](const std::byte* from, std::byte* to) { std::memmove(to, from, 4 * words); });
+        });
+    } else {
+        each([&](const std::byte* from, std::byte* to) { std::memmove(to, from, bytes); });
+    }
+}
+
+}  // namespace tenon::cpu::TENON_ISA
