@@ -209,12 +209,16 @@ ggml_backend_buffer_usage ggml_backend_buffer_get_usage(ggml_backend_buffer_t bu
 }
 
 void ggml_backend_buffer_set_usage(ggml_backend_buffer_t buffer, ggml_backend_buffer_usage usage) {
-    guard([&] { deref(buffer, "the buffer").usage = usage; });
+    guard([&] {
+        deref(buffer, "the buffer").usage = usage;
+        if (usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS) buffer->memory->expect_dense_use();
+    });
 }
 
 void ggml_backend_buffer_clear(ggml_backend_buffer_t buffer, uint8_t value) {
     guard([&] {
         device::Memory& memory = memory_of(buffer);
+        memory.expect_dense_use();
         if (memory.size() != 0) memory.fill(0, value, memory.size());
     });
 }

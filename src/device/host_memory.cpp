@@ -35,6 +35,8 @@ class MappedPages final : public HostMemory {
 public:
     using HostMemory::HostMemory;
     ~MappedPages() override { munmap(base(), size()); }
+
+    void expect_dense_use() override { madvise(base(), size(), MADV_HUGEPAGE); }
 };
 
 class HostMemoryKind final : public MemoryKind {

@@ -17,6 +17,9 @@ public:
     virtual void write(size_t offset, const void* source, size_t bytes) = 0;
     virtual void read(size_t offset, void* destination, size_t bytes) const = 0;
     virtual void fill(size_t offset, uint8_t value, size_t bytes) = 0;
+
+    /// A hint that whole regions of it will be used, so that large pages waste nothing.
+    virtual void expect_dense_use() {}
 };
 
 /// A kind of memory that a device can allocate: ggml's buffer type.

@@ -4,6 +4,7 @@ import ctypes
 import zlib
 
 import numpy as np
+
 from differential.ggml_api import FUNCTIONS, TYPES, InitParams
 
 TYPE_NAMES = {number: name for name, number in TYPES.items()}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
 from differential.cases import CASES
 from differential.ggml_api import FUNCTIONS, enum
 from paths import LIB, LLAMA, ROOT

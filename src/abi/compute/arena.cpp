@@ -18,7 +18,9 @@ Arena::Arena(ggml_backend_buffer_type_t buft) : buffer_(allocate_buffer(&deref(b
 }
 
 void Arena::reserve(int64_t bytes) {
-    if (bytes > size()) buffer_->memory = buffer_->buft->kind->allocate(static_cast<size_t>(bytes));
+    if (bytes <= size()) return;
+    buffer_->memory = buffer_->buft->kind->allocate(static_cast<size_t>(bytes));
+    buffer_->memory->expect_dense_use();
 }
 
 void Arena::bind(LoweredGraph& graph) const {

@@ -22,13 +22,14 @@ public:
         uint32_t end;
     };
 
-    void assign(Range range) { left_.store(range, std::memory_order_relaxed); }
+    void assign(Range range) { whole_ = range; }
+    void refill() { left_.store(whole_, std::memory_order_relaxed); }
 
-    /// Takes a third of what is left, so that claims are few, and those at the end are small. Empty if none is left.
+    /// Takes half of what is left, so that claims are few, and those at the end are small. Empty if none is left.
     Range take(bool from_front) {
         Range left = left_.load(std::memory_order_relaxed);
         while (left.first < left.end) {
-            const uint32_t count = divide_up(left.end - left.first, 3);
+            const uint32_t count = divide_up(left.end - left.first, 2);
             const uint32_t cut = from_front ? left.first + count : left.end - count;
             const Range front{left.first, cut};
             const Range back{cut, left.end};
@@ -40,13 +41,39 @@ public:
     }
 
 private:
+    Range whole_{};
     std::atomic<Range> left_;
 };
 
 /// A stage is over when its items are done, not when every thread has come by. So a thread that the system has put
 /// aside holds nobody up, unless it is in the middle of an item.
 struct alignas(64) Progress {
+    int64_t items;
     std::atomic<int64_t> items_left;
+};
+
+/// Fetches the start of a thread's next share of weights while it has nothing else to do. Memory is the limit in
+/// decode, and would otherwise lie idle during attention and at every meeting.
+class Forager {
+public:
+    void aim_at(std::span<const std::byte> stream) {
+        if (stream.data() == start_) return;
+        start_ = stream.data();
+        // More could push what was fetched first out of the second-level cache.
+        left_ = stream.first(std::min<size_t>(stream.size(), 256 << 10));
+    }
+
+    /// Returns false if nothing is left to fetch.
+    bool fetch(size_t bytes) {
+        bytes = std::min(bytes, left_.size());
+        for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(left_.data() + at, 0, 2);
+        left_ = left_.subspan(bytes);
+        return bytes > 0;
+    }
+
+private:
+    const std::byte* start_ = nullptr;
+    std::span<const std::byte> left_;
 };
 
 class StagedExecutable final : public device::Executable {
@@ -88,33 +115,44 @@ private:
     };
 
     void prepare(const device::RunOptions& options) {
-        threads_ = worth_threads_ ? std::clamp(options.threads, 1, max_threads) : 1;
-        halted_ = false;
+        const int threads = worth_threads_ ? std::clamp(options.threads, 1, max_threads) : 1;
+        if (threads != threads_) divide_among(threads);
         if (std::ssize(crew_->workers) < threads_) crew_->workers.resize(threads_);
         for (int thread = 0; thread < threads_; ++thread) {
-            crew_->workers[thread].reserve(workspace_bytes_);
-            crew_->workers[thread].options = &options;
-            crew_->workers[thread].threads = threads_;
+            Worker& worker = crew_->workers[thread];
+            worker.reserve(workspace_bytes_);
+            worker.options = &options;
+            worker.threads = threads_;
         }
-        if (shares_.size() < jobs_.size() * threads_) shares_ = std::vector<Share>(jobs_.size() * threads_);
+        halted_ = false;
+        for (Share& share : shares_) share.refill();
+        for (Progress& progress : progress_) progress.items_left.store(progress.items, std::memory_order_relaxed);
+    }
 
-        size_t index = 0;
-        for (size_t stage = 0; stage < stages_.size(); ++stage) {
-            int64_t total = 0;
-            for (const size_t end = index + stages_[stage].size(); index < end; ++index) {
-                Job& job = jobs_[index];
-                job.items = job.phase->items(threads_);
-                total += job.items;
+    void divide_among(int threads) {
+        threads_ = 0;
+        shares_ = std::vector<Share>(jobs_.size() * threads);
+        streams_.assign((stages_.size() + 1) * threads, {});
+        size_t index = jobs_.size();
+        for (size_t stage = stages_.size(); stage-- > 0;) {
+            const std::span streams = std::span(streams_).subspan(stage * threads, threads);
+            std::copy_n(streams_.begin() + (stage + 1) * threads, threads, streams.begin());
+            progress_[stage].items = 0;
+            for (const size_t first_job = index - stages_[stage].size(); index > first_job;) {
+                Job& job = jobs_[--index];
+                progress_[stage].items += job.items = job.phase->items(threads);
                 const int64_t grains = divide_up(job.items, job.grain);
-                const auto start = [&](int thread) {
-                    return static_cast<uint32_t>(divide_up(grains * thread, threads_));
-                };
-                for (int thread = 0; thread < threads_; ++thread) {
-                    shares_[index * threads_ + thread].assign({start(thread), start(thread + 1)});
+                for (int thread = 0; thread < threads; ++thread) {
+                    const auto first = static_cast<uint32_t>(divide_up(grains * thread, threads));
+                    const auto end = static_cast<uint32_t>(divide_up(grains * (thread + 1), threads));
+                    shares_[index * threads + thread].assign({first, end});
+                    if (first == end) continue;
+                    const auto stream = job.phase->stream(first * job.grain, std::min(end * job.grain, job.items));
+                    if (!stream.empty()) streams[thread] = stream;
                 }
             }
-            progress_[stage].items_left.store(total, std::memory_order_relaxed);
         }
+        threads_ = threads;
     }
 
     /// Runs what it can get of one thread's share of a job, and returns how many items that was.
@@ -136,6 +174,7 @@ private:
         Worker& worker = crew_->workers[thread];
         worker.start(nullptr);
         const std::function<bool()>& should_stop = worker.options->should_stop;
+        Forager forager;
         size_t first_job = 0;
         for (size_t stage = 0; stage < stages_.size(); ++stage) {
             if (thread == 0 && should_stop && should_stop()) halted_ = true;
@@ -150,8 +189,12 @@ private:
                 for (size_t job = first_job; job < end_job; ++job) done += drain(job, owner, step == 0, worker);
                 over = done > 0 ? items_left.fetch_sub(done) == done : items_left.load() == 0;
             }
-            for (Spin spin; !over && items_left.load() != 0; spin.wait()) {
+            // The first lines are on their way while the next stage prepares its activations.
+            forager.aim_at(streams_[(stage + 1) * threads_ + thread]);
+            forager.fetch(4096);
+            for (Spin spin; !over && items_left.load() != 0;) {
                 if (halted_.load(std::memory_order_relaxed)) return;
+                if (!forager.fetch(512)) spin.wait();
             }
             first_job = end_job;
         }
@@ -163,8 +206,11 @@ private:
     int64_t workspace_bytes_ = 0;
     bool worth_threads_ = false;
 
-    int threads_ = 1;
+    int threads_ = 0;
+    /// For each job, one for each thread.
     std::vector<Share> shares_;
+    /// For each stage and thread: the thread's first stream in that stage or a later one.
+    std::vector<std::span<const std::byte>> streams_;
     std::vector<Progress> progress_;
     std::atomic<bool> halted_ = false;
     std::exception_ptr error_;

@@ -106,6 +106,7 @@ struct HeadRows {
     const std::byte* data;
     int64_t stride;
     int64_t length;
+    int64_t bytes;
     Type type;
     Widen widen;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/worker.h"
@@ -22,6 +23,9 @@ public:
     virtual void run(int64_t first, int64_t end, Worker& worker) const = 0;
 
     virtual int64_t items(int /*threads*/) const { return items_; }
+    /// The memory that these items begin by reading in order, if that is much and is known before the phase starts.
+    virtual std::span<const std::byte> stream(int64_t /*first*/, int64_t /*end*/) const { return {}; }
+
     /// The fewest items that a thread takes at once.
     int64_t grain() const { return std::max<int64_t>(least_shared_cost / item_cost_, 1); }
     /// Whether one thread does it all sooner than several could meet afterwards.

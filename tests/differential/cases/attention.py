@@ -3,6 +3,7 @@
 import ctypes
 
 import numpy as np
+
 from differential.cases.elementwise import with_in_place
 from differential.ggml_api import enum
 from differential.registry import EIGHT_BIT, EXACT, HALF, LONG_SINGLE, by_kind, case

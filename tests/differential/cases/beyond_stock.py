@@ -1,6 +1,7 @@
 """Types and layouts that stock ggml aborts on. Tuned kernels must compute them too, or leave them to the reference."""
 
 import numpy as np
+
 from differential.cases.attention import NEOX
 from differential.cases.elementwise import ODD
 from differential.ggml_api import TYPES

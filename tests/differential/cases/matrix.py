@@ -1,4 +1,5 @@
 import numpy as np
+
 from differential.cases.elementwise import with_in_place
 from differential.ggml_api import enum
 from differential.registry import EXACT, HALF, LONG_SINGLE, QUANTIZED, case

@@ -147,8 +147,12 @@ private:
     }
 
     HeadRows head_of(const View& rows, int64_t query_head, int64_t sequence) const {
-        return {rows.row(0, query_head / (q_.shape[2] / rows.shape[2]), sequence), rows.strides[1], rows.shape[0],
-                rows.type, widen_for(kernels_, rows.type)};
+        return {rows.row(0, query_head / (q_.shape[2] / rows.shape[2]), sequence),
+                rows.strides[1],
+                rows.shape[0],
+                row_bytes(rows.type, rows.shape[0]),
+                rows.type,
+                widen_for(kernels_, rows.type)};
     }
 
     void normalize(float* weighted, float max, float sum, int64_t head) const {

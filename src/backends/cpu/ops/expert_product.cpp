@@ -67,6 +67,7 @@ public:
     ExpertRouting(const ExpertTable& table, const ir::Shape& ids)
         : Routing(table.size(), ids[1], divide_up(ids[0] * ids[1], table.size())), table_(table) {}
 
+    bool is_fixed() const override { return false; }
     Group group(int64_t index) const override {
         return {table_.entries()[index].expert, table_.entries()[index].count};
     }

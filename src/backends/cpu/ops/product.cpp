@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "ir/fusion.h"
 
 namespace tenon::cpu {
 namespace {
@@ -59,7 +60,7 @@ struct Tiling {
             }
         }
         for (size_t factor = 0; factor < product.factors.size(); factor += passes) {
-            row_blocks += divide_up(product.factors[factor].weights.shape[1], block_rows);
+            row_blocks += factor_blocks[factor] = divide_up(product.factors[factor].weights.shape[1], block_rows);
         }
         column_blocks = divide_up(routing.usual_columns, max_tile_columns);
         items = routing.groups * row_blocks * column_blocks;
@@ -72,6 +73,7 @@ struct Tiling {
     int64_t block_rows;
     /// 0 if no panels are used.
     int64_t panel_bytes = 0;
+    std::array<int64_t, ir::Projection::max_products> factor_blocks{};
     int64_t row_blocks = 0;
     int64_t column_blocks;
     int64_t items;
@@ -88,7 +90,19 @@ public:
           product_(std::move(product)),
           tiling_(tiling),
           plan_(plan),
-          prepare_(prepare) {}
+          prepare_(prepare) {
+        for (size_t i = 0; i < product_.factors.size(); ++i)
+            ends_[i] = product_.factors[i].weights.data + product_.factors[i].weights.extent();
+    }
+
+    std::span<const std::byte> stream(int64_t first, int64_t end) const override {
+        if (!product_.routing->is_fixed()) return {};
+        const Item item = item_at(first);
+        const Weights weights = matrix_of(item.factor, product_.routing->group(item.group).matrix);
+        const std::byte* const start = weights.data + item.row_block * tiling_.block_rows * weights.stride;
+        const int64_t bytes = divide_up(end - first, tiling_.column_blocks) * tiling_.block_rows * weights.stride;
+        return {start, static_cast<size_t>(std::min(bytes, weights.end - start))};
+    }
 
     void run(int64_t first, int64_t end, Worker& worker) const override {
         const std::byte* const columns = find_columns(worker);
@@ -107,30 +121,50 @@ private:
         return columns;
     }
 
-    /// Runs `item`, and perhaps some after it, and returns how many.
-    int64_t run_from(int64_t item, int64_t end, const std::byte* inputs, Worker& worker) const {
-        const int64_t column_block = item % tiling_.column_blocks;
-        const int64_t strip = item / tiling_.column_blocks;
-        const int64_t group_index = strip / tiling_.row_blocks;
-        int64_t block = strip % tiling_.row_blocks;
-        const Factor* factor = product_.factors.data();
-        for (; block >= blocks_of(*factor); ++factor) block -= blocks_of(*factor);
+    struct Item {
+        int64_t group;
+        int factor;
+        int64_t row_block;
+        int64_t column_block;
+    };
 
-        const Routing::Group group = product_.routing->group(group_index);
-        const bool by_panel = tiling_.panel_bytes > 0 && group.columns >= factor->kernels->min_panel_columns;
-        const int64_t blocks =
-            by_panel || tiling_.column_blocks > 1 ? 1 : std::min(end - item, blocks_of(*factor) - block);
-        const int64_t first_row = block * tiling_.block_rows;
-        const int64_t rows = std::min(blocks * tiling_.block_rows, factor->weights.shape[1] - first_row);
+    Item item_at(int64_t index) const {
+        // Decode has one group and one column block, and would notice the divisions.
+        const auto split = [](int64_t& rest, int64_t size) {
+            if (rest < size) return std::exchange(rest, 0);
+            return size == 1 ? 0 : std::exchange(rest, rest / size) % size;
+        };
+        Item item{};
+        item.column_block = split(index, tiling_.column_blocks);
+        item.row_block = split(index, tiling_.row_blocks);
+        item.group = index;
+        while (item.row_block >= tiling_.factor_blocks[item.factor])
+            item.row_block -= tiling_.factor_blocks[item.factor++];
+        return item;
+    }
 
-        for (int64_t column = column_block * max_tile_columns; column < group.columns;
+    /// Runs item `index`, and perhaps some after it, and returns how many.
+    int64_t run_from(int64_t index, int64_t end, const std::byte* inputs, Worker& worker) const {
+        const Item item = item_at(index);
+        const Factor& factor = product_.factors[item.factor];
+        const Routing::Group group = product_.routing->group(item.group);
+        const bool by_panel = tiling_.panel_bytes > 0 && group.columns >= factor.kernels->min_panel_columns;
+        const int64_t blocks = by_panel || tiling_.column_blocks > 1
+                                   ? 1
+                                   : std::min(end - index, tiling_.factor_blocks[item.factor] - item.row_block);
+        const int64_t first_row = item.row_block * tiling_.block_rows;
+        const int64_t rows = std::min(blocks * tiling_.block_rows, factor.weights.shape[1] - first_row);
+        const int64_t panel_id = index - item.column_block;
+
+        for (int64_t column = item.column_block * max_tile_columns; column < group.columns;
              column += tiling_.column_blocks * max_tile_columns) {
             const int64_t count = std::min(max_tile_columns, group.columns - column);
             std::array<Routing::Route, max_tile_columns> routes;
-            product_.routing->routes(group_index, column, count, routes.data());
-            const bool needs_packing = by_panel && std::exchange(worker.holding, strip) != strip;
+            product_.routing->routes(item.group, column, count, routes.data());
+            const bool needs_packing = by_panel && std::exchange(worker.holding, panel_id) != panel_id;
             for (int pass = 0; pass < tiling_.passes; ++pass) {
-                const Factor& current = factor[pass];
+                const Factor& current = product_.factors[item.factor + pass];
+                const Weights weights = matrix_of(item.factor + pass, group.matrix);
                 std::array<Column, max_tile_columns> columns;
                 for (int64_t i = 0; i < count; ++i) {
                     const Routing::Route route = routes[i];
@@ -141,29 +175,27 @@ private:
                                 pass == 0 ? Activation::identity : product_.gate};
                 if (by_panel) {
                     std::byte* const panel = worker.workspace + pass * tiling_.panel_bytes;
-                    if (needs_packing)
-                        current.kernels->pack_panel(matrix_of(current, group.matrix), first_row, rows, panel);
-                    current.kernels->multiply_panel(panel, current.weights.shape[0], tile);
+                    if (needs_packing) current.kernels->pack_panel(weights, first_row, rows, panel);
+                    current.kernels->multiply_panel(panel, weights.length, tile);
                 } else {
-                    current.kernels->multiply_rows(matrix_of(current, group.matrix), tile);
+                    current.kernels->multiply_rows(weights, tile);
                 }
             }
         }
         return blocks;
     }
 
-    int64_t blocks_of(const Factor& factor) const { return divide_up(factor.weights.shape[1], tiling_.block_rows); }
-
-    static Weights matrix_of(const Factor& factor, int64_t matrix) {
-        const View& weights = factor.weights;
-        return {weights.row(matrix * weights.shape[1]), weights.strides[1], weights.shape[0],
-                weights.data + weights.extent(), &info(weights.type)};
+    Weights matrix_of(int factor, int64_t matrix) const {
+        const View& weights = product_.factors[factor].weights;
+        return {weights.row(matrix * weights.shape[1]), weights.strides[1], weights.shape[0], ends_[factor],
+                &info(weights.type)};
     }
 
     Product product_;
     Tiling tiling_;
     ColumnPlan plan_;
     Preparer prepare_;
+    std::array<const std::byte*, ir::Projection::max_products> ends_{};
 };
 
 }  // namespace

@@ -67,6 +67,8 @@ public:
         : groups(group_count), most_columns(most), usual_columns(usual) {}
     virtual ~Routing() = default;
 
+    /// Whether the groups are known before the step runs.
+    virtual bool is_fixed() const = 0;
     virtual Group group(int64_t index) const = 0;
     virtual void routes(int64_t group, int64_t first, int64_t count, Route* out) const = 0;
 

@@ -16,6 +16,7 @@ public:
           run_(x[1] * (x[2] / weights[2])),
           runs_(x[3] / weights[3]) {}
 
+    bool is_fixed() const override { return true; }
     Group group(int64_t index) const override { return {index, most_columns}; }
 
     void routes(int64_t group, int64_t first, int64_t count, Route* out) const override {

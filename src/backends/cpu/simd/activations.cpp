@@ -9,7 +9,7 @@ namespace {
 constexpr int group_elements = lanes * block_elements;
 
 /// Fills in the bytes, and leaves each block's scale in all four of its summaries.
-TENON_INLINE void round_group(const float* x, ActivationGroup& group) {
+void round_group(const float* x, ActivationGroup& group) {
     // Compared as integers, so that a NaN is the largest and reaches the result through the scale.
     I32 largest[lanes];
     unroll<lanes>([&](auto block) {
@@ -30,7 +30,7 @@ TENON_INLINE void round_group(const float* x, ActivationGroup& group) {
     group.summaries = as<I32>(magnitudes * (1.0F / 127));
 }
 
-TENON_INLINE void add_sums(ActivationGroup& group) {
+void add_sums(ActivationGroup& group) {
     const auto sum_of = [](U8 bytes) {
         Dot<1> dot(I32{});
         dot.add<0, 1>(1 - U8{}, bytes);

@@ -20,10 +20,13 @@ struct Batch {
     int count;
     /// Elements in a row, rounded up to whole vectors.
     int64_t length;
+    /// From each row to one that will be needed soon.
+    int64_t ahead;
 };
 
 template <class Format>
-TENON_INLINE F32 load_vector(const std::byte* row, int64_t vector) {
+F32 load_vector(const Batch& batch, const std::byte* row, int64_t vector) {
+    prefetch(row + batch.ahead + vector * sizeof(typename Format::Packed));
     return Part<true>{vector * width, width}.load<Format>(row);
 }
 
@@ -37,7 +40,7 @@ template <class Format, int Queries>
             F32 sums[Queries][4] = {};
             for (int64_t v = 0; v < vectors; ++v) {
                 unroll<4>([&](auto r) {
-                    const F32 key = load_vector<Format>(rows[r], v);
+                    const F32 key = load_vector<Format>(keys, rows[r], v);
                     unroll<Queries>([&](auto q) { sums[q][r] = fma(key, queries[q * vectors + v], sums[q][r]); });
                 });
             }
@@ -56,7 +59,7 @@ template <class Format, int Queries, int Vectors>
         [&](auto q) { unroll<Vectors>([&](auto v) { sums[q][v] = totals[q * vectors + first + v] * decays[q]; }); });
     for (int key = 0; key < values.count; ++key) {
         unroll<Vectors>([&](auto v) {
-            const F32 value = load_vector<Format>(values.rows[key], first + v);
+            const F32 value = load_vector<Format>(values, values.rows[key], first + v);
             unroll<Queries>([&](auto q) { sums[q][v] = fma(value, splat(weights[q][key]), sums[q][v]); });
         });
     }
@@ -87,16 +90,22 @@ template <class Format, int Queries, int Vectors>
     return decay;
 }
 
+void fetch_row(const HeadRows& head, const std::byte* row) {
+    for (int64_t at = 0; at < head.bytes; at += 64) prefetch(row + at);
+}
+
 /// Lists the rows of the given keys, and calls `use` with their format. Any but F16 rows of whole vectors are widened.
 template <class Use>
-TENON_INLINE void with_rows(const HeadRows& head, const int32_t* keys, int count, float* widened, Use use) {
+void with_rows(const HeadRows& head, const int32_t* keys, int count, int64_t ahead, float* widened, Use use) {
     Batch batch;
     batch.count = count;
     batch.length = round_up(head.length, width);
     const bool in_place = head.type == Type::f16 && batch.length == head.length;
+    batch.ahead = in_place ? ahead : 0;
     for (int i = 0; i < count; ++i) {
         batch.rows[i] = head.data + keys[i] * head.stride;
         if (in_place) continue;
+        fetch_row(head, batch.rows[i] + ahead);
         float* const row = widened + i * batch.length;
         store(row + batch.length - width, F32{});
         head.widen(batch.rows[i], row, head.length);
@@ -171,23 +180,31 @@ void attend_group(const Attention& attention, Query* queries, int count, std::by
     float scores[max_group][batch_keys];
     float decays[max_group];
     int64_t next = attention.first_key;
+    const int64_t keys_to_values = attention.values.data - attention.keys.data;
+    bool first_batch = true;
     while (const int found = find_keys(queries[0].mask, next, attention.end_key, keys, biases)) {
-        with_rows(attention.keys, keys, found, widened, [&](const Batch& batch, auto format) {
+        // Each pass fetches the rows of the next, which lie too far apart for the hardware to foresee.
+        for (int i = 0; i < found && first_batch; ++i)
+            fetch_row(attention.keys, attention.keys.data + keys[i] * attention.keys.stride);
+        first_batch = false;
+        with_rows(attention.keys, keys, found, keys_to_values, widened, [&](const Batch& batch, auto format) {
             for_query_steps(
                 [&](int q, auto n) { score<decltype(format), n>(batch, scaled + q * key_vectors, scores + q); });
         });
         for (int q = 0; q < count; ++q)
             decays[q] = weights_from_scores(attention, queries[q], biases, found, scores[q]);
-        with_rows(attention.values, keys, found, widened, [&](const Batch& batch, auto format) {
-            for_query_steps([&](int q, auto n) {
-                F32* const own = totals + q * value_vectors;
-                int64_t v = 0;
-                for (; v + step_vectors <= value_vectors; v += step_vectors) {
-                    weigh<decltype(format), n, step_vectors>(batch, v, scores + q, decays + q, own);
-                }
-                for (; v < value_vectors; ++v) weigh<decltype(format), n, 1>(batch, v, scores + q, decays + q, own);
-            });
-        });
+        with_rows(attention.values, keys, found, batch_keys * attention.keys.stride - keys_to_values, widened,
+                  [&](const Batch& batch, auto format) {
+                      for_query_steps([&](int q, auto n) {
+                          F32* const own = totals + q * value_vectors;
+                          int64_t v = 0;
+                          for (; v + step_vectors <= value_vectors; v += step_vectors) {
+                              weigh<decltype(format), n, step_vectors>(batch, v, scores + q, decays + q, own);
+                          }
+                          for (; v < value_vectors; ++v)
+                              weigh<decltype(format), n, 1>(batch, v, scores + q, decays + q, own);
+                      });
+                  });
     }
 
     for (int q = 0; q < count; ++q) {

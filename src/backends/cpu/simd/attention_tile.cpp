@@ -17,8 +17,8 @@ constexpr int batch_keys = 32;
 
 /// sums[i] += factors[i * across + k * along] * vectors[k], for k below `depth`.
 template <int Vectors>
-TENON_INLINE void multiply(const float* factors, int64_t across, int64_t along, const F32 (*vectors)[Vectors],
-                           int64_t depth, F32 (&sums)[step][Vectors]) {
+void multiply(const float* factors, int64_t across, int64_t along, const F32 (*vectors)[Vectors], int64_t depth,
+              F32 (&sums)[step][Vectors]) {
     for (int64_t k = 0; k < depth; ++k, factors += along) {
         unroll<step>([&](auto i) {
             const F32 factor = splat(factors[i * across]);
@@ -120,7 +120,7 @@ private:
             float* const row = widened_ + i * length;
             if (head.type == Type::f16) {
                 for_parts(head.length, [&](auto part) {
-                    __builtin_prefetch(source + batch_keys * head.stride + 2 * part.at, 0, 2);
+                    prefetch(source + batch_keys * head.stride + 2 * part.at);
                     store(row + part.at, part.template load<AsF16>(source));
                 });
             } else {

@@ -7,7 +7,7 @@ namespace tenon::cpu::TENON_ISA {
 
 /// Swaps the elements of `a` whose index has the bit `Distance` with the elements of `b` whose index lacks it.
 template <int Distance, class V>
-TENON_INLINE void exchange(V& a, V& b) {
+inline void exchange(V& a, V& b) {
     const V low = shuffle(a, b, [](int i) { return (i & Distance) != 0 ? width + i - Distance : i; });
     b = shuffle(a, b, [](int i) { return (i & Distance) != 0 ? width + i : i + Distance; });
     a = low;
@@ -15,7 +15,7 @@ TENON_INLINE void exchange(V& a, V& b) {
 
 /// Of a square of `width` vectors.
 template <int Distance = 1, class V>
-TENON_INLINE void transpose(V* square) {
+inline void transpose(V* square) {
     unroll<width>([&](auto i) {
         if constexpr ((i & Distance) == 0) exchange<Distance>(square[i], square[i + Distance]);
     });
@@ -24,20 +24,20 @@ TENON_INLINE void transpose(V* square) {
 
 struct Plus {
     template <class V>
-    [[gnu::always_inline]] V operator()(V a, V b) const {
+    V operator()(V a, V b) const {
         return a + b;
     }
 };
 
 struct Larger {
     template <class V>
-    [[gnu::always_inline]] V operator()(V a, V b) const {
+    V operator()(V a, V b) const {
         return max(a, b);
     }
 };
 
 template <int Count, int Distance, class V, class Combine>
-TENON_INLINE V fold(const V* vectors, Combine combine) {
+inline V fold(const V* vectors, Combine combine) {
     if constexpr (Count == 1) {
         return vectors[0];
     } else {
@@ -50,19 +50,19 @@ TENON_INLINE V fold(const V* vectors, Combine combine) {
 
 /// From four vectors: element i of each lane combines that lane of vector i.
 template <class V, class Combine>
-TENON_INLINE V fold_within_lanes(const V* vectors, Combine combine) {
+inline V fold_within_lanes(const V* vectors, Combine combine) {
     return fold<4, 1>(vectors, combine);
 }
 
 /// From `lanes` vectors: lane i combines the lanes of vector i, element by element.
 template <class V, class Combine>
-TENON_INLINE V fold_across_lanes(const V* vectors, Combine combine) {
+inline V fold_across_lanes(const V* vectors, Combine combine) {
     return fold<lanes, 4>(vectors, combine);
 }
 
 /// Each element becomes the combination of its run of `Run` elements.
 template <int Run, class V, class Combine>
-TENON_INLINE V reduce_runs(V vector, Combine combine) {
+inline V reduce_runs(V vector, Combine combine) {
     if constexpr (Run == 1) {
         return vector;
     } else {
@@ -71,7 +71,7 @@ TENON_INLINE V reduce_runs(V vector, Combine combine) {
 }
 
 template <class Combine>
-TENON_INLINE float reduce(F32 vector, Combine combine) {
+inline float reduce(F32 vector, Combine combine) {
     return reduce_runs<width>(vector, combine)[0];
 }
 

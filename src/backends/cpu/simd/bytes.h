@@ -7,7 +7,7 @@ namespace tenon::cpu::TENON_ISA {
 
 /// Lane i is the 16 bytes at `base + offset(i)`. `offset` is a lambda without captures.
 template <class Offset>
-TENON_INLINE U8 gather_lanes(const void* base, Offset /*offset*/) {
+inline U8 gather_lanes(const void* base, Offset /*offset*/) {
     constexpr Offset at;
     const auto* bytes = static_cast<const std::byte*>(base);
 #if defined(__AVX512F__)
@@ -33,31 +33,60 @@ TENON_INLINE U8 gather_lanes(const void* base, Offset /*offset*/) {
 #endif
 }
 
+#if defined(__AVX512F__)
+/// Word i is the one at byte `offset(i)` of four blocks. It is one permutation of two loads within the blocks.
+template <int Stride, class Offset>
+inline __m512i permute_block_words(const void* blocks, Offset /*offset*/) {
+    constexpr Offset at;
+    constexpr int second = (4 * Stride < 128 ? 4 * Stride : 128) - 64;
+    const auto indices = generate<U16>([&](int i) { return at(i) < 64 ? at(i) / 2 : 32 + (at(i) - second) / 2; });
+    const auto first = load<__m512i>(blocks);
+    if constexpr (at(31) < 64) return _mm512_permutexvar_epi16(as<__m512i>(indices), first);
+    return _mm512_permutex2var_epi16(first, as<__m512i>(indices),
+                                     load<__m512i>(static_cast<const std::byte*>(blocks) + second));
+}
+#endif
+
+/// Lane i is the 16 bytes at `Offset` in the i-th of `lanes` blocks of `Stride` bytes.
+template <int Stride, int Offset>
+inline U8 gather_bytes(const void* blocks) {
+#if defined(__AVX512F__)
+    if constexpr (Stride % 2 == 0 && Offset % 2 == 0 && 3 * Stride + Offset + 16 <= 128) {
+        return as<U8>(permute_block_words<Stride>(blocks, [](int i) { return i / 8 * Stride + Offset + i % 8 * 2; }));
+    }
+#endif
+    return gather_lanes(blocks, [](int lane) { return lane * Stride + Offset; });
+}
+
 /// Every element of lane i is the F16 at `Offset` in the i-th of `lanes` blocks of `Stride` bytes.
 template <int Stride, int Offset>
-TENON_INLINE F32 gather_f16(const void* blocks) {
-    const auto* bytes = static_cast<const std::byte*>(blocks);
+inline F32 gather_f16(const void* blocks) {
 #if defined(__AVX512F__)
-    // One permutation of one or two overlapping loads, both within the blocks.
-    constexpr int second = (4 * Stride < 128 ? 4 * Stride : 128) - 64;
-    constexpr bool one_load = 3 * Stride + Offset < 64;
-    const auto indices = as<__m512i>(generate<U16>([](int i) {
-        const int at = i / 4 % 4 * Stride + Offset;
-        return at < 64 ? at / 2 : 32 + (at - second) / 2;
-    }));
-    const __m512i words = one_load
-                              ? _mm512_permutexvar_epi16(indices, load<__m512i>(bytes))
-                              : _mm512_permutex2var_epi16(load<__m512i>(bytes), indices, load<__m512i>(bytes + second));
+    const __m512i words = permute_block_words<Stride>(blocks, [](int i) { return i / 4 % 4 * Stride + Offset; });
     return _mm512_cvtph_ps(_mm512_castsi512_si256(words));
-#elif defined(__AVX2__)
-    const __m128i first = _mm_set1_epi16(load<int16_t>(bytes + Offset));
-    return _mm256_cvtph_ps(_mm_blend_epi32(first, _mm_set1_epi16(load<int16_t>(bytes + Stride + Offset)), 0b1100));
 #else
-    return splat(from_f16(load<uint16_t>(bytes + Offset)));
+    const auto* bytes = static_cast<const std::byte*>(blocks) + Offset;
+#if defined(__AVX2__)
+    const __m128i first = _mm_set1_epi16(load<int16_t>(bytes));
+    return _mm256_cvtph_ps(_mm_blend_epi32(first, _mm_set1_epi16(load<int16_t>(bytes + Stride)), 0b1100));
+#else
+    return splat(from_f16(load<uint16_t>(bytes)));
+#endif
 #endif
 }
 
-TENON_INLINE F32 splat_f16(uint16_t bits) {
+/// Adds 16 to each code whose byte of `bits` has the bit set that the code's place, modulo 8, names.
+inline U8 add_fifth_bits(U8 codes, U8 bits) {
+    const auto own_bit = generate<U8>([](int i) { return 1 << i % 8; });
+#if defined(__AVX512F__)
+    const __mmask64 set = _mm512_test_epi8_mask(as<__m512i>(bits), as<__m512i>(own_bit));
+    return as<U8>(_mm512_mask_add_epi8(as<__m512i>(codes), set, as<__m512i>(codes), _mm512_set1_epi8(16)));
+#else
+    return codes | (as<U8>((bits & own_bit) == own_bit) & 16);
+#endif
+}
+
+inline F32 splat_f16(uint16_t bits) {
 #if defined(__AVX2__)
     return AsF16::widen(bits - Halves{});
 #else
@@ -65,8 +94,20 @@ TENON_INLINE F32 splat_f16(uint16_t bits) {
 #endif
 }
 
+/// The first eight of sixteen elements are the F16 at `halves`, and the others the next one. This is vector `V` of
+/// them.
+template <int V>
+inline F32 spread_f16_pair(const uint16_t* halves) {
+#if defined(__AVX512F__)
+    const auto choice = as<__m256i>(generate<Halves>([](int i) { return i < 8 ? 0x0100 : 0x0302; }));
+    return _mm512_cvtph_ps(_mm256_shuffle_epi8(_mm256_set1_epi32(load<int32_t>(halves)), choice));
+#else
+    return splat_f16(halves[V * width / 8]);
+#endif
+}
+
 /// Each byte of `indices`, from 0 to 15, chooses a byte from its own lane of `table`.
-TENON_INLINE U8 look_up(U8 table, U8 indices) {
+inline U8 look_up(U8 table, U8 indices) {
 #if defined(__AVX512F__)
     return as<U8>(_mm512_shuffle_epi8(as<__m512i>(table), as<__m512i>(indices)));
 #elif defined(__AVX2__)
@@ -78,7 +119,7 @@ TENON_INLINE U8 look_up(U8 table, U8 indices) {
 
 /// In lane i, moves bits `from(i)` and up of each byte to `To` and up, keeping `Count` of them.
 template <int To, int Count, class From>
-TENON_INLINE U8 move_bits(U8 bytes, From /*from*/) {
+inline U8 move_bits(U8 bytes, From /*from*/) {
     constexpr From from;
     constexpr uint32_t mask = (((1U << Count) - 1) << To) * 0x01010101U;
     const auto words = as<U32>(bytes);
@@ -94,7 +135,7 @@ TENON_INLINE U8 move_bits(U8 bytes, From /*from*/) {
 }
 
 /// Rounds 16 floats, each times `factor`, to bytes. They must come within the range of a signed byte.
-TENON_INLINE void store_rounded(void* bytes, const float* x, F32 factor) {
+inline void store_rounded(void* bytes, const float* x, F32 factor) {
     const auto rounded = [&](int vector) { return round_to_int(load(x + vector * width) * factor); };
 #if defined(__AVX512F__)
     store(bytes, _mm512_cvtepi32_epi8(as<__m512i>(rounded(0))));
@@ -121,11 +162,11 @@ template <int Bits>
 class Dot {
 public:
     Dot() = default;
-    [[gnu::always_inline]] explicit Dot(I32 start) : total_(start) {}
+    explicit Dot(I32 start) : total_(start) {}
 
     /// To be called for each `Step` from 0 to `Steps - 1`.
     template <int Step, int Steps>
-    [[gnu::always_inline]] void add(U8 weights, U8 x) {
+    void add(U8 weights, U8 x) {
 #if defined(__AVX512VNNI__)
         total_ = as<I32>(_mm512_dpbusd_epi32(as<__m512i>(total_), as<__m512i>(weights), as<__m512i>(x)));
 #elif defined(__AVXVNNI__)
@@ -151,7 +192,7 @@ public:
 #endif
     }
 
-    [[gnu::always_inline]] I32 total() const {
+    I32 total() const {
         return total_;
     }
 

@@ -9,20 +9,20 @@ namespace {
 template <class Format>
 struct FloatQuad {
     template <int Columns>
-    [[gnu::flatten]] static void dots(const Weights& weights, const std::byte* const* rows, const Column* columns,
-                                      F32* out) {
+    static void dots(const Weights& weights, const std::byte* const* rows, const std::byte* const (&columns)[Columns],
+                     F32* out) {
         F32 sums[Columns][4] = {};
         Lookahead lookahead(rows[0] + 4 * weights.stride);
         for_parts(weights.length, [&](auto part) {
             lookahead.advance<4 * sizeof(typename Format::Packed)>();
             F32 x[Columns];
-            unroll<Columns>([&](auto c) { x[c] = part.load(columns[c].input); });
+            unroll<Columns>([&](auto c) { x[c] = part.load(columns[c]); });
             unroll<4>([&](auto r) {
                 const F32 w = part.template load<Format>(rows[r]);
                 unroll<Columns>([&](auto c) { sums[c][r] = fma(w, x[c], sums[c][r]); });
             });
         });
-        unroll<Columns>([&](auto c) { out[c * lanes] = fold_within_lanes(sums[c], Plus{}); });
+        unroll<Columns>([&](auto c) { out[c] = fold_within_lanes(sums[c], Plus{}); });
     }
 };
 

@@ -9,7 +9,7 @@ namespace tenon::cpu::TENON_ISA {
 inline constexpr float log2_e = 1.44269504F;
 
 /// 2^x within two units in the last place. It is zero below 2^-125, since subnormal results are slow to use.
-TENON_INLINE F32 exp2(F32 x) {
+inline F32 exp2(F32 x) {
 #if defined(__AVX512F__)
     const F32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 #else
@@ -31,11 +31,11 @@ TENON_INLINE F32 exp2(F32 x) {
 }
 
 /// x * sigmoid(argument).
-TENON_INLINE F32 times_sigmoid(F32 x, F32 argument) {
+inline F32 times_sigmoid(F32 x, F32 argument) {
     return x / (1 + exp2(argument * -log2_e));
 }
 
-TENON_INLINE F32 tanh(F32 x) {
+inline F32 tanh(F32 x) {
     // Near zero the sigmoid form cancels, and the series is exact to rounding.
     const F32 square = x * x;
     const F32 series =
@@ -43,7 +43,7 @@ TENON_INLINE F32 tanh(F32 x) {
     return square < 0.04F ? series : times_sigmoid(splat(2.0F), x + x) - 1;
 }
 
-TENON_INLINE F32 gelu_erf(F32 x) {
+inline F32 gelu_erf(F32 x) {
     // Half of erfc(|x| / sqrt 2), by formula 7.1.26 of Abramowitz and Stegun: the error is below 1e-7.
     const F32 t = 1 / fma(max(x, -x), splat(0.3275911F * 0.70710678F), splat(1.0F));
     F32 series = fma(t, splat(1.061405429F / 2), splat(-1.453152027F / 2));
@@ -56,7 +56,7 @@ TENON_INLINE F32 gelu_erf(F32 x) {
 
 /// Calls `body` with the function that an Activation names.
 template <class Body>
-TENON_INLINE void with_activation(Activation activation, Body body) {
+inline void with_activation(Activation activation, Body body) {
     switch (activation) {
         case Activation::identity: return body([](F32 x) { return x; });
         case Activation::relu: return body([](F32 x) { return max(x, F32{}); });

@@ -12,7 +12,7 @@ constexpr int chains = 12;
 
 /// Makes the compiler compute the value, and forget what it is.
 template <class V>
-TENON_INLINE V obscured(V value) {
+V obscured(V value) {
 #if defined(__x86_64__)
     __asm__ volatile("" : "+v"(value));
 #elif defined(__aarch64__)
@@ -36,7 +36,7 @@ TENON_INLINE V obscured(V value) {
 
 /// Applies `step(sum, operand)` to each of the sums, `repeats` times.
 template <class Sum, class Step>
-TENON_INLINE void repeat_steps(int64_t repeats, Step step) {
+void repeat_steps(int64_t repeats, Step step) {
     Sum sums[chains];
     unroll<chains>([&](auto i) { sums[i] = obscured(Sum{}); });
     Sum operand{};

@@ -2,8 +2,10 @@
 
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/butterfly.h"
+#include "base/arithmetic.h"
 
 // What the float and the integer products share.
+
 namespace tenon::cpu::TENON_ISA {
 
 /// A panel is this many vectors of rows.
@@ -21,42 +23,61 @@ void finish(const Tile& tile, int64_t row, int64_t first_column, int64_t columns
 /// Walks ahead of a reader of consecutive rows. The hardware's prefetcher stops at each page, and starts slowly.
 class Lookahead {
 public:
-    [[gnu::always_inline]] explicit Lookahead(const std::byte* next_rows)
-        : next_(reinterpret_cast<uintptr_t>(next_rows) + distance) {}
+    explicit Lookahead(const std::byte* next_rows) : next_(reinterpret_cast<uintptr_t>(next_rows) + distance) {}
 
     template <int Bytes>
-    [[gnu::always_inline]] void advance() {
-        for (int line = 0; line < Bytes; line += 64)
-            __builtin_prefetch(reinterpret_cast<const void*>(next_ + line), 0, 2);
+    void advance() {
+        unroll<divide_up(Bytes, 64)>([&](auto line) { prefetch(reinterpret_cast<const void*>(next_ + 64 * line)); });
         next_ += Bytes;
     }
 
 private:
-    static constexpr int distance = 2048;
+    static constexpr int distance = 4096;
     uintptr_t next_;
 };
 
-/// multiply_rows, from a `Quad` whose `dots<Columns>(weights, rows, columns, out)` multiplies four rows by some
-/// columns, and leaves in each `out[column * lanes]` a vector whose lanes add up to the four products.
+/// Multiplies the tile's rows from `row` to `end` by its columns from `column` on.
+template <class Quad, int Columns>
+[[gnu::flatten, gnu::noinline]] void multiply_strip(const Weights& matrix, const Tile& tile, int64_t row, int64_t end,
+                                                    int64_t column) {
+    const Weights weights = matrix;
+    const std::byte* inputs[Columns];
+    unroll<Columns>([&](auto c) { inputs[c] = tile.columns[column + c].input; });
+    // Results are finished in batches, since the call costs as much as a short row.
+    constexpr int batch = 4;
+    for (; row < end; row += batch * width) {
+        const int64_t rows = smaller(batch * width, end - row);
+        F32 quads[batch * lanes][Columns];
+        const std::byte* const first = weights.data + row * weights.stride;
+        for (int64_t quad = 0; quad < round_up(rows, width) / 4; ++quad) {
+            const std::byte* sources[4];
+            unroll<4>([&](auto i) { sources[i] = first + smaller(4 * quad + i, rows - 1) * weights.stride; });
+            Quad::dots(weights, sources, inputs, quads[quad]);
+        }
+        F32 sums[Columns * batch];
+        for (int v = 0; v * width < rows; ++v) {
+            unroll<Columns>([&](auto c) {
+                F32 own[lanes];
+                unroll<lanes>([&](auto lane) { own[lane] = quads[v * lanes + lane][c]; });
+                sums[c * batch + v] = fold_across_lanes(own, Plus{});
+            });
+        }
+        finish(tile, row, column, Columns, sums, batch);
+    }
+}
+
+/// multiply_rows, from a `Quad` whose `dots(weights, rows, inputs, out)` multiplies four rows by some columns, and
+/// gives for each column a vector whose lanes add up to the four products.
 template <class Quad>
 void multiply_rows(const Weights& weights, const Tile& tile) {
-    const int64_t end_row = tile.first_row + tile.rows;
-    for (int64_t row = tile.first_row; row < end_row; row += width) {
+    const int64_t end = tile.first_row + tile.rows;
+    // If the columns take several passes, a strip must stay in cache between them.
+    const int64_t strip = tile.column_count <= row_columns ? tile.rows : 4 * width;
+    for (int64_t row = tile.first_row; row < end; row += strip) {
         for (int64_t column = 0; column < tile.column_count; column += row_columns) {
-            const int64_t columns = smaller(row_columns, tile.column_count - column);
-            F32 quads[row_columns * lanes];
-            for (int quad = 0; quad < lanes; ++quad) {
-                const std::byte* rows[4];
-                for (int i = 0; i < 4; ++i) {
-                    rows[i] = weights.data + smaller(row + 4 * quad + i, end_row - 1) * weights.stride;
-                }
-                with_count<row_columns>(columns, [&](auto count) {
-                    Quad::template dots<count>(weights, rows, tile.columns + column, quads + quad);
-                });
-            }
-            F32 sums[row_columns];
-            for (int i = 0; i < columns; ++i) sums[i] = fold_across_lanes(quads + i * lanes, Plus{});
-            finish(tile, row, column, columns, sums, 1);
+            with_count<row_columns>(tile.column_count - column, [&](auto count) {
+                multiply_strip<Quad, count>(weights, tile, row, smaller(row + strip, end), column);
+            });
         }
     }
 }

@@ -52,7 +52,7 @@ template <Coding C>
 }
 
 template <Coding C>
-TENON_INLINE void keep_group(const WeightGroup& group, WeightGroup& kept) {
+void keep_group(const WeightGroup& group, WeightGroup& kept) {
     unroll<2>([&](auto half) {
         kept.halves[half] = group.halves[half];
         if (half == 1 && !C.by_halves) return;
@@ -103,16 +103,14 @@ void pack_panel(const Weights& weights, int64_t first_row, int64_t rows, std::by
 struct ActivationBlock {
     const std::byte* lane;
 
-    [[gnu::always_inline]] U8 four(int step) const {
-        return as<U8>(splat(load<int32_t>(lane + step / 4 * vector_bytes + step % 4 * 4)));
-    }
-    [[gnu::always_inline]] I32 summary(int which) const {
+    U8 four(int step) const { return as<U8>(splat(load<int32_t>(lane + step / 4 * vector_bytes + step % 4 * 4))); }
+    I32 summary(int which) const {
         return splat(load<int32_t>(lane + offsetof(ActivationGroup, summaries) + 4 * which));
     }
 };
 
 template <Coding C, int Columns>
-TENON_INLINE void add_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Columns][panel_vectors]) {
+void add_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Columns][panel_vectors]) {
     constexpr int parts = PanelBlock<C>::parts;
     constexpr int steps = 8 / parts;
     unroll<parts>([&](auto part) {

@@ -7,13 +7,13 @@ namespace tenon::cpu::TENON_ISA {
 namespace {
 
 template <int Which>
-TENON_INLINE I32 spread_summary(const ActivationGroup& x) {
+I32 spread_summary(const ActivationGroup& x) {
     return shuffle(x.summaries, [](int i) { return i / 4 * 4 + Which; });
 }
 
 /// Adds a group's products to `sum`. Each element of a lane takes a quarter of its block's corrections.
 template <Coding C>
-TENON_INLINE F32 add_products(F32 sum, const WeightGroup& w, const ActivationGroup& x) {
+F32 add_products(F32 sum, const WeightGroup& w, const ActivationGroup& x) {
     const auto x_scale = as<F32>(spread_summary<block_scale>(x));
     unroll<C.by_halves ? 2 : 1>([&](auto part) {
         const I32 x_sum = spread_summary < C.by_halves ? first_half_sum + part : block_sum > (x);
@@ -34,14 +34,14 @@ TENON_INLINE F32 add_products(F32 sum, const WeightGroup& w, const ActivationGro
 template <class Unpack>
 struct QuantizedQuad {
     template <int Columns>
-    [[gnu::flatten]] static void dots(const Weights& weights, const std::byte* const* rows, const Column* columns,
-                                      F32* out) {
+    static void dots(const Weights& weights, const std::byte* const* rows, const std::byte* const (&columns)[Columns],
+                     F32* out) {
         constexpr int groups = Unpack::blocks / lanes;
         const int64_t blocks = weights.length / block_elements;
         const int64_t whole_units = blocks / Unpack::blocks;
         const int64_t bytes = unit_bytes<Unpack>(weights);
         const ActivationGroup* inputs[Columns];
-        unroll<Columns>([&](auto c) { inputs[c] = reinterpret_cast<const ActivationGroup*>(columns[c].input); });
+        unroll<Columns>([&](auto c) { inputs[c] = reinterpret_cast<const ActivationGroup*>(columns[c]); });
 
         F32 sums[Columns][4] = {};
         const auto add_to = [&](auto r, int64_t unit) {
@@ -53,8 +53,10 @@ struct QuantizedQuad {
         };
         Lookahead lookahead(rows[0] + 4 * weights.stride);
         for (int64_t unit = 0; unit < whole_units; ++unit) {
-            lookahead.advance<4 * fixed_unit_bytes<Unpack>()>();
-            unroll<4>([&](auto r) { for_groups<Unpack>(rows[r] + unit * bytes, weights, add_to(r, unit)); });
+            unroll<4>([&](auto r) {
+                if (r % 2 == 0) lookahead.advance<2 * fixed_unit_bytes<Unpack>()>();
+                for_groups<Unpack>(rows[r] + unit * bytes, weights, add_to(r, unit));
+            });
         }
         if constexpr (may_end_within_unit<Unpack>()) {
             if (const auto rest = static_cast<int>(blocks % Unpack::blocks); rest > 0) {
@@ -64,7 +66,7 @@ struct QuantizedQuad {
                 });
             }
         }
-        unroll<Columns>([&](auto c) { out[c * lanes] = fold_within_lanes(sums[c], Plus{}); });
+        unroll<Columns>([&](auto c) { out[c] = fold_within_lanes(sums[c], Plus{}); });
     }
 };
 

@@ -12,7 +12,7 @@ constexpr int vectors = 4;
 constexpr int slab_rows = vectors * width;
 using Slice = F32[vectors];
 
-TENON_INLINE float exp(float x) {
+float exp(float x) {
     return exp2(splat(x * log2_e))[0];
 }
 
@@ -123,12 +123,12 @@ private:
     /// A head's rows lie far apart, where the hardware's prefetcher does not follow.
     void fetch_ahead(int64_t token) const {
         for (int64_t i = 0; i < rule_.length; i += 16) {
-            __builtin_prefetch(at(rule_.keys, token) + i);
-            __builtin_prefetch(at(rule_.queries, token) + i);
+            prefetch(at(rule_.keys, token) + i);
+            prefetch(at(rule_.queries, token) + i);
         }
         for (int64_t i = 0; i < rule_.rows; i += 16) {
-            __builtin_prefetch(at(rule_.values, token) + i);
-            __builtin_prefetch(rule_.outputs + token * rule_.output_stride + i);
+            prefetch(at(rule_.values, token) + i);
+            prefetch(rule_.outputs + token * rule_.output_stride + i);
         }
     }
 

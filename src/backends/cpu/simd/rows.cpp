@@ -58,7 +58,7 @@ Narrow narrow(Type type) {
 }
 
 template <class Operand>
-TENON_INLINE void combine_with(Arithmetic op, const float* a, Operand b, float* out, int64_t count) {
+void combine_with(Arithmetic op, const float* a, Operand b, float* out, int64_t count) {
     const auto each = [&](auto f) { for_parts(count, [&](auto part) { part.store(out, f(part.load(a), b(part))); }); };
     switch (op) {
         case Arithmetic::add: return each([](F32 x, F32 y) { return x + y; });
@@ -93,7 +93,7 @@ TENON_INLINE void combine_with(Arithmetic op, const float* a, Operand b, float* 
 
 /// The sum of `term(part)` over a row. Four running sums hide the adder's latency.
 template <class Term>
-TENON_INLINE float sum_over(int64_t count, Term term) {
+float sum_over(int64_t count, Term term) {
     F32 sums[4] = {};
     int64_t at = 0;
     for (; at + 4 * width <= count; at += 4 * width) {
@@ -103,7 +103,7 @@ TENON_INLINE float sum_over(int64_t count, Term term) {
     return reduce((sums[0] + sums[1]) + (sums[2] + sums[3]), Plus{});
 }
 
-TENON_INLINE float sum_of_squares_about(float mean, const float* x, int64_t count) {
+float sum_of_squares_about(float mean, const float* x, int64_t count) {
     return sum_over(count, [&](auto part) {
         const F32 deviation = part.load(x) - mean;
         return deviation * deviation;

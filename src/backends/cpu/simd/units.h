@@ -16,7 +16,7 @@ constexpr int fixed_unit_bytes() {
 }
 
 template <class Unpack>
-TENON_INLINE int64_t unit_bytes(const Weights& weights) {
+inline int64_t unit_bytes(const Weights& weights) {
     if constexpr (fixed_unit_bytes<Unpack>() > 0) return fixed_unit_bytes<Unpack>();
     return weights.type->block_bytes * (Unpack::blocks * block_elements / weights.type->block_elements);
 }
@@ -32,14 +32,14 @@ constexpr bool may_end_within_unit() {
 
 /// Calls `use(index, group)` for each group of a whole unit.
 template <class Unpack, class Use>
-TENON_INLINE void for_groups(const std::byte* bytes, const Weights& weights, Use use) {
+inline void for_groups(const std::byte* bytes, const Weights& weights, Use use) {
     const Unpack unit(bytes, weights, Unpack::blocks);
     unroll<Unpack::blocks / lanes>([&](auto g) { use(g, unit.template group<g>()); });
 }
 
 /// The same for the unit in which a row ends. Blocks past the end count as zeros.
 template <class Unpack, class Use>
-TENON_INLINE void for_groups_at_end(const std::byte* bytes, const Weights& weights, int valid_blocks, Use use) {
+inline void for_groups_at_end(const std::byte* bytes, const Weights& weights, int valid_blocks, Use use) {
     constexpr int size = fixed_unit_bytes<Unpack>();
     std::byte copy[size + 1];
     if (size > 0 && weights.end - bytes < size) [[unlikely]] {
@@ -61,7 +61,7 @@ TENON_INLINE void for_groups_at_end(const std::byte* bytes, const Weights& weigh
 
 /// Calls `use` with a value of the unpacker's type, wrapped so that none need be made.
 template <class Use>
-TENON_INLINE auto with_unpacker(Type type, Use use) {
+inline auto with_unpacker(Type type, Use use) {
     using std::type_identity;
     switch (type) {
         case Type::q4_0: return use(type_identity<UnpackNibbles<BlockQ4_0, 4, false>>{});
@@ -84,7 +84,7 @@ TENON_INLINE auto with_unpacker(Type type, Use use) {
 
 /// Turns a stored sum into what undoes `Zero` in the weights, divided among `Shares` elements.
 template <int Zero, int Shares>
-TENON_INLINE I32 correction(I32 stored_sum) {
+inline I32 correction(I32 stored_sum) {
     if constexpr (Zero == 0) {
         return I32{};
     } else {

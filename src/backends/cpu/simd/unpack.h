@@ -34,15 +34,15 @@ struct WeightGroup {
 /// What is added to signed bytes to suit the dot product.
 inline constexpr int signed_zero = unsigned_weights ? 128 : 0;
 
-TENON_INLINE U8 from_signed(U8 bytes) {
+inline U8 from_signed(U8 bytes) {
     return bytes ^ static_cast<uint8_t>(signed_zero);
 }
 
-TENON_INLINE WeightGroup split_nibbles(U8 bytes) {
+inline WeightGroup split_nibbles(U8 bytes) {
     return {{bytes & 15, move_bits<0, 4>(bytes, [](int) { return 4; })}, {}, {}};
 }
 
-TENON_INLINE void apply_levels(WeightGroup& group, const int8_t* levels) {
+inline void apply_levels(WeightGroup& group, const int8_t* levels) {
     const U8 table = from_signed(gather_lanes(levels, [](int) { return 0; }));
     for (U8& half : group.halves) half = look_up(table, half);
 }
@@ -55,16 +55,16 @@ struct SmallBlocks {
 
     const Block* unit;
 
-    [[gnu::always_inline]] SmallBlocks(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/)
+    SmallBlocks(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/)
         : unit(reinterpret_cast<const Block*>(bytes)) {}
 
     template <int Offset>
-    [[gnu::always_inline]] U8 bytes_at() const {
-        return gather_lanes(unit, [](int lane) { return lane * static_cast<int>(sizeof(Block)) + Offset; });
+    U8 bytes_at() const {
+        return gather_bytes<sizeof(Block), Offset>(unit);
     }
 
     template <int Offset>
-    [[gnu::always_inline]] F32 f16_at() const {
+    F32 f16_at() const {
         return gather_f16<sizeof(Block), Offset>(unit);
     }
 };
@@ -76,15 +76,15 @@ struct UnpackNibbles : SmallBlocks<B> {
     using SmallBlocks<B>::SmallBlocks;
 
     template <int>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         WeightGroup group = split_nibbles(this->template bytes_at<sizeof(B) - 16>());
         if constexpr (Bits == 5) {
             const U8 high = this->template bytes_at<offsetof(B, high)>();
-            const auto own_bit = generate<U8>([](int i) { return 1 << i % 8; });
+
             unroll<2>([&](auto half) {
                 const U8 spread =
                     shuffle(high, [](int i) { return i / 16 * 16 + 2 * decltype(half)::value + i % 16 / 8; });
-                group.halves[half] = (spread & own_bit) == own_bit ? group.halves[half] + 16 : group.halves[half];
+                group.halves[half] = add_fifth_bits(group.halves[half], spread);
             });
         }
         group.scales[0] = this->template f16_at<0>();
@@ -98,7 +98,7 @@ struct UnpackQ8_0 : SmallBlocks<BlockQ8_0> {
     using SmallBlocks::SmallBlocks;
 
     template <int>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         return {{from_signed(bytes_at<2>()), from_signed(bytes_at<18>())}, {f16_at<0>()}, {}};
     }
 };
@@ -108,7 +108,7 @@ struct UnpackIq4Nl : SmallBlocks<BlockIq4Nl> {
     using SmallBlocks::SmallBlocks;
 
     template <int>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         WeightGroup group = split_nibbles(bytes_at<2>());
         apply_levels(group, iq4_levels);
         group.scales[0] = f16_at<0>();
@@ -121,7 +121,7 @@ struct UnpackMxfp4 : SmallBlocks<BlockMxfp4> {
     using SmallBlocks::SmallBlocks;
 
     template <int>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         WeightGroup group = split_nibbles(bytes_at<1>());
         apply_levels(group, fp4_levels);
         const I32 exponent = shuffle(as<I32>(bytes_at<0>()), [](int i) { return i / 4 * 4; }) & 255;
@@ -137,18 +137,16 @@ struct Factors {
 
     Factors() = default;
 
-    /// From signed bytes; the first eight are multiplied by `low` and the others by `high`.
-    [[gnu::always_inline]] Factors(const void* bytes, F32 low, F32 high) {
+    /// Sixteen signed bytes, each times `scale`.
+    Factors(const void* bytes, F32 scale) {
         unroll<16 / width>([&](auto v) {
-            const F32 factor =
-                shuffle(low, high, [](int i) { return decltype(v)::value * width + i < 8 ? i : width + i; });
-            vectors[v] = to_float(sign_extend(static_cast<const std::byte*>(bytes) + v * width)) * factor;
+            vectors[v] = to_float(sign_extend(static_cast<const std::byte*>(bytes) + v * width)) * scale;
         });
     }
 
     /// Lane i is filled with factor `First + i * Step`.
     template <int First, int Step>
-    [[gnu::always_inline]] F32 spread() const {
+    F32 spread() const {
         return shuffle(vectors[First / width], [](int i) { return First % width + i / 4 * Step; });
     }
 };
@@ -162,11 +160,11 @@ struct LargeBlocks {
     const Block* unit;
     Factors factors;
 
-    [[gnu::always_inline]] explicit LargeBlocks(const std::byte* bytes) : unit(reinterpret_cast<const Block*>(bytes)) {}
+    explicit LargeBlocks(const std::byte* bytes) : unit(reinterpret_cast<const Block*>(bytes)) {}
 
     /// Half `Half` of group `G`'s codes of `Count` bits, moved up to bit `To`, from planes of `Plane` bytes.
     template <int G, int Half, int Plane, int To, int Count>
-    [[gnu::always_inline]] static U8 codes(const uint8_t* field) {
+    static U8 codes(const uint8_t* field) {
         constexpr int per_byte = 8 / Count;
         const U8 bytes = gather_lanes(field, [](int lane) {
             const int element = (G * lanes + lane) * block_elements + Half * 16;
@@ -183,19 +181,19 @@ template <class B, int Bits>
 struct UnpackWithMins : LargeBlocks<B> {
     static constexpr Coding coding{Bits, 0, false, true};
 
-    [[gnu::always_inline]] UnpackWithMins(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/)
-        : LargeBlocks<B>(bytes) {
+    UnpackWithMins(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks<B>(bytes) {
         // Words 1 to 3 are the packed scales and mins. They become eight bytes of scales, then eight of mins.
         const auto words = load<Lane>(bytes);
         const Lane plain = __builtin_shufflevector(words, words, 1, 1, 2, 2);
         const Lane nibbles = __builtin_shufflevector(words, words, 3, 3, 3, 3) >> Lane{0, 0, 0, 4};
         const Lane joined = (nibbles & 0x0f0f0f0f) | (plain >> 2 & 0x30303030);
         const Lane packed = __builtin_shufflevector(plain & 0x3f3f3f3f, joined, 0, 5, 2, 7);
-        this->factors = {&packed, splat_f16(this->unit->scale), -splat_f16(this->unit->min_scale)};
+        this->factors = {&packed, 1 - F32{}};
+        unroll<16 / width>([&](auto v) { this->factors.vectors[v] *= spread_f16_pair<v>(&this->unit->scale); });
     }
 
     template <int G>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             if constexpr (Bits == 4) {
@@ -206,7 +204,7 @@ struct UnpackWithMins : LargeBlocks<B> {
             }
         });
         group.scales[0] = this->factors.template spread<G * lanes, 1>();
-        group.offsets[0] = this->factors.template spread<8 + G * lanes, 1>();
+        group.offsets[0] = -this->factors.template spread<8 + G * lanes, 1>();
         return group;
     }
 };
@@ -214,14 +212,13 @@ struct UnpackWithMins : LargeBlocks<B> {
 struct UnpackQ6K : LargeBlocks<BlockQ6K> {
     static constexpr Coding coding{6, 32, true, false};
 
-    [[gnu::always_inline]] UnpackQ6K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/)
-        : LargeBlocks(bytes) {
+    UnpackQ6K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
         const F32 scale = splat_f16(unit->scale);
-        factors = {unit->groups, scale, scale};
+        factors = {unit->groups, scale};
     }
 
     template <int G>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             group.halves[half] = codes<G, half, 64, 0, 4>(unit->low) | codes<G, half, 32, 4, 2>(unit->high);
@@ -234,8 +231,7 @@ struct UnpackQ6K : LargeBlocks<BlockQ6K> {
 struct UnpackQ3K : LargeBlocks<BlockQ3K> {
     static constexpr Coding coding{3, 4, true, false};
 
-    [[gnu::always_inline]] UnpackQ3K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/)
-        : LargeBlocks(bytes) {
+    UnpackQ3K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
         const auto first = load<uint32_t>(unit->groups_low);
         const auto second = load<uint32_t>(unit->groups_low + 4);
         const Lane low = Lane{first, second, first >> 4, second >> 4} & 0x0f0f0f0f;
@@ -243,11 +239,11 @@ struct UnpackQ3K : LargeBlocks<BlockQ3K> {
         using LaneBytes = uint8_t __attribute__((vector_size(16)));
         const LaneBytes scales = as<LaneBytes>(low | high << 4) - 32;
         const F32 scale = splat_f16(unit->scale);
-        factors = {&scales, scale, scale};
+        factors = {&scales, scale};
     }
 
     template <int G>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             group.halves[half] = codes<G, half, 32, 0, 2>(unit->low) | codes<G, half, 32, 2, 1>(unit->high);
@@ -262,18 +258,17 @@ struct UnpackQ2K : LargeBlocks<BlockQ2K> {
 
     Factors mins;
 
-    [[gnu::always_inline]] UnpackQ2K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/)
-        : LargeBlocks(bytes) {
+    UnpackQ2K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
         const Lane low = load<Lane>(unit->groups) & 0x0f0f0f0f;
         const Lane high = load<Lane>(unit->groups) >> 4 & 0x0f0f0f0f;
         const F32 scale = splat_f16(unit->scale);
         const F32 min_scale = -splat_f16(unit->min_scale);
-        factors = {&low, scale, scale};
-        mins = {&high, min_scale, min_scale};
+        factors = {&low, scale};
+        mins = {&high, min_scale};
     }
 
     template <int G>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             group.halves[half] = codes<G, half, 32, 0, 2>(unit->codes);
@@ -287,8 +282,7 @@ struct UnpackQ2K : LargeBlocks<BlockQ2K> {
 struct UnpackIq4Xs : LargeBlocks<BlockIq4Xs> {
     static constexpr Coding coding{8, signed_zero, false, false};
 
-    [[gnu::always_inline]] UnpackIq4Xs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/)
-        : LargeBlocks(bytes) {
+    UnpackIq4Xs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
         const U32 low = load<uint32_t>(unit->groups_low) - U32{};
         const U32 high = uint32_t{load<uint16_t>(unit->groups_high)} - U32{};
         unroll<(8 + width - 1) / width>([&](auto v) {
@@ -299,7 +293,7 @@ struct UnpackIq4Xs : LargeBlocks<BlockIq4Xs> {
     }
 
     template <int G>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         WeightGroup group = split_nibbles(load<U8>(unit->codes + G * vector_bytes));
         apply_levels(group, iq4_levels);
         group.scales[0] = factors.spread<G * lanes, 1>();
@@ -311,11 +305,10 @@ struct UnpackTq2_0 : LargeBlocks<BlockTq2_0> {
     // Codes are raised by 3, since `zero` must be a multiple of 4.
     static constexpr Coding coding{3, 4, false, false};
 
-    [[gnu::always_inline]] UnpackTq2_0(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/)
-        : LargeBlocks(bytes) {}
+    UnpackTq2_0(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {}
 
     template <int G>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         return {{codes<G, 0, 32, 0, 2>(unit->codes) + 3, codes<G, 1, 32, 0, 2>(unit->codes) + 3},
                 {splat_f16(unit->scale)},
                 {}};
@@ -331,14 +324,14 @@ struct UnpackAny {
     alignas(vector_bytes) int8_t values[blocks * block_elements];
     Factors factors;
 
-    [[gnu::always_inline]] UnpackAny(const std::byte* bytes, const Weights& weights, int valid_blocks) {
+    UnpackAny(const std::byte* bytes, const Weights& weights, int valid_blocks) {
         if (valid_blocks < blocks) std::memset(static_cast<void*>(this), 0, sizeof *this);
         weights.type->unpack(bytes, int64_t{valid_blocks} * block_elements, values, reinterpret_cast<float*>(&factors),
                              nullptr);
     }
 
     template <int G>
-    [[gnu::always_inline]] WeightGroup group() const {
+    WeightGroup group() const {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             group.halves[half] = from_signed(

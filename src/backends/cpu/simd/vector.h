@@ -16,8 +16,9 @@
 // that they lack. Every file in this folder is compiled once per instruction set, into the namespace TENON_ISA.
 // None may call an inline function from outside that is not always inlined: the linker could keep this copy of it,
 // and hand it to a processor that cannot run it.
-
-#define TENON_INLINE [[gnu::always_inline]] inline
+//
+// Kernels are marked `flatten`, which inlines all their helpers and lambdas. Helpers are not `always_inline`, because
+// GCC stops flattening at such a function.
 
 namespace tenon::cpu::TENON_ISA {
 
@@ -57,7 +58,7 @@ using Index = std::integral_constant<int, N>;
 
 /// Calls `body(Index<0>)` to `body(Index<N - 1>)`, so that arrays indexed by it can stay in registers.
 template <int N, class Body>
-TENON_INLINE void unroll(Body body) {
+inline void unroll(Body body) {
     [&]<int... I>(std::integer_sequence<int, I...>) {
         (body(Index<I>{}), ...);
     }
@@ -66,7 +67,7 @@ TENON_INLINE void unroll(Body body) {
 
 /// Calls `body(Index<count>)` for a count from 1 to Max that is known only at run time.
 template <int Max, class Body>
-TENON_INLINE void with_count(int64_t count, Body body) {
+inline void with_count(int64_t count, Body body) {
     if (Max == 1 || count >= Max) {
         body(Index<Max>{});
     } else if constexpr (Max > 1) {
@@ -74,30 +75,36 @@ TENON_INLINE void with_count(int64_t count, Body body) {
     }
 }
 
-TENON_INLINE int64_t smaller(int64_t a, int64_t b) {
+inline int64_t smaller(int64_t a, int64_t b) {
     return a < b ? a : b;
 }
 
 template <class To, class From>
-TENON_INLINE To as(From value) {
+inline To as(From value) {
     return __builtin_bit_cast(To, value);
 }
 
 template <class V = F32>
-TENON_INLINE V load(const void* source) {
+inline V load(const void* source) {
     V value;
     std::memcpy(&value, source, sizeof value);
     return value;
 }
 
 template <class V>
-TENON_INLINE void store(void* destination, V value) {
+inline void store(void* destination, V value) {
     std::memcpy(destination, &value, sizeof value);
+}
+
+inline void prefetch(const void* address) {
+    __builtin_prefetch(address);
+    // GCC drops calls to a function that does nothing but prefetch.
+    __asm__ volatile("");
 }
 
 /// The first `bytes` bytes, then zeros. Touches no memory beyond them.
 template <class V>
-TENON_INLINE V load_bytes(const void* source, int64_t bytes) {
+inline V load_bytes(const void* source, int64_t bytes) {
 #if defined(__AVX512F__)
     const __m512i wide = _mm512_maskz_loadu_epi8(_bzhi_u64(~0ULL, bytes), source);
     return load<V>(&wide);
@@ -109,7 +116,7 @@ TENON_INLINE V load_bytes(const void* source, int64_t bytes) {
 }
 
 template <class V>
-TENON_INLINE void store_bytes(void* destination, V value, int64_t bytes) {
+inline void store_bytes(void* destination, V value, int64_t bytes) {
 #if defined(__AVX512F__)
     if constexpr (sizeof value == 64) {
         _mm512_mask_storeu_epi8(destination, _bzhi_u64(~0ULL, bytes), as<__m512i>(value));
@@ -121,7 +128,7 @@ TENON_INLINE void store_bytes(void* destination, V value, int64_t bytes) {
 
 /// A vector whose element i is `element(i)`.
 template <class V, class Element>
-TENON_INLINE constexpr V generate(Element element) {
+constexpr V generate(Element element) {
     using T = std::remove_cvref_t<decltype(V{}[0])>;
     return [&]<int... I>(std::integer_sequence<int, I...>) {
         return V{static_cast<T>(element(I))...};
@@ -129,17 +136,17 @@ TENON_INLINE constexpr V generate(Element element) {
     (std::make_integer_sequence<int, sizeof(V) / sizeof(T)>{});
 }
 
-TENON_INLINE F32 splat(float value) {
+inline F32 splat(float value) {
     return value - F32{};
 }
 
-TENON_INLINE I32 splat(int32_t value) {
+inline I32 splat(int32_t value) {
     return value - I32{};
 }
 
 /// Element i is element `source(i)` of `a` followed by `b`. `source` is a lambda without captures.
 template <class V, class Source>
-TENON_INLINE V shuffle(V a, V b, Source /*source*/) {
+inline V shuffle(V a, V b, Source /*source*/) {
     return [&]<int... I>(std::integer_sequence<int, I...>) {
         return __builtin_shufflevector(a, b, Source{}(I)...);
     }
@@ -147,16 +154,16 @@ TENON_INLINE V shuffle(V a, V b, Source /*source*/) {
 }
 
 template <class V, class Source>
-TENON_INLINE V shuffle(V a, Source source) {
+inline V shuffle(V a, Source source) {
     return shuffle(a, a, source);
 }
 
-TENON_INLINE F32 to_float(I32 value) {
+inline F32 to_float(I32 value) {
     return __builtin_convertvector(value, F32);
 }
 
 /// a * b + c, rounded once where the processor can.
-TENON_INLINE F32 fma(F32 a, F32 b, F32 c) {
+inline F32 fma(F32 a, F32 b, F32 c) {
 #if defined(__AVX512F__)
     return _mm512_fmadd_ps(a, b, c);
 #elif defined(__AVX2__)
@@ -168,7 +175,7 @@ TENON_INLINE F32 fma(F32 a, F32 b, F32 c) {
 
 /// Gives `b` if either is NaN.
 template <class V>
-TENON_INLINE V max(V a, V b) {
+inline V max(V a, V b) {
 #if defined(__AVX512F__)
     if constexpr (std::is_same_v<V, F32>) return _mm512_max_ps(a, b);
 #elif defined(__AVX2__)
@@ -178,7 +185,7 @@ TENON_INLINE V max(V a, V b) {
 }
 
 /// To nearest, for magnitudes below 2^22.
-TENON_INLINE I32 round_to_int(F32 value) {
+inline I32 round_to_int(F32 value) {
 #if defined(__AVX512F__)
     return as<I32>(_mm512_cvtps_epi32(value));
 #elif defined(__AVX2__)
@@ -189,7 +196,7 @@ TENON_INLINE I32 round_to_int(F32 value) {
 }
 
 template <class V>
-TENON_INLINE bool any_bit(V value) {
+inline bool any_bit(V value) {
 #if defined(__AVX512F__)
     return _mm512_test_epi32_mask(as<__m512i>(value), as<__m512i>(value)) != 0;
 #elif defined(__AVX2__)
@@ -200,7 +207,7 @@ TENON_INLINE bool any_bit(V value) {
 #endif
 }
 
-TENON_INLINE U32 zero_extend(Halves halves) {
+inline U32 zero_extend(Halves halves) {
 #if defined(__AVX512F__)
     return as<U32>(_mm512_cvtepu16_epi32(as<__m256i>(halves)));
 #elif defined(__AVX2__)
@@ -211,7 +218,7 @@ TENON_INLINE U32 zero_extend(Halves halves) {
 }
 
 /// Loads `width` signed bytes.
-TENON_INLINE I32 sign_extend(const void* bytes) {
+inline I32 sign_extend(const void* bytes) {
 #if defined(__AVX512F__)
     return as<I32>(_mm512_cvtepi8_epi32(load<__m128i>(bytes)));
 #elif defined(__AVX2__)
@@ -225,14 +232,14 @@ TENON_INLINE I32 sign_extend(const void* bytes) {
 
 struct AsF32 {
     using Packed = F32;
-    TENON_INLINE static F32 widen(Packed packed) { return packed; }
-    TENON_INLINE static Packed narrow(F32 values) { return values; }
+    static F32 widen(Packed packed) { return packed; }
+    static Packed narrow(F32 values) { return values; }
 };
 
 struct AsF16 {
     using Packed = Halves;
 
-    TENON_INLINE static F32 widen(Packed packed) {
+    static F32 widen(Packed packed) {
 #if defined(__AVX512F__)
         return _mm512_cvtph_ps(as<__m256i>(packed));
 #elif defined(__AVX2__)
@@ -246,7 +253,7 @@ struct AsF16 {
 #endif
     }
 
-    TENON_INLINE static Packed narrow(F32 values) {
+    static Packed narrow(F32 values) {
 #if defined(__AVX512F__)
         return as<Packed>(_mm512_maskz_cvtps_ph(0xffff, values, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__AVX2__)
@@ -260,9 +267,9 @@ struct AsF16 {
 struct AsBf16 {
     using Packed = Halves;
 
-    TENON_INLINE static F32 widen(Packed packed) { return as<F32>(zero_extend(packed) << 16); }
+    static F32 widen(Packed packed) { return as<F32>(zero_extend(packed) << 16); }
 
-    TENON_INLINE static Packed narrow(F32 values) {
+    static Packed narrow(F32 values) {
         const auto bits = as<U32>(values);
         const U32 rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
         return __builtin_convertvector((bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : rounded, Packed);
@@ -276,7 +283,7 @@ struct Part {
     int64_t count;
 
     template <class Format = AsF32>
-    [[gnu::always_inline]] F32 load(const void* row) const {
+    F32 load(const void* row) const {
         using Packed = typename Format::Packed;
         constexpr int64_t element = sizeof(Packed) / width;
         const std::byte* source = static_cast<const std::byte*>(row) + at * element;
@@ -284,7 +291,7 @@ struct Part {
     }
 
     template <class Format = AsF32>
-    [[gnu::always_inline]] void store(void* row, F32 values) const {
+    void store(void* row, F32 values) const {
         constexpr int64_t element = sizeof(typename Format::Packed) / width;
         std::byte* destination = static_cast<std::byte*>(row) + at * element;
         if constexpr (Whole) {
@@ -295,7 +302,7 @@ struct Part {
     }
 
     /// `values`, with `filler` past the end of the row.
-    [[gnu::always_inline]] F32 within(F32 values, float filler) const {
+    F32 within(F32 values, float filler) const {
         if constexpr (Whole) return values;
         return generate<I32>([](int i) { return i; }) < static_cast<int32_t>(count) ? values : splat(filler);
     }
@@ -303,13 +310,13 @@ struct Part {
 
 /// Calls `body` with each Part of the elements from `first` to `end`.
 template <class Body>
-TENON_INLINE void for_parts(int64_t first, int64_t end, Body body) {
+inline void for_parts(int64_t first, int64_t end, Body body) {
     for (; first + width <= end; first += width) body(Part<true>{first, width});
     if (first < end) body(Part<false>{first, end - first});
 }
 
 template <class Body>
-TENON_INLINE void for_parts(int64_t count, Body body) {
+inline void for_parts(int64_t count, Body body) {
     for_parts(0, count, body);
 }
 
