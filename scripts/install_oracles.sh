@@ -15,7 +15,7 @@ environment() {
     "$folder/installer/bin/python" "$here/conda_environment.py" "$folder/$1" "${@:2}"
 }
 # The two clients bring different releases of ggml, so they cannot share an environment.
-environment llama 'llama.cpp=9222=cpu*'
+environment llama 'llama.cpp 9222 cpu*'
 environment whisper 'whisper.cpp=1.8.3'
 # PyPI's PyTorch brings gigabytes of CUDA libraries.
 environment python 'python=3.11' 'pytorch-cpu=2.13' pip
