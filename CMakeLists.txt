@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.21)
 project(tenon VERSION 0.1.0 LANGUAGES C CXX)
 
+option(TENON_TOOLS "Build the tenon command and the examples, not only the libraries" ON)
 option(TENON_TESTS "Build the tests" OFF)
 option(TENON_WERROR "Treat warnings as errors" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
@@ -8,13 +9,16 @@ set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=
 include(cmake/settings.cmake)
 include(cmake/library.cmake)
 
-add_subdirectory(src/models)
-add_subdirectory(src/cli)
-add_subdirectory(examples)
-
 # What plain `make` builds, even in a folder that was configured for the tests.
 add_custom_target(products)
-add_dependencies(products ggml ggml-cpu tenon)
+add_dependencies(products ggml ggml-cpu)
+
+if(TENON_TOOLS)
+    add_subdirectory(src/models)
+    add_subdirectory(src/cli)
+    add_subdirectory(examples)
+    add_dependencies(products tenon)
+endif()
 
 if(TENON_TESTS)
     enable_testing()

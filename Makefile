@@ -11,7 +11,7 @@ TOOLS := $(TENON_ORACLES)/python/bin
 sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \))
 CXX_SOURCES = $(call sources,include src tests examples bench)
 
-.PHONY: all run test test-build oracles lint format sanitize bench clean
+.PHONY: all run test test-build test-arm oracles lint format sanitize bench clean
 .NOTPARALLEL:
 
 # Build output goes to stderr, so that the stdout of `make run` is the model's text.
@@ -37,6 +37,12 @@ test: test-build
 	ctest --preset test --parallel $$(nproc) --progress
 	"$(TOOLS)/python" -m pytest -q
 
+test-arm:
+	@scripts/setup.sh arm
+	cmake --preset arm
+	cmake --build --preset arm
+	ctest --preset arm --parallel $$(nproc) --progress
+
 lint: oracles
 	cmake --preset test
 	@echo clang-format; clang-format --dry-run --Werror $(CXX_SOURCES)
@@ -57,8 +63,8 @@ sanitize:
 	cmake --build --preset sanitize
 	ctest --preset sanitize --parallel $$(nproc) --progress
 
-bench: all
-	python3 bench/compare.py $(foreach peer,$(PEERS),--peer $(peer)) $(BENCH_FLAGS) $(MODELS)
+bench: all oracles
+	"$(TOOLS)/python" bench/compare.py $(foreach peer,$(PEERS),--peer "$(peer) -fa 1") $(BENCH_FLAGS) $(MODELS)
 
 clean:
 	rm -rf build

@@ -21,4 +21,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     tenon_instruction_set(avx2 ${avx2_flags})
     tenon_instruction_set(avx_vnni ${avx2_flags} -mavxvnni)
     tenon_instruction_set(avx512_vnni ${avx2_flags} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    # Here the portable set is NEON already.
+    tenon_instruction_set(dotprod -march=armv8.2-a+dotprod)
+    tenon_instruction_set(i8mm -march=armv8.2-a+dotprod+i8mm)
 endif()

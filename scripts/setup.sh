@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure that the system packages for `build` or for `test` are present.
+# Makes sure that the system packages for `build`, `test` or `arm` are present.
 # On Debian it installs those that are missing; elsewhere it names them.
 set -euo pipefail
 
@@ -18,7 +18,10 @@ needs=(
     "libssl-dev <openssl/evp.h>"
     "ca-certificates"
 )
-if [ "${1:?usage: setup.sh build|test}" = test ]; then
+purpose=${1:?usage: setup.sh build|test|arm}
+if [ "$purpose" = arm ]; then
+    needs+=("g++-aarch64-linux-gnu aarch64-linux-gnu-g++" "libgtest-dev <gtest/gtest.h>" "qemu-user qemu-aarch64")
+elif [ "$purpose" = test ]; then
     needs+=(
         "libgtest-dev <gtest/gtest.h>"
         "libgmock-dev <gmock/gmock.h>"

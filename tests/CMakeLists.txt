@@ -1,4 +1,12 @@
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+    # Debian's libraries are built for the host, but it ships the source too.
+    add_subdirectory(/usr/src/googletest googletest EXCLUDE_FROM_ALL)
+    foreach(library gtest gtest_main gmock gmock_main)
+        target_compile_options(${library} PRIVATE -O0 -w)
+    endforeach()
+else()
+    find_package(GTest REQUIRED)
+endif()
 include(GoogleTest)
 
 # One test program from the sources in tests/`folder`, linked with the libraries that follow.
@@ -14,6 +22,9 @@ function(tenon_test folder)
 endfunction()
 
 file(GLOB_RECURSE suites CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt")
+if(NOT TENON_TOOLS)
+    list(FILTER suites EXCLUDE REGEX "/tests/models/")
+endif()
 foreach(suite ${suites})
     cmake_path(GET suite PARENT_PATH folder)
     add_subdirectory(${folder})

@@ -15,6 +15,8 @@ namespace portable { Kernels kernels(); }
 namespace avx2 { Kernels kernels(); }
 namespace avx_vnni { Kernels kernels(); }
 namespace avx512_vnni { Kernels kernels(); }
+namespace dotprod { Kernels kernels(); }
+namespace i8mm { Kernels kernels(); }
 // clang-format on
 
 namespace {
@@ -28,6 +30,9 @@ std::vector<Kernels> find_runnable() {
         if (cpu.avx_vnni) tables.push_back(avx_vnni::kernels());
         if (cpu.avx512_vnni) tables.push_back(avx512_vnni::kernels());
     }
+#elif defined(__aarch64__)
+    if (cpu_features().dotprod) tables.push_back(dotprod::kernels());
+    if (cpu_features().dotprod && cpu_features().i8mm) tables.push_back(i8mm::kernels());
 #endif
     return tables;
 }

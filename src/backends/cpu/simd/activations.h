@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/dot.h"
 
 // Activations as the integer products take them: blocks of 32 signed bytes with one scale.
 namespace tenon::cpu::TENON_ISA {

@@ -2,8 +2,16 @@
 
 #include "backends/cpu/simd/vector.h"
 
-// The integer half of the vector layer: moving bytes between lanes, and their dot products.
+// Moving bytes and bits between lanes.
 namespace tenon::cpu::TENON_ISA {
+
+inline F32 splat_f16(uint16_t bits) {
+#if defined(__AVX2__) || defined(__aarch64__)
+    return AsF16::widen(bits - Halves{});
+#else
+    return splat(from_f16(bits));
+#endif
+}
 
 /// Lane i is the 16 bytes at `base + offset(i)`. `offset` is a lambda without captures.
 template <class Offset>
@@ -70,28 +78,65 @@ inline F32 gather_f16(const void* blocks) {
     const __m128i first = _mm_set1_epi16(load<int16_t>(bytes));
     return _mm256_cvtph_ps(_mm_blend_epi32(first, _mm_set1_epi16(load<int16_t>(bytes + Stride)), 0b1100));
 #else
-    return splat(from_f16(load<uint16_t>(bytes)));
+    return splat_f16(load<uint16_t>(bytes));
 #endif
 #endif
 }
 
-/// Adds 16 to each code whose byte of `bits` has the bit set that the code's place, modulo 8, names.
-inline U8 add_fifth_bits(U8 codes, U8 bits) {
+/// Byte i is from `set` if bit i % 8 of byte i of `bits` is set, and else from `clear`.
+inline U8 choose_by_bits(U8 bits, U8 set, U8 clear) {
     const auto own_bit = generate<U8>([](int i) { return 1 << i % 8; });
 #if defined(__AVX512F__)
-    const __mmask64 set = _mm512_test_epi8_mask(as<__m512i>(bits), as<__m512i>(own_bit));
-    return as<U8>(_mm512_mask_add_epi8(as<__m512i>(codes), set, as<__m512i>(codes), _mm512_set1_epi8(16)));
+    const __mmask64 chosen = _mm512_test_epi8_mask(as<__m512i>(bits), as<__m512i>(own_bit));
+    return as<U8>(_mm512_mask_mov_epi8(as<__m512i>(clear), chosen, as<__m512i>(set)));
 #else
-    return codes | (as<U8>((bits & own_bit) == own_bit) & 16);
+    return clear ^ (as<U8>((bits & own_bit) == own_bit) & (set ^ clear));
 #endif
 }
 
-inline F32 splat_f16(uint16_t bits) {
+/// For `choose_by_bits`, from four words of 32 bits: lane i gets half `Half` of word `First + i`.
+template <int First, int Half>
+inline U8 spread_bits(const void* words) {
+    return shuffle(gather_lanes(words, [](int) { return 0; }),
+                   [](int i) { return i / 16 * 16 + 4 * (First + i / 16) + 2 * Half + i % 16 / 8; });
+}
+
+/// Element i, of the integer type `Entry`, is loaded from `address(i)`. Gather instructions are slower than this.
+template <class Entry, class Address>
+inline U8 gather_entries(Address address) {
+    constexpr int count = vector_bytes / sizeof(Entry);
 #if defined(__AVX2__)
-    return AsF16::widen(bits - Halves{});
+    const auto broadcast = [&](int i) {
+        const auto entry = load<Entry>(address(i));
+        if constexpr (sizeof(Entry) == 8)
+            return as<U32>(entry - U64{});
+        else
+            return entry - U32{};
+    };
+    U32 entries = broadcast(0);
+    unroll<count - 1>([&](auto before) {
+        constexpr int place = before + 1;
+#if defined(__AVX512F__)
+        const auto old = as<__m512i>(entries);
+        const auto entry = load<Entry>(address(place));
+        entries = as<U32>(sizeof(Entry) == 8 ? _mm512_mask_set1_epi64(old, 1 << place % 8, entry)
+                                             : _mm512_mask_set1_epi32(old, 1 << place, entry));
 #else
-    return splat(from_f16(bits));
+        entries = shuffle(entries, broadcast(place),
+                          [](int i) { return i * count / width == decltype(before)::value + 1 ? width + i : i; });
 #endif
+    });
+    return as<U8>(entries);
+#else
+    using Entries = std::conditional_t<count == 2, U64, U32>;
+    return as<U8>(generate<Entries>([&](int i) { return load<Entry>(address(i)); }));
+#endif
+}
+
+/// Stops the compiler from picking the array's elements out of registers, which is slower than loading them.
+template <class Array>
+inline void keep_in_memory(Array& array) {
+    __asm__("" : "+m"(array));
 }
 
 /// The first eight of sixteen elements are the F16 at `halves`, and the others the next one. This is vector `V` of
@@ -112,6 +157,8 @@ inline U8 look_up(U8 table, U8 indices) {
     return as<U8>(_mm512_shuffle_epi8(as<__m512i>(table), as<__m512i>(indices)));
 #elif defined(__AVX2__)
     return as<U8>(_mm256_shuffle_epi8(as<__m256i>(table), as<__m256i>(indices)));
+#elif defined(__aarch64__)
+    return vqtbl1q_u8(table, indices);
 #else
     return generate<U8>([&](int i) { return table[indices[i]]; });
 #endif
@@ -148,59 +195,5 @@ inline void store_rounded(void* bytes, const float* x, F32 factor) {
     for (int i = 0; i < 4; ++i) store(static_cast<int8_t*>(bytes) + 4 * i, __builtin_convertvector(rounded(i), Four));
 #endif
 }
-
-#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
-/// Whether the dot product takes any unsigned byte as a weight, and so no negative one.
-inline constexpr bool unsigned_weights = true;
-#else
-inline constexpr bool unsigned_weights = false;
-#endif
-
-/// A running sum in which each element takes the dot products of its four weights and four signed activations.
-/// Weights of fewer than 8 `Bits` are not negative; those of 8 are signed unless `unsigned_weights`.
-template <int Bits>
-class Dot {
-public:
-    Dot() = default;
-    explicit Dot(I32 start) : total_(start) {}
-
-    /// To be called for each `Step` from 0 to `Steps - 1`.
-    template <int Step, int Steps>
-    void add(U8 weights, U8 x) {
-#if defined(__AVX512VNNI__)
-        total_ = as<I32>(_mm512_dpbusd_epi32(as<__m512i>(total_), as<__m512i>(weights), as<__m512i>(x)));
-#elif defined(__AVXVNNI__)
-        total_ = as<I32>(_mm256_dpbusd_avx_epi32(as<__m256i>(total_), as<__m256i>(weights), as<__m256i>(x)));
-#elif defined(__AVX2__)
-        // vpmaddubsw sums pairs in 16 bits. With 4-bit weights a pair is at most 2 * 15 * 127, so eight pairs can be
-        // added before widening; each further bit halves that. 8-bit weights hand their signs to the activations.
-        constexpr int run = Bits < 7 ? 128 >> Bits : 1;
-        const auto w = as<__m256i>(weights);
-        const auto pairs =
-            as<I16>(Bits < 8 ? _mm256_maddubs_epi16(w, as<__m256i>(x))
-                             : _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(as<__m256i>(x), w)));
-        pending_ = Step % run == 0 ? pairs : pending_ + pairs;
-        if constexpr ((Step + 1) % run == 0 || Step + 1 == Steps) {
-            total_ += as<I32>(_mm256_madd_epi16(as<__m256i>(pending_), _mm256_set1_epi16(1)));
-        }
-#else
-        const auto even = [](U8 bytes) { return as<I16>(as<U16>(bytes) << 8) >> 8; };
-        const auto odd = [](U8 bytes) { return as<I16>(bytes) >> 8; };
-        // Activations stop at 127, so two products fit in 16 bits.
-        const auto pairs = as<I32>(even(weights) * even(x) + odd(weights) * odd(x));
-        total_ += (as<I32>(as<U32>(pairs) << 16) >> 16) + (pairs >> 16);
-#endif
-    }
-
-    I32 total() const {
-        return total_;
-    }
-
-private:
-    I32 total_;
-#if defined(__AVX2__) && !defined(__AVX512VNNI__) && !defined(__AVXVNNI__)
-    I16 pending_{};
-#endif
-};
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -1,6 +1,6 @@
 // Loops that do nothing but read or multiply, to find what the machine can do.
 
-#include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/dot.h"
 #include "backends/cpu/simd/parts.h"
 #include "backends/cpu/simd/product.h"
 

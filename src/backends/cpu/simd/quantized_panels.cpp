@@ -62,8 +62,8 @@ void keep_group(const WeightGroup& group, WeightGroup& kept) {
 }
 
 template <class Unpack>
-[[gnu::flatten]] void unpack_rows(const Weights& weights, const std::byte* const* rows, int64_t unit,
-                                  WeightGroup (*groups)[width]) {
+[[gnu::flatten, gnu::noinline]] void unpack_rows(const Weights& weights, const std::byte* const* rows, int64_t unit,
+                                                 WeightGroup (*groups)[width]) {
     const int64_t rest = weights.length / block_elements - unit * Unpack::blocks;
     const int64_t offset = unit * unit_bytes<Unpack>(weights);
     for (int row = 0; row < width; ++row) {
@@ -103,7 +103,6 @@ void pack_panel(const Weights& weights, int64_t first_row, int64_t rows, std::by
 struct ActivationBlock {
     const std::byte* lane;
 
-    U8 four(int step) const { return as<U8>(splat(load<int32_t>(lane + step / 4 * vector_bytes + step % 4 * 4))); }
     I32 summary(int which) const {
         return splat(load<int32_t>(lane + offsetof(ActivationGroup, summaries) + 4 * which));
     }
@@ -115,22 +114,16 @@ void add_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Col
     constexpr int steps = 8 / parts;
     unroll<parts>([&](auto part) {
         constexpr int sum = C.by_halves ? first_half_sum + part : block_sum;
-        Dot<C.bits> dots[Columns][panel_vectors];
+        I32 totals[Columns][panel_vectors];
         unroll<Columns * panel_vectors>([&](auto i) {
-            dots[i / panel_vectors][i % panel_vectors] =
-                Dot<C.bits>(correction<C.zero, 1>(x[i / panel_vectors].summary(sum)));
+            totals[i / panel_vectors][i % panel_vectors] = correction<C.zero, 1>(x[i / panel_vectors].summary(sum));
         });
-        unroll<steps>([&](auto step) {
-            unroll<Columns>([&](auto c) {
-                const U8 four = x[c].four(part * steps + step);
-                unroll<panel_vectors>(
-                    [&](auto v) { dots[c][v].template add<step, steps>(w.codes[part * steps + step][v], four); });
-            });
-        });
+        const auto run = [&](int c, int half) { return x[c].lane + (part + half) * vector_bytes; };
+        add_outer_products<C.bits, steps>(w.codes + part * steps, run, totals);
         unroll<Columns>([&](auto c) {
             const auto x_scale = as<F32>(x[c].summary(block_scale));
             unroll<panel_vectors>([&](auto v) {
-                sums[c][v] = fma(to_float(dots[c][v].total()), w.factors[part][v] * x_scale, sums[c][v]);
+                sums[c][v] = fma(to_float(totals[c][v]), w.factors[part][v] * x_scale, sums[c][v]);
                 if constexpr (C.has_offsets) {
                     sums[c][v] = fma(w.factors[parts + part][v], to_float(x[c].summary(sum)) * x_scale, sums[c][v]);
                 }

@@ -31,6 +31,16 @@ F32 add_products(F32 sum, const WeightGroup& w, const ActivationGroup& x) {
     return sum;
 }
 
+template <class Unpack, class Body>
+void for_four_rows(Body body) {
+    if constexpr (requires { Unpack::is_bulky; }) {
+#pragma GCC unroll 1
+        for (int row = 0; row < 4; ++row) body(row);
+    } else {
+        unroll<4>(body);
+    }
+}
+
 template <class Unpack>
 struct QuantizedQuad {
     template <int Columns>
@@ -53,7 +63,7 @@ struct QuantizedQuad {
         };
         Lookahead lookahead(rows[0] + 4 * weights.stride);
         for (int64_t unit = 0; unit < whole_units; ++unit) {
-            unroll<4>([&](auto r) {
+            for_four_rows<Unpack>([&](auto r) {
                 if (r % 2 == 0) lookahead.advance<2 * fixed_unit_bytes<Unpack>()>();
                 for_groups<Unpack>(rows[r] + unit * bytes, weights, add_to(r, unit));
             });
@@ -61,7 +71,7 @@ struct QuantizedQuad {
         if constexpr (may_end_within_unit<Unpack>()) {
             if (const auto rest = static_cast<int>(blocks % Unpack::blocks); rest > 0) {
                 lookahead.advance<3 * fixed_unit_bytes<Unpack>()>();
-                unroll<4>([&](auto r) {
+                for_four_rows<Unpack>([&](auto r) {
                     for_groups_at_end<Unpack>(rows[r] + whole_units * bytes, weights, rest, add_to(r, whole_units));
                 });
             }

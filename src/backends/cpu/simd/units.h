@@ -1,6 +1,9 @@
 #pragma once
 
-#include "backends/cpu/simd/unpack.h"
+#include "backends/cpu/simd/unpack_codebook.h"
+#include "backends/cpu/simd/unpack_large.h"
+#include "backends/cpu/simd/unpack_small.h"
+#include "backends/cpu/simd/unpack_ternary.h"
 
 // Walking along a row of quantised weights, one unit at a time.
 namespace tenon::cpu::TENON_ISA {
@@ -78,6 +81,16 @@ inline auto with_unpacker(Type type, Use use) {
         case Type::iq4_xs: return use(type_identity<UnpackIq4Xs>{});
         case Type::mxfp4: return use(type_identity<UnpackMxfp4>{});
         case Type::tq2_0: return use(type_identity<UnpackTq2_0>{});
+        case Type::tq1_0: return use(type_identity<UnpackTq1_0>{});
+        case Type::q1_0: return use(type_identity<UnpackQ1_0>{});
+        case Type::nvfp4: return use(type_identity<UnpackNvfp4>{});
+        case Type::iq1_s: return use(type_identity<UnpackIq1S>{});
+        case Type::iq1_m: return use(type_identity<UnpackIq1M>{});
+        case Type::iq2_xxs: return use(type_identity<UnpackIq2Xxs>{});
+        case Type::iq2_xs: return use(type_identity<UnpackIq2Xs>{});
+        case Type::iq2_s: return use(type_identity<UnpackIq2S>{});
+        case Type::iq3_xxs: return use(type_identity<UnpackIq3Xxs>{});
+        case Type::iq3_s: return use(type_identity<UnpackIq3S>{});
         default: return use(type_identity<UnpackAny>{});
     }
 }

@@ -8,6 +8,8 @@
 
 #if defined(__SSE2__)
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #include "types/half.h"
@@ -44,6 +46,7 @@ inline constexpr int lanes = vector_bytes / 16;
 using F32 = float __attribute__((vector_size(vector_bytes)));
 using I32 = int32_t __attribute__((vector_size(vector_bytes)));
 using U32 = uint32_t __attribute__((vector_size(vector_bytes)));
+using U64 = uint64_t __attribute__((vector_size(vector_bytes)));
 using I16 = int16_t __attribute__((vector_size(vector_bytes)));
 using U16 = uint16_t __attribute__((vector_size(vector_bytes)));
 using U8 = uint8_t __attribute__((vector_size(vector_bytes)));
@@ -168,6 +171,8 @@ inline F32 fma(F32 a, F32 b, F32 c) {
     return _mm512_fmadd_ps(a, b, c);
 #elif defined(__AVX2__)
     return _mm256_fmadd_ps(a, b, c);
+#elif defined(__aarch64__)
+    return vfmaq_f32(c, a, b);
 #else
     return a * b + c;
 #endif
@@ -190,6 +195,8 @@ inline I32 round_to_int(F32 value) {
     return as<I32>(_mm512_cvtps_epi32(value));
 #elif defined(__AVX2__)
     return as<I32>(_mm256_cvtps_epi32(value));
+#elif defined(__aarch64__)
+    return vcvtnq_s32_f32(value);
 #else
     return as<I32>(as<U32>(value + 0x1.8p23F) - as<uint32_t>(0x1.8p23F));
 #endif
@@ -244,6 +251,8 @@ struct AsF16 {
         return _mm512_cvtph_ps(as<__m256i>(packed));
 #elif defined(__AVX2__)
         return _mm256_cvtph_ps(as<__m128i>(packed));
+#elif defined(__aarch64__)
+        return vcvt_f32_f16(as<float16x4_t>(packed));
 #else
         const U32 bits = zero_extend(packed);
         const I32 magnitude = as<I32>(bits & 0x7fff);
@@ -258,6 +267,8 @@ struct AsF16 {
         return as<Packed>(_mm512_maskz_cvtps_ph(0xffff, values, _MM_FROUND_TO_NEAREST_INT));
 #elif defined(__AVX2__)
         return as<Packed>(_mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+        return as<Packed>(vcvt_f16_f32(values));
 #else
         return generate<Packed>([&](int i) { return to_f16(values[i]); });
 #endif

@@ -1,0 +1,122 @@
+#pragma once
+
+#include "backends/cpu/simd/vector.h"
+
+// Dot products of bytes: the part of the integer products that each instruction set does its own way.
+namespace tenon::cpu::TENON_ISA {
+
+#if defined(__AVX512VNNI__) || defined(__AVXVNNI__)
+/// Whether the dot product takes any unsigned byte as a weight, and so no negative one.
+inline constexpr bool unsigned_weights = true;
+#else
+inline constexpr bool unsigned_weights = false;
+#endif
+
+/// A running sum in which each element takes the dot products of its four weights and four signed activations.
+/// Weights of fewer than 8 `Bits` are not negative; those of 8 are signed unless `unsigned_weights`.
+template <int Bits>
+class Dot {
+public:
+    Dot() = default;
+    explicit Dot(I32 start) : total_(start) {}
+
+    /// To be called for each `Step` from 0 to `Steps - 1`.
+    template <int Step, int Steps>
+    void add(U8 weights, U8 x) {
+#if defined(__AVX512VNNI__)
+        total_ = as<I32>(_mm512_dpbusd_epi32(as<__m512i>(total_), as<__m512i>(weights), as<__m512i>(x)));
+#elif defined(__AVXVNNI__)
+        total_ = as<I32>(_mm256_dpbusd_avx_epi32(as<__m256i>(total_), as<__m256i>(weights), as<__m256i>(x)));
+#elif defined(__AVX2__)
+        // vpmaddubsw sums pairs in 16 bits. With 4-bit weights a pair is at most 2 * 15 * 127, so eight pairs can be
+        // added before widening; each further bit halves that. 8-bit weights hand their signs to the activations.
+        constexpr int run = Bits < 7 ? 128 >> Bits : 1;
+        const auto w = as<__m256i>(weights);
+        const auto pairs =
+            as<I16>(Bits < 8 ? _mm256_maddubs_epi16(w, as<__m256i>(x))
+                             : _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(as<__m256i>(x), w)));
+        pending_ = Step % run == 0 ? pairs : pending_ + pairs;
+        if constexpr ((Step + 1) % run == 0 || Step + 1 == Steps) {
+            total_ += as<I32>(_mm256_madd_epi16(as<__m256i>(pending_), _mm256_set1_epi16(1)));
+        }
+#elif defined(__ARM_FEATURE_DOTPROD)
+        total_ = vdotq_s32(total_, as<int8x16_t>(weights), as<int8x16_t>(x));
+#elif defined(__aarch64__)
+        const auto w = as<int8x16_t>(weights);
+        const auto bytes = as<int8x16_t>(x);
+        // Activations stop at 127, so two products fit in 16 bits.
+        total_ = vpadalq_s16(total_, vpaddq_s16(vmull_s8(vget_low_s8(w), vget_low_s8(bytes)), vmull_high_s8(w, bytes)));
+#else
+        const auto even = [](U8 bytes) { return as<I16>(as<U16>(bytes) << 8) >> 8; };
+        const auto odd = [](U8 bytes) { return as<I16>(bytes) >> 8; };
+        // Activations stop at 127, so two products fit in 16 bits.
+        const auto pairs = as<I32>(even(weights) * even(x) + odd(weights) * odd(x));
+        total_ += (as<I32>(as<U32>(pairs) << 16) >> 16) + (pairs >> 16);
+#endif
+    }
+
+    I32 total() const {
+        return total_;
+    }
+
+private:
+    I32 total_;
+#if defined(__AVX2__) && !defined(__AVX512VNNI__) && !defined(__AVXVNNI__)
+    I16 pending_{};
+#endif
+};
+
+/// Adds to `totals[c][v]` the products of `Steps` vectors of weights `codes[step][v]`, which have four weights of a
+/// row in each element, with the matching activations of column `c`. `run(c, n)` points to its n-th 16 activations.
+template <int Bits, int Steps, int Columns, int Vectors, class Run>
+inline void add_outer_products(const U8 (*codes)[Vectors], Run run, I32 (&totals)[Columns][Vectors]) {
+#if defined(__ARM_FEATURE_MATMUL_INT8)
+    // One instruction multiplies eight bytes of two columns with eight bytes of two rows.
+    constexpr int pairs = (Columns + 1) / 2;
+    int32x4_t sums[pairs][Vectors][2] = {};
+    unroll<Steps / 2>([&](auto eight) {
+        unroll<pairs>([&](auto pair) {
+            const auto bytes_of = [&](int c) {
+                return load<int8x8_t>(run(c < Columns ? c : c - 1, eight / 2) + eight % 2 * 8);
+            };
+            const int8x16_t x = vcombine_s8(bytes_of(2 * pair), bytes_of(2 * pair + 1));
+            unroll<Vectors>([&](auto v) {
+                const auto first = as<int32x4_t>(codes[2 * eight][v]);
+                const auto second = as<int32x4_t>(codes[2 * eight + 1][v]);
+                sums[pair][v][0] = vmmlaq_s32(sums[pair][v][0], x, as<int8x16_t>(vzip1q_s32(first, second)));
+                sums[pair][v][1] = vmmlaq_s32(sums[pair][v][1], x, as<int8x16_t>(vzip2q_s32(first, second)));
+            });
+        });
+    });
+    unroll<Columns>([&](auto c) {
+        unroll<Vectors>([&](auto v) {
+            totals[c][v] += shuffle(sums[c / 2][v][0], sums[c / 2][v][1],
+                                    [](int i) { return i / 2 * 4 + decltype(c)::value % 2 * 2 + i % 2; });
+        });
+    });
+#elif defined(__ARM_FEATURE_DOTPROD)
+    unroll<Steps>([&](auto step) {
+        unroll<Columns>([&](auto c) {
+            const auto x = load<int8x16_t>(run(c, step / 4));
+            unroll<Vectors>([&](auto v) {
+                totals[c][v] =
+                    vdotq_laneq_s32(totals[c][v], as<int8x16_t>(codes[step][v]), x, decltype(step)::value % 4);
+            });
+        });
+    });
+#else
+    Dot<Bits> dots[Columns][Vectors];
+    unroll<Columns * Vectors>(
+        [&](auto i) { dots[i / Vectors][i % Vectors] = Dot<Bits>(totals[i / Vectors][i % Vectors]); });
+    unroll<Steps>([&](auto step) {
+        unroll<Columns>([&](auto c) {
+            const auto four = as<U8>(splat(load<int32_t>(run(c, step / 4) + step % 4 * 4)));
+            unroll<Vectors>([&](auto v) { dots[c][v].template add<step, Steps>(codes[step][v], four); });
+        });
+    });
+    unroll<Columns * Vectors>(
+        [&](auto i) { totals[i / Vectors][i % Vectors] = dots[i / Vectors][i % Vectors].total(); });
+#endif
+}
+
+}  // namespace tenon::cpu::TENON_ISA

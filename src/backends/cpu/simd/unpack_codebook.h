@@ -1,0 +1,256 @@
+#pragma once
+
+#include "backends/cpu/simd/unpack.h"
+#include "types/codebooks.h"
+
+// The unpack steps of IQ1, IQ2 and IQ3. An "octet" is 8 weights, counted through the block.
+namespace tenon::cpu::TENON_ISA {
+
+/// A word for each block of 32.
+using BlockWords = uint32_t __attribute__((vector_size(32)));
+
+template <class B, bool ByHalves>
+struct CodebookBlocks : LargeBlocks<B> {
+    static constexpr Coding coding{7, 64, ByHalves, false};
+    static constexpr bool is_bulky = true;
+
+    using LargeBlocks<B>::LargeBlocks;
+
+    /// Sets the factors to scale * (2 * code + 1), from the codes of the halves of each block.
+    template <class Code>
+    void set_factors(F32 scale, Code codes_of) {
+        unroll<16 / width>([&](auto v) {
+            const auto halves = generate<U32>([&](int i) { return v * width + i; });
+            this->factors.vectors[v] = to_float(as<I32>(2 * codes_of(halves) + 1)) * scale;
+        });
+    }
+
+    /// For 4-bit codes in order, one for each half or one for each block.
+    void set_factors(F32 scale, const uint8_t* nibbles) {
+        set_factors(scale, [&](U32 halves) {
+            const U32 first = load<uint32_t>(nibbles) - U32{};
+            if constexpr (!ByHalves) return first >> halves / 2 * 4 & 15;
+            return (halves < 8 ? first : load<uint32_t>(nibbles + 4) - U32{}) >> halves % 8 * 4 & 15;
+        });
+    }
+
+    /// For codes in the top four bits of a word for each block.
+    void set_factors(F32 scale, const BlockWords& words) {
+        unroll<16 / width>([&](auto v) {
+            const U32 codes = [&]<int... I>(std::integer_sequence<int, I...>)->U32 {
+                return __builtin_shufflevector(words, words, ((decltype(v)::value * width + I) / 2)...);
+            }
+            (std::make_integer_sequence<int, width>{}) >> 28;
+            this->factors.vectors[v] = to_float(as<I32>(2 * codes + 1)) * scale;
+        });
+    }
+
+    /// The entries of group `G`, where `entry(i)` points to the block's i-th, which has `sizeof(Entry)` weights.
+    template <int G, class Entry, class Find>
+    WeightGroup look_up_entries(Find entry) const {
+        constexpr int in_half = 16 / sizeof(Entry);
+        WeightGroup group{};
+        unroll<2>([&](auto half) {
+            group.halves[half] = gather_entries<Entry>(
+                [&](int i) { return entry((2 * (G * lanes + i / in_half) + half) * in_half + i % in_half); });
+            group.scales[half] = this->factors.template spread<2 * G * lanes + half, 2>();
+        });
+        return group;
+    }
+
+    /// The same for entries that are magnitudes, with a sign bit for each weight.
+    template <int G, class Entry, class Find>
+    WeightGroup with_signs(const void* signs, Find entry) const {
+        WeightGroup group = look_up_entries<G, Entry>(entry);
+        unroll<2>([&](auto half) {
+            const U8 bits = spread_bits<G * lanes % 4, half>(static_cast<const std::byte*>(signs) + G * lanes / 4 * 16);
+            group.halves[half] = choose_by_bits(bits, 64 - group.halves[half], 64 + group.halves[half]);
+        });
+        return group;
+    }
+};
+
+/// Sets the top bit of each byte so that the byte has an even number of bits set.
+inline void complete_signs(BlockWords& signs) {
+    BlockWords parity = signs ^ signs >> 4;
+    parity ^= parity >> 2;
+    parity ^= parity >> 1;
+    signs |= (parity & 0x01010101) << 7;
+}
+
+/// From words that start with four runs of seven sign bits.
+inline void expand_signs(const BlockWords& words, BlockWords& signs) {
+    signs = (words & 0x7f) | (words << 1 & 0x7f00) | (words << 2 & 0x7f0000) | (words << 3 & 0x7f000000);
+    complete_signs(signs);
+}
+
+/// The numbers of `Count` entries, from their low bytes and the `Bits` bits above those, which are packed in order.
+template <int Count, int Bits>
+struct EntryNumbers {
+    uint32_t numbers[Count];
+
+    template <class High>
+    void join(const uint8_t* low, High high_bits) {
+        unroll<Count / width>([&](auto v) {
+            const auto place = generate<U32>([&](int i) { return v * width + i; });
+            store(numbers + v * width,
+                  (as<U32>(sign_extend(low + v * width)) & 255) | (high_bits(v, place) & ((1 << Bits) - 1)) << 8);
+        });
+        keep_in_memory(numbers);
+    }
+
+    /// `Spacing` bits apart.
+    template <int Spacing = Bits>
+    void read(const uint8_t* low, const uint8_t* high) {
+        join(low, [&](auto v, U32 place) {
+            constexpr int word = v * width * Spacing / 32;
+            U32 bits = load<uint32_t>(high + 4 * word) - U32{};
+            if constexpr (width * Spacing > 32)
+                bits = place * Spacing / 32 == word ? bits : load<uint32_t>(high + 4 * word + 4) - U32{};
+            return bits >> place * Spacing % 32;
+        });
+    }
+};
+
+struct UnpackIq2Xxs : CodebookBlocks<BlockIq2Xxs, false> {
+    BlockWords signs;
+
+    UnpackIq2Xxs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
+        BlockWords pairs[2];
+        std::memcpy(pairs, unit->groups, sizeof pairs);
+        const BlockWords words = __builtin_shufflevector(pairs[0], pairs[1], 1, 3, 5, 7, 9, 11, 13, 15);
+        expand_signs(words, signs);
+        set_factors(splat_f16(unit->scale) / 8, words);
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        return with_signs<G, uint64_t>(
+            &signs, [&](int i) { return iq2_xxs_codebook.entries[unit->groups[i / 4].entries[i % 4]]; });
+    }
+};
+
+struct UnpackIq2Xs : CodebookBlocks<BlockIq2Xs, true> {
+    BlockWords signs;
+
+    UnpackIq2Xs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
+        using Bytes = uint8_t __attribute__((vector_size(32)));
+        using Codes = uint16_t __attribute__((vector_size(64)));
+        Codes codes;
+        std::memcpy(&codes, unit->codes, sizeof codes);
+        signs = reinterpret_cast<BlockWords>(__builtin_convertvector(codes >> 9, Bytes));
+        complete_signs(signs);
+        set_factors(splat_f16(unit->scale) / 8, unit->groups);
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        return with_signs<G, uint64_t>(&signs, [&](int i) { return iq2_xs_codebook.entries[unit->codes[i] % 512U]; });
+    }
+};
+
+struct UnpackIq2S : CodebookBlocks<BlockIq2S, true> {
+    EntryNumbers<32, 2> entries;
+
+    UnpackIq2S(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
+        entries.read(unit->entries_low, unit->entries_high);
+        set_factors(splat_f16(unit->scale) / 8, unit->groups);
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        return with_signs<G, uint64_t>(unit->signs, [&](int i) { return iq2_s_codebook.entries[entries.numbers[i]]; });
+    }
+};
+
+struct UnpackIq3Xxs : CodebookBlocks<BlockIq3Xxs, false> {
+    BlockWords signs;
+
+    UnpackIq3Xxs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
+        BlockWords words;
+        std::memcpy(&words, unit->signs_and_scales, sizeof words);
+        expand_signs(words, signs);
+        set_factors(splat_f16(unit->scale) / 4, words);
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        return with_signs<G, uint32_t>(&signs, [&](int i) { return iq3_xxs_codebook.entries[unit->entries[i]]; });
+    }
+};
+
+struct UnpackIq3S : CodebookBlocks<BlockIq3S, false> {
+    EntryNumbers<64, 1> entries;
+
+    UnpackIq3S(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
+        entries.read(unit->entries_low, unit->entries_high);
+        set_factors(splat_f16(unit->scale), unit->groups);
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        return with_signs<G, uint32_t>(unit->signs, [&](int i) { return iq3_s_codebook.entries[entries.numbers[i]]; });
+    }
+};
+
+struct UnpackIq1S : CodebookBlocks<BlockIq1S, false> {
+    EntryNumbers<32, 3> entries;
+
+    /// Element i is the word of block `block(i)`.
+    template <class Which>
+    U32 block_words(Which /*block*/) const {
+        const U8 all = gather_lanes(unit->groups, [](int) { return 0; });
+        return as<U32>(shuffle(all, [](int i) { return i / 16 * 16 + 2 * Which{}(i / 4) + i % 2; }));
+    }
+
+    UnpackIq1S(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
+        entries.join(unit->entries_low, [&](auto v, U32 place) {
+            return block_words([](int i) { return (decltype(v)::value * width + i) / 4; }) >> place % 4 * 3;
+        });
+        unroll<16 / width>([&](auto v) {
+            const U32 codes = block_words([](int i) { return (decltype(v)::value * width + i) / 2; }) >> 12 & 7;
+            factors.vectors[v] = to_float(as<I32>(2 * codes + 1)) * (splat_f16(unit->scale) / 8);
+        });
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        WeightGroup group =
+            look_up_entries<G, uint64_t>([&](int i) { return iq1_codebook.entries[entries.numbers[i]]; });
+        const I32 lowered = as<I32>(block_words([](int i) { return G * lanes + i / 4; })) >> 31;
+        for (U8& half : group.halves) half += 65 - (as<U8>(lowered) & 2);
+        return group;
+    }
+};
+
+struct UnpackIq1M : CodebookBlocks<BlockIq1M, true> {
+    EntryNumbers<32, 3> entries;
+
+    UnpackIq1M(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
+        entries.read<4>(unit->entries_low, unit->entries_high);
+        const auto words = load<uint64_t>(unit->groups);
+        const auto scale = static_cast<uint16_t>((words >> 12 & 0xf) | (words >> 24 & 0xf0) | (words >> 36 & 0xf00) |
+                                                 (words >> 48 & 0xf000));
+        set_factors(splat_f16(scale) / 8, [&](U32 halves) {
+            const U32 pair =
+                halves < 8 ? static_cast<uint32_t>(words) - U32{} : static_cast<uint32_t>(words >> 32) - U32{};
+            return pair >> (halves % 8 / 4 * 16 + halves % 4 * 3) & 7;
+        });
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        WeightGroup group =
+            look_up_entries<G, uint64_t>([&](int i) { return iq1_codebook.entries[entries.numbers[i]]; });
+        const U8 all = gather_lanes(unit->entries_high, [](int) { return 0; });
+        const auto shift_bits = generate<U8>([](int i) { return i % 16 < 8 ? 0x08 : 0x80; });
+        unroll<2>([&](auto half) {
+            const U8 own =
+                shuffle(all, [](int i) { return i / 16 * 16 + 2 * (G * lanes + i / 16) + decltype(half)::value; });
+            group.halves[half] += 63 + (as<U8>((own & shift_bits) == 0) & 2);
+        });
+        return group;
+    }
+};
+
+}  // namespace tenon::cpu::TENON_ISA

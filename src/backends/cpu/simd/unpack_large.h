@@ -1,0 +1,133 @@
+#pragma once
+
+#include "backends/cpu/simd/unpack.h"
+
+// The unpack steps of the K types and IQ4_XS.
+namespace tenon::cpu::TENON_ISA {
+
+/// Q4_K and Q5_K.
+template <class B, int Bits>
+struct UnpackWithMins : LargeBlocks<B> {
+    static constexpr Coding coding{Bits, 0, false, true};
+
+    UnpackWithMins(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks<B>(bytes) {
+        // Words 1 to 3 are the packed scales and mins. They become eight bytes of scales, then eight of mins.
+        const auto words = load<Lane>(bytes);
+        const Lane plain = __builtin_shufflevector(words, words, 1, 1, 2, 2);
+        const Lane nibbles = __builtin_shufflevector(words, words, 3, 3, 3, 3) >> Lane{0, 0, 0, 4};
+        const Lane joined = (nibbles & 0x0f0f0f0f) | (plain >> 2 & 0x30303030);
+        const Lane packed = __builtin_shufflevector(plain & 0x3f3f3f3f, joined, 0, 5, 2, 7);
+        this->factors = {&packed, 1 - F32{}};
+        unroll<16 / width>([&](auto v) { this->factors.vectors[v] *= spread_f16_pair<v>(&this->unit->scale); });
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        WeightGroup group{};
+        unroll<2>([&](auto half) {
+            if constexpr (Bits == 4) {
+                group.halves[half] = this->template codes<G, half, 32, 0, 4>(this->unit->codes);
+            } else {
+                group.halves[half] = this->template codes<G, half, 32, 0, 4>(this->unit->low) |
+                                     this->template codes<G, half, 32, 4, 1>(this->unit->high);
+            }
+        });
+        group.scales[0] = this->factors.template spread<G * lanes, 1>();
+        group.offsets[0] = -this->factors.template spread<8 + G * lanes, 1>();
+        return group;
+    }
+};
+
+struct UnpackQ6K : LargeBlocks<BlockQ6K> {
+    static constexpr Coding coding{6, 32, true, false};
+
+    UnpackQ6K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
+        const F32 scale = splat_f16(unit->scale);
+        factors = {unit->groups, scale};
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        WeightGroup group{};
+        unroll<2>([&](auto half) {
+            group.halves[half] = codes<G, half, 64, 0, 4>(unit->low) | codes<G, half, 32, 4, 2>(unit->high);
+            group.scales[half] = factors.spread<2 * G * lanes + half, 2>();
+        });
+        return group;
+    }
+};
+
+struct UnpackQ3K : LargeBlocks<BlockQ3K> {
+    static constexpr Coding coding{3, 4, true, false};
+
+    UnpackQ3K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
+        const auto first = load<uint32_t>(unit->groups_low);
+        const auto second = load<uint32_t>(unit->groups_low + 4);
+        const Lane low = Lane{first, second, first >> 4, second >> 4} & 0x0f0f0f0f;
+        const Lane high = (load<uint32_t>(unit->groups_high) - Lane{}) >> Lane{0, 2, 4, 6} & 0x03030303;
+        using LaneBytes = uint8_t __attribute__((vector_size(16)));
+        const LaneBytes scales = as<LaneBytes>(low | high << 4) - 32;
+        const F32 scale = splat_f16(unit->scale);
+        factors = {&scales, scale};
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        WeightGroup group{};
+        unroll<2>([&](auto half) {
+            group.halves[half] = codes<G, half, 32, 0, 2>(unit->low) | codes<G, half, 32, 2, 1>(unit->high);
+            group.scales[half] = factors.spread<2 * G * lanes + half, 2>();
+        });
+        return group;
+    }
+};
+
+struct UnpackQ2K : LargeBlocks<BlockQ2K> {
+    static constexpr Coding coding{2, 0, true, true};
+
+    Factors mins;
+
+    UnpackQ2K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
+        const Lane low = load<Lane>(unit->groups) & 0x0f0f0f0f;
+        const Lane high = load<Lane>(unit->groups) >> 4 & 0x0f0f0f0f;
+        const F32 scale = splat_f16(unit->scale);
+        const F32 min_scale = -splat_f16(unit->min_scale);
+        factors = {&low, scale};
+        mins = {&high, min_scale};
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        WeightGroup group{};
+        unroll<2>([&](auto half) {
+            group.halves[half] = codes<G, half, 32, 0, 2>(unit->codes);
+            group.scales[half] = factors.spread<2 * G * lanes + half, 2>();
+            group.offsets[half] = mins.spread<2 * G * lanes + half, 2>();
+        });
+        return group;
+    }
+};
+
+struct UnpackIq4Xs : LargeBlocks<BlockIq4Xs> {
+    static constexpr Coding coding{8, signed_zero, false, false};
+
+    UnpackIq4Xs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
+        const U32 low = load<uint32_t>(unit->groups_low) - U32{};
+        const U32 high = uint32_t{load<uint16_t>(unit->groups_high)} - U32{};
+        unroll<(8 + width - 1) / width>([&](auto v) {
+            const auto block = generate<U32>([&](int i) { return (v * width + i) % 8; });
+            const auto scales = as<I32>((low >> 4 * block & 15) | (high >> 2 * block & 3) << 4);
+            factors.vectors[v] = to_float(scales - 32) * splat_f16(unit->scale);
+        });
+    }
+
+    template <int G>
+    WeightGroup group() const {
+        WeightGroup group = split_nibbles(load<U8>(unit->codes + G * vector_bytes));
+        apply_levels(group, iq4_levels);
+        group.scales[0] = factors.spread<G * lanes, 1>();
+        return group;
+    }
+};
+
+}  // namespace tenon::cpu::TENON_ISA
