@@ -15,10 +15,10 @@ environment() {
     "$folder/installer/bin/python" "$here/conda_environment.py" "$folder/$1" "${@:2}"
 }
 # The two clients bring different releases of ggml, so they cannot share an environment.
-environment llama 'llama.cpp 9222 cpu*'
-environment whisper 'whisper.cpp=1.8.3'
+environment llama 'llama.cpp ==9222 cpu*'
+environment whisper 'whisper.cpp ==1.8.3'
 # PyPI's PyTorch brings gigabytes of CUDA libraries.
-environment python 'python=3.11' 'pytorch-cpu=2.13' pip
+environment python 'python 3.11.*' 'pytorch-cpu 2.13.*' pip
 "$folder/python/bin/python" -m pip install --quiet --root-user-action=ignore -r "$here/requirements.txt"
 
 echo "$recipe" >"$folder/recipe"
