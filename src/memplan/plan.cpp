@@ -47,7 +47,7 @@ std::vector<int32_t> order_by(std::span<const Block> blocks, Before before) {
 Plan pack_in_order_of_birth(std::span<const Block> blocks) {
     Plan plan{std::vector<int64_t>(blocks.size())};
     std::vector<Placed> alive;
-    for (const int32_t index : order_by(blocks, [](const Block& a, const Block& b) { return a.first < b.first; })) {
+    for (const int32_t index : order_by(blocks, [](const Block&a, const Block&b) { return a.first < b.first; })) {
         const Block& block = blocks[index];
         std::erase_if(alive, [&](const Placed& other) { return other.last < block.first; });
         const int64_t offset = plan.offsets[index] = best_fit(alive, block.size);
@@ -67,7 +67,7 @@ Plan pack_largest_first(std::span<const Block> blocks) {
 
     Plan plan{std::vector<int64_t>(blocks.size())};
     std::vector<Placed> neighbours;
-    for (const int32_t index : order_by(blocks, [](const Block& a, const Block& b) { return a.size > b.size; })) {
+    for (const int32_t index : order_by(blocks, [](const Block&a, const Block&b) { return a.size > b.size; })) {
         const Block& block = blocks[index];
         neighbours.clear();
         for (int32_t span = block.first / span_steps; span <= block.last / span_steps; ++span) {

@@ -80,6 +80,11 @@ struct Tile {
     Activation gate;
 };
 
+struct Upcoming {
+    const std::byte* data;
+    int64_t bytes;
+};
+
 /// The matrix product for one type of weights. Types with the same `prepare` can share prepared columns.
 struct ProductKernels {
     int64_t (*prepared_bytes)(int64_t length);
@@ -94,8 +99,8 @@ struct ProductKernels {
     int64_t panel_rows;
     int64_t (*panel_bytes)(int64_t length);
     void (*pack_panel)(const Weights& weights, int64_t first_row, int64_t rows, std::byte* panel);
-    /// At most `max_tile_columns` columns.
-    void (*multiply_panel)(const std::byte* panel, int64_t length, const Tile& tile);
+    /// At most `max_tile_columns` columns. Meanwhile it fetches the weights that will be packed next.
+    void (*multiply_panel)(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming);
 };
 
 /// A multiple of every kernel's step along the columns.

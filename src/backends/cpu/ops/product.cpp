@@ -176,13 +176,21 @@ private:
                 if (by_panel) {
                     std::byte* const panel = worker.workspace + pass * tiling_.panel_bytes;
                     if (needs_packing) current.kernels->pack_panel(weights, first_row, rows, panel);
-                    current.kernels->multiply_panel(panel, weights.length, tile);
+                    current.kernels->multiply_panel(panel, weights.length, tile,
+                                                    upcoming(weights, first_row + rows, column, count, group.columns));
                 } else {
                     current.kernels->multiply_rows(weights, tile);
                 }
             }
         }
         return blocks;
+    }
+
+    /// The part of the next panel's weights to fetch while multiplying `count` of the group's columns.
+    Upcoming upcoming(const Weights& weights, int64_t row, int64_t column, int64_t count, int64_t columns) const {
+        const std::byte* const start = weights.data + row * weights.stride;
+        const int64_t bytes = std::clamp<int64_t>(weights.end - start, 0, tiling_.block_rows * weights.stride);
+        return {start + bytes * column / columns, bytes * count / columns};
     }
 
     Weights matrix_of(int factor, int64_t matrix) const {

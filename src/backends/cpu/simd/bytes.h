@@ -104,33 +104,15 @@ inline U8 spread_bits(const void* words) {
 /// Element i, of the integer type `Entry`, is loaded from `address(i)`. Gather instructions are slower than this.
 template <class Entry, class Address>
 inline U8 gather_entries(Address address) {
-    constexpr int count = vector_bytes / sizeof(Entry);
-#if defined(__AVX2__)
-    const auto broadcast = [&](int i) {
-        const auto entry = load<Entry>(address(i));
-        if constexpr (sizeof(Entry) == 8)
-            return as<U32>(entry - U64{});
-        else
-            return entry - U32{};
-    };
-    U32 entries = broadcast(0);
-    unroll<count - 1>([&](auto before) {
-        constexpr int place = before + 1;
 #if defined(__AVX512F__)
-        const auto old = as<__m512i>(entries);
-        const auto entry = load<Entry>(address(place));
-        entries = as<U32>(sizeof(Entry) == 8 ? _mm512_mask_set1_epi64(old, 1 << place % 8, entry)
-                                             : _mm512_mask_set1_epi32(old, 1 << place, entry));
-#else
-        entries = shuffle(entries, broadcast(place),
-                          [](int i) { return i * count / width == decltype(before)::value + 1 ? width + i : i; });
+    if constexpr (sizeof(Entry) == 8) {
+        __m512i entries = _mm512_set1_epi64(load<int64_t>(address(0)));
+        unroll<7>([&](auto i) { entries = _mm512_mask_set1_epi64(entries, 2 << i, load<int64_t>(address(i + 1))); });
+        return as<U8>(entries);
+    }
 #endif
-    });
-    return as<U8>(entries);
-#else
-    using Entries = std::conditional_t<count == 2, U64, U32>;
+    using Entries = std::conditional_t<sizeof(Entry) == 8, U64, U32>;
     return as<U8>(generate<Entries>([&](int i) { return load<Entry>(address(i)); }));
-#endif
 }
 
 /// Stops the compiler from picking the array's elements out of registers, which is slower than loading them.

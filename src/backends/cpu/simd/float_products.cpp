@@ -55,23 +55,28 @@ template <class Format>
 constexpr int step_columns = many_registers ? 8 : 6;
 
 template <int Columns>
-[[gnu::flatten]] void accumulate(const F32* panel, int64_t first, int64_t end, const Column* columns, F32* totals) {
+[[gnu::flatten]] void accumulate(const F32* panel, int64_t first, int64_t end, const Column* columns, F32* totals,
+                                 Trickle& upcoming) {
+    Trickle trickle = upcoming;
     F32 sums[Columns][panel_vectors] = {};
     const float* inputs[Columns];
     unroll<Columns>([&](auto c) { inputs[c] = reinterpret_cast<const float*>(columns[c].input); });
     for (int64_t k = first; k < end; ++k) {
+        trickle.fetch();
         unroll<Columns>([&](auto c) {
             const F32 x = splat(inputs[c][k]);
             unroll<panel_vectors>([&](auto v) { sums[c][v] = fma(panel[k * panel_vectors + v], x, sums[c][v]); });
         });
     }
+    upcoming = trickle;
     unroll<Columns * panel_vectors>([&](auto i) {
         const F32 sum = sums[i / panel_vectors][i % panel_vectors];
         totals[i] = first == 0 ? sum : totals[i] + sum;
     });
 }
 
-void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile) {
+void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
+    Trickle trickle(upcoming, length * divide_up(tile.column_count, step_columns));
     // A stretch of the panel is used for every column while it is in cache. Summing by stretches also keeps
     // rounding errors small in long rows.
     constexpr int64_t stretch = 1024;
@@ -81,7 +86,8 @@ void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile) {
         for (int64_t column = 0; column < tile.column_count; column += step_columns) {
             F32* const sums = totals + column * panel_vectors;
             with_count<step_columns>(tile.column_count - column, [&](auto count) {
-                accumulate<count>(reinterpret_cast<const F32*>(panel), first, end, tile.columns + column, sums);
+                accumulate<count>(reinterpret_cast<const F32*>(panel), first, end, tile.columns + column, sums,
+                                  trickle);
                 if (end == length) finish(tile, tile.first_row, column, count, sums, panel_vectors);
             });
         }

@@ -36,6 +36,22 @@ private:
     uintptr_t next_;
 };
 
+/// Spreads the fetching of upcoming weights evenly over a loop, so that memory and the multiplier work at once.
+class Trickle {
+public:
+    Trickle(Upcoming upcoming, int64_t calls)
+        : next_(reinterpret_cast<uintptr_t>(upcoming.data)), step_(smaller(divide_up(upcoming.bytes, calls), 64)) {}
+
+    void fetch() {
+        __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
+        next_ += step_;
+    }
+
+private:
+    uintptr_t next_;
+    int64_t step_;
+};
+
 /// Multiplies the tile's rows from `row` to `end` by its columns from `column` on.
 template <class Quad, int Columns>
 [[gnu::flatten, gnu::noinline]] void multiply_strip(const Weights& matrix, const Tile& tile, int64_t row, int64_t end,

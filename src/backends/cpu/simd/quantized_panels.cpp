@@ -87,9 +87,8 @@ void pack_panel(const Weights& weights, int64_t first_row, int64_t rows, std::by
             sources[i] = weights.data + (first_row + smaller(vector * width + i, rows - 1)) * weights.stride;
         }
         auto* blocks = reinterpret_cast<PanelBlock<coding>*>(panel);
-        Lookahead lookahead(sources[0] + width * weights.stride);
+
         for (int64_t unit = 0; unit < units; ++unit) {
-            lookahead.advance<width * fixed_unit_bytes<Unpack>()>();
             WeightGroup groups[groups_in_unit][width];
             unpack_rows<Unpack>(weights, sources, unit, groups);
             for (int g = 0; g < groups_in_unit; ++g, blocks += lanes) {
@@ -132,8 +131,12 @@ void add_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Col
     });
 }
 
+constexpr int fetches_per_block = lanes;
+
 template <Coding C, int Columns>
-[[gnu::flatten]] void multiply_columns(const PanelBlock<C>* panel, int64_t blocks, const Column* columns, F32* out) {
+[[gnu::flatten]] void multiply_columns(const PanelBlock<C>* panel, int64_t blocks, const Column* columns, F32* out,
+                                       Trickle& upcoming) {
+    Trickle trickle = upcoming;
     F32 sums[Columns][panel_vectors] = {};
     const std::byte* inputs[Columns];
     unroll<Columns>([&](auto c) { inputs[c] = columns[c].input; });
@@ -141,19 +144,22 @@ template <Coding C, int Columns>
         const uint64_t offset = block / lanes * sizeof(ActivationGroup) + block % lanes * 16;
         ActivationBlock x[Columns];
         unroll<Columns>([&](auto c) { x[c] = {inputs[c] + offset}; });
+        unroll<fetches_per_block>([&](auto) { trickle.fetch(); });
         add_block<C, Columns>(panel[block], x, sums);
     }
+    upcoming = trickle;
     unroll<Columns * panel_vectors>([&](auto i) { out[i] = sums[i / panel_vectors][i % panel_vectors]; });
 }
 
 template <Coding C>
-void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile) {
+void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
     constexpr int step = many_registers ? 6 : unsigned_weights || C.bits == 4 ? 4 : 3;
+    Trickle trickle(upcoming, fetches_per_block * length / block_elements * divide_up(tile.column_count, step));
     for (int64_t column = 0; column < tile.column_count; column += step) {
         with_count<step>(tile.column_count - column, [&](auto count) {
             F32 sums[count * panel_vectors];
             multiply_columns<C, count>(reinterpret_cast<const PanelBlock<C>*>(panel), length / block_elements,
-                                       tile.columns + column, sums);
+                                       tile.columns + column, sums, trickle);
             finish(tile, tile.first_row, column, count, sums, panel_vectors);
         });
     }
