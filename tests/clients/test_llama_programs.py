@@ -17,6 +17,7 @@ import gguf
 from paths import LLAMA
 
 PASSAGE = Path(__file__).with_name("passage.txt")
+LONG_TEXT = Path("/usr/share/common-licenses/GPL-3")
 SMALL = ["-c", 128, "-t", 2]
 
 
@@ -24,29 +25,35 @@ def tensors_of(path):
     return {tensor.name: tensor for tensor in gguf.GGUFReader(path).tensors}
 
 
-@pytest.mark.parametrize("type_name", ["f16", "q8_0", "q4_0", "q4_k_m"])
-def test_llama_perplexity_is_within_half_a_percent_of_stock(clients, real_model_gguf, tmp_path, type_name):
-    """With quantised weights, chance moves the perplexity of a short text by about as much as that, so the ratio is
-    allowed its sampling error. The strict bound is on the KL divergence, which is the logarithm of the ratio to be
-    expected on text that stock's model writes, and is far steadier."""
-    model = real_model_gguf("f16")
-    if type_name != "f16":
-        model = tmp_path / "quantised.gguf"
-        clients.stock("llama-quantize", real_model_gguf("f16"), model, type_name, 2)
-    command = ["llama-perplexity", "-m", model, "-f", PASSAGE, "--no-warmup", *SMALL]
-    command += ["--kl-divergence-base", tmp_path / "stock.logits"]
-    clients.stock(*command)
-    done = clients.tenon(*command, "--kl-divergence")
-    for path in tmp_path.iterdir():
-        path.unlink()
+@pytest.fixture(scope="module", params=["f16", "q8_0", "q4_0", "q4_k_m"])
+def real_model(request, clients, real_model_gguf, tmp_path_factory):
+    """The real model as stock's llama-quantize writes it."""
+    path = tmp_path_factory.mktemp("quantised") / "model.gguf"
+    clients.stock("llama-quantize", real_model_gguf("f16"), path, request.param, 2)
+    yield path
+    path.unlink()
 
-    def figure(name):
-        return map(float, re.search(rf"Mean +{re.escape(name)} *: +(\S+) ± +(\S+)", done.stdout + done.stderr).groups())
 
-    (ratio, standard_error), (divergence, _) = figure("PPL(Q)/PPL(base)"), figure("KLD")
-    print(f"{type_name}: ratio {ratio} ± {standard_error}, divergence {divergence}")
-    assert divergence < np.log(1.005)
-    assert abs(ratio - 1) < 0.005 + (0 if type_name == "f16" else 2 * standard_error)
+def test_llama_perplexity_is_within_half_a_percent_of_stock(clients, real_model):
+    """Rounding activations adds about 0.3%, and chance 0.15% either way on a text of this length."""
+
+    def perplexity(run):
+        done = run("llama-perplexity", "-m", real_model, "-f", LONG_TEXT, "-c", 512, "--chunks", 12, "-t", 2)
+        return float(re.search(r"Final estimate: PPL = (\S+)", done.stdout + done.stderr)[1])
+
+    ours, stock = perplexity(clients.tenon), perplexity(clients.stock)
+    print(f"perplexity {ours} against {stock}")
+    assert ours == pytest.approx(stock, rel=0.005)
+
+
+def test_the_divergence_from_stock_is_under_half_a_percent(clients, real_model, tmp_path):
+    """This is the logarithm of the ratio of perplexities to be expected on text that stock's model writes."""
+    logits = tmp_path / "stock.logits"
+    command = ["llama-perplexity", "-m", real_model, "-f", PASSAGE, "--no-warmup", *SMALL]
+    clients.stock(*command, "--kl-divergence-base", logits)
+    done = clients.tenon(*command, "--kl-divergence-base", logits, "--kl-divergence")
+    logits.unlink()
+    assert float(re.search(r"Mean +KLD *: +(\S+)", done.stdout + done.stderr)[1]) < np.log(1.005)
 
 
 def test_llama_simple_writes_the_same_text(clients, tiny_model):
