@@ -244,6 +244,17 @@ TEST_F(Scheduler, TheGraphAllocatorServesAnyBackEnd) {
     EXPECT_EQ(ggml_gallocr_get_buffer_size(allocator.get(), 0), 3 * width * 40 * sizeof(float));
 }
 
+TEST_F(Scheduler, InputsKeepTheirContentsWhenAGraphGrowsAndIsAllocatedAgain) {
+    const ggml_gallocr_ptr allocator(ggml_gallocr_new(ggml_backend_cpu_buffer_type()));
+    build();
+    ASSERT_TRUE(ggml_gallocr_alloc_graph(allocator.get(), graph));
+    fill(input, 3);
+    ggml_build_forward_expand(graph, ggml_repeat_4d(context.get(), input, width, 3000, 1, 1));
+    ASSERT_TRUE(ggml_gallocr_alloc_graph(allocator.get(), graph));
+    ASSERT_EQ(ggml_backend_graph_compute(cpu.get(), graph), GGML_STATUS_SUCCESS);
+    expect_output(19);
+}
+
 TEST_F(Scheduler, AGraphWithoutMemoryIsRefusedByName) {
     build();
     ggml_set_name(input, "tokens");

@@ -1,5 +1,7 @@
 #include "abi/compute/arena.h"
 
+#include <algorithm>
+
 #include "abi/tensor.h"
 
 namespace tenon::abi {
@@ -29,6 +31,22 @@ void Arena::bind(LoweredGraph& graph) const {
     for (size_t id = 0; id < buffers.size(); ++id) {
         if (buffers[id].planned()) graph.addresses[id] = buffer_->memory->base() + buffers[id].offset;
     }
+}
+
+void Arena::house(LoweredGraph& graph, int64_t bytes) {
+    const std::byte* const begin = buffer_->memory->base();
+    std::vector<std::pair<const ggml_tensor*, std::vector<std::byte>>> inputs;
+    for (size_t id = 0; id < graph.owners.size(); ++id) {
+        const ir::Buffer& buffer = graph.program.buffers[id];
+        if (!buffer.filled_by_client()) continue;
+        const auto* const data = static_cast<const std::byte*>(graph.owners[id]->data);
+        if (data == nullptr || data < begin || data + buffer.size > begin + size()) continue;
+        inputs.emplace_back(graph.owners[id], std::vector(data, data + buffer.size));
+    }
+    reserve(bytes);
+    bind(graph);
+    publish(graph);
+    for (const auto& [tensor, contents] : inputs) std::ranges::copy(contents, static_cast<std::byte*>(tensor->data));
 }
 
 void Arena::publish(const LoweredGraph& graph) const {

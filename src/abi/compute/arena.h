@@ -22,10 +22,12 @@ public:
     /// Fills in the addresses of a planned graph's buffers. The arena must be large enough.
     void bind(LoweredGraph& graph) const;
 
-    /// Writes `data` and `buffer` into the client's tensors of a bound graph.
-    void publish(const LoweredGraph& graph) const;
+    /// Reserves and binds, and writes `data` and `buffer` into the client's tensors. Inputs that an earlier plan put
+    /// here may have been filled since, so their contents move with them.
+    void house(LoweredGraph& graph, int64_t bytes);
 
 private:
+    void publish(const LoweredGraph& graph) const;
     std::unique_ptr<ggml_backend_buffer> buffer_;
 };
 

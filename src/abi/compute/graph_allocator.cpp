@@ -68,9 +68,7 @@ bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, ggml_cgraph* graph) {
     return guard_reporting(false, [&] {
         Arena& arena = arena_of(galloc);
         LoweredGraph lowered = lower(deref(graph, "the graph"), arena.buffer());
-        arena.reserve(compile::plan_memory(lowered.program, arena.size()));
-        arena.bind(lowered);
-        arena.publish(lowered);
+        arena.house(lowered, compile::plan_memory(lowered.program, arena.size()));
         return true;
     });
 }

@@ -62,36 +62,14 @@ void Scheduler::reserve(const ggml_cgraph& graph) {
 
 void Scheduler::allocate(const ggml_cgraph& graph) {
     split(graph);
-    allocate_split(graph);
-}
-
-void Scheduler::allocate_split(const ggml_cgraph& graph) {
-    arena_.reserve(plan(current_, backends_, may_fuse(), arena_.size()));
-    arena_.bind(current_);
-    arena_.publish(current_);
+    arena_.house(current_, plan(current_, backends_, may_fuse(), arena_.size()));
     allocation_ = Allocation{Snapshot(graph, current_), devices_of(backends_), may_fuse(), std::nullopt};
-}
-
-// The client changed something after allocating, and may have filled the inputs since, so they move with the plan.
-void Scheduler::reallocate(const ggml_cgraph& graph) {
-    split(graph);
-    const auto* const arena_begin = arena_.buffer()->memory->base();
-    std::vector<std::pair<const ggml_tensor*, std::vector<std::byte>>> inputs;
-    for (size_t id = 0; id < current_.owners.size(); ++id) {
-        const ir::Buffer& buffer = current_.program.buffers[id];
-        if (!buffer.filled_by_client()) continue;
-        const auto* const data = static_cast<const std::byte*>(current_.owners[id]->data);
-        if (data == nullptr || data < arena_begin || data + buffer.size > arena_begin + arena_.size()) continue;
-        inputs.emplace_back(current_.owners[id], std::vector(data, data + buffer.size));
-    }
-    allocate_split(graph);
-    for (const auto& [tensor, bytes] : inputs) std::ranges::copy(bytes, static_cast<std::byte*>(tensor->data));
 }
 
 ggml_status Scheduler::compute(const ggml_cgraph& graph) {
     if (!allocation_ || (allocation_->fused && !may_fuse()) || allocation_->devices != devices_of(backends_) ||
         !allocation_->snapshot.matches(graph)) {
-        reallocate(graph);
+        allocate(graph);
     }
     if (observer_ != nullptr) return compute_observed(graph);
     if (!allocation_->loaded) allocation_->loaded = load(current_, current_.program.ops, backends_);

@@ -49,8 +49,6 @@ private:
 
     /// An observer may look at any node and at its sources, so then none can be fused away.
     bool may_fuse() const { return observer_ == nullptr; }
-    void reallocate(const ggml_cgraph& graph);
-    void allocate_split(const ggml_cgraph& graph);
     ggml_status compute_observed(const ggml_cgraph& graph);
 
     std::vector<ggml_backend_t> backends_;
