@@ -43,7 +43,8 @@ TEST(CpuMovement, ConcatenatesAlongEachAxis) {
 
 TEST(CpuMovement, GetsRows) {
     check_kernels(40, 0, [](Trial& trial) {
-        const ir::Shape table{32 * trial.number(1, 20), trial.number(1, 30), trial.number(1, 3), trial.number(1, 2)};
+        const ir::Shape table{32 * trial.one_of<int64_t>({trial.number(1, 20), 300}), trial.number(1, 30),
+                              trial.number(1, 3), trial.number(1, 2)};
         const ir::Shape list{trial.number(1, 40), table[2], table[3], 1};
         Values indices(list[0] * list[1] * list[2]);
         for (float& index : indices) index = static_cast<float>(trial.number(0, table[1] - 1));

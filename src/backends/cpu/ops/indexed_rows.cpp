@@ -1,6 +1,7 @@
 // GetRows and SetRows.
 
 #include "backends/cpu/ops/rows.h"
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace tenon::cpu {
@@ -27,9 +28,16 @@ void add_get_rows(const BoundStep& step, Phases& phases) {
     const View indices = step.input(1);
     const View out = step.output();
     const Widen widen = widen_for(step.kernels, table.type);
-    phases.push_back(each_row(out.shape, 8, 0, [=](const RowIndex& row, Worker&) {
-        widen(indexed_row(ir::GetRows::name, table, indices, row), row.in(out), out.shape[0]);
-    }));
+    // A recurrent model's whole state is one row, which threads share as they share the ops that use it.
+    const int64_t piece = std::min<int64_t>(out.shape[0], 4096);
+    const int64_t pieces = divide_up(out.shape[0], piece);
+    phases.push_back(
+        each_row({piece, pieces * out.shape[1], out.shape[2], out.shape[3]}, 8, 0, [=](RowIndex row, Worker&) {
+            const int64_t first = row.i1 % pieces * piece;
+            row.i1 /= pieces;
+            widen(indexed_row(ir::GetRows::name, table, indices, row) + row_bytes(table.type, first),
+                  row.in(out) + first, std::min(piece, out.shape[0] - first));
+        }));
 }
 
 bool accepts_set_rows(const StepLayout& step) {
