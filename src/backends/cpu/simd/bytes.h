@@ -90,7 +90,7 @@ inline U8 choose_by_bits(U8 bits, U8 set, U8 clear) {
     const __mmask64 chosen = _mm512_test_epi8_mask(as<__m512i>(bits), as<__m512i>(own_bit));
     return as<U8>(_mm512_mask_mov_epi8(as<__m512i>(clear), chosen, as<__m512i>(set)));
 #else
-    return clear ^ (as<U8>((bits & own_bit) == own_bit) & (set ^ clear));
+    return (bits & own_bit) == own_bit ? set : clear;
 #endif
 }
 

@@ -38,6 +38,10 @@ public:
         pending_ = Step % run == 0 ? pairs : pending_ + pairs;
         if constexpr ((Step + 1) % run == 0 || Step + 1 == Steps) {
             total_ += as<I32>(_mm256_madd_epi16(as<__m256i>(pending_), _mm256_set1_epi16(1)));
+            // Left alone, GCC reorders the additions so that every product is alive at once, and spills them.
+            __asm__("" : "+x"(total_));
+        } else {
+            __asm__("" : "+x"(pending_));
         }
 #elif defined(__ARM_FEATURE_DOTPROD)
         total_ = vdotq_s32(total_, as<int8x16_t>(weights), as<int8x16_t>(x));

@@ -153,7 +153,7 @@ template <Coding C, int Columns>
 
 template <Coding C>
 void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
-    constexpr int step = many_registers ? 6 : unsigned_weights || C.bits == 4 ? 4 : 3;
+    constexpr int step = many_registers ? 6 : unsigned_weights ? 4 : 3;
     Trickle trickle(upcoming, fetches_per_block * length / block_elements * divide_up(tile.column_count, step));
     for (int64_t column = 0; column < tile.column_count; column += step) {
         with_count<step>(tile.column_count - column, [&](auto count) {
