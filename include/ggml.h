@@ -868,7 +868,7 @@ GGML_API struct ggml_tensor* ggml_cont_4d(struct ggml_context* ctx, struct ggml_
 GGML_API struct ggml_tensor* ggml_repeat(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b);
 GGML_API struct ggml_tensor* ggml_repeat_4d(struct ggml_context* ctx, struct ggml_tensor* a, int64_t ne0, int64_t ne1,
                                             int64_t ne2, int64_t ne3);
-/// The reverse: sums the tiles of `a` down to the shape of `b`.
+/// Its gradient. Like all training ops, it is not supported.
 GGML_API struct ggml_tensor* ggml_repeat_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b);
 /// Joins along axis `dim`; the other axes must agree.
 GGML_API struct ggml_tensor* ggml_concat(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
