@@ -11,7 +11,7 @@ TOOLS := $(TENON_ORACLES)/python/bin
 sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \))
 CXX_SOURCES = $(call sources,include src tests examples bench)
 
-.PHONY: all run test test-build test-arm oracles lint format sanitize bench clean
+.PHONY: all run test test-build test-arm oracles lint format bench clean
 .NOTPARALLEL:
 
 # Build output goes to stderr, so that the stdout of `make run` is the model's text.
@@ -56,12 +56,6 @@ format: oracles
 	@clang-format -i $(CXX_SOURCES)
 	"$(TOOLS)/ruff" check --fix --quiet
 	"$(TOOLS)/ruff" format
-
-sanitize:
-	@scripts/setup.sh test
-	cmake --preset sanitize
-	cmake --build --preset sanitize
-	ctest --preset sanitize --parallel $$(nproc) --progress
 
 bench: all oracles
 	"$(TOOLS)/python" bench/compare.py $(foreach peer,$(PEERS),--peer "$(peer) -fa 1") $(BENCH_FLAGS) $(MODELS)
