@@ -22,6 +22,20 @@ inline void transpose(V* square) {
     if constexpr (2 * Distance < width) transpose<2 * Distance>(square);
 }
 
+/// Of four vectors, lane by lane. It interleaves, which needs no table of indices.
+template <class V>
+inline void transpose_within_lanes(V* four) {
+    unroll<2>([&](auto /*round*/) {
+        V mixed[4];
+        unroll<4>([&](auto i) {
+            mixed[i] = shuffle(four[i / 2], four[i / 2 + 2], [](int j) {
+                return j % 2 * width + j / 4 * 4 + decltype(i)::value % 2 * 2 + j % 4 / 2;
+            });
+        });
+        unroll<4>([&](auto i) { four[i] = mixed[i]; });
+    });
+}
+
 struct Plus {
     template <class V>
     V operator()(V a, V b) const {

@@ -121,6 +121,30 @@ inline void keep_in_memory(Array& array) {
     __asm__("" : "+m"(array));
 }
 
+/// Element j of lane i is the F16 at `Offset` in the i-th block of `rows[j]`.
+template <int Stride, int Offset>
+inline F32 gather_f16_crosswise(const std::byte* const* rows) {
+#if defined(__AVX512F__)
+    static_assert(3 * Stride + Offset < 64);
+    const auto indices =
+        as<__m512i>(generate<U16>([](int i) { return i % 2 * 32 + (i / 4 % 4 * Stride + Offset) / 2; }));
+    const auto two_rows = [&](int j) {
+        return _mm512_castsi512_si256(
+            _mm512_permutex2var_epi16(load<__m512i>(rows[j]), indices, load<__m512i>(rows[j + 1])));
+    };
+    return _mm512_cvtph_ps(_mm256_blend_epi32(two_rows(0), two_rows(2), 0b1010'1010));
+#else
+    return AsF16::widen(generate<Halves>([&](int i) { return load<uint16_t>(rows[i % 4] + i / 4 * Stride + Offset); }));
+#endif
+}
+
+/// The F16 in the low or the high half of each element. All lanes must be the same.
+template <int Half>
+inline F32 widen_repeated_f16(U32 words) {
+    const U16 packed = shuffle(as<U16>(words), [](int i) { return i / 8 * 8 + i % 4 * 2 + Half; });
+    return AsF16::widen(load<Halves>(&packed));
+}
+
 /// The first eight of sixteen elements are the F16 at `halves`, and the others the next one. This is vector `V` of
 /// them.
 template <int V>

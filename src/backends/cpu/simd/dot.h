@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cpu/simd/vector.h"
+#include "backends/cpu/simd/butterfly.h"
 
 // Dot products of bytes: the part of the integer products that each instruction set does its own way.
 namespace tenon::cpu::TENON_ISA {
@@ -69,6 +69,25 @@ private:
     I16 pending_{};
 #endif
 };
+
+/// Element i of each lane is the sum of that lane of `totals[i]`, in which a lane holds 32 products.
+template <int Bits>
+inline I32 fold_blocks(const I32* totals) {
+#if defined(__AVX2__)
+    // Sixteen products of 4-bit weights fit in 16 bits, where packing and a multiplication by one add neighbours.
+    if constexpr (Bits <= 4) {
+        const auto add_neighbours = [](I32 a, I32 b) {
+#if defined(__AVX512F__)
+            return as<I32>(_mm512_madd_epi16(_mm512_packs_epi32(as<__m512i>(a), as<__m512i>(b)), _mm512_set1_epi16(1)));
+#else
+            return as<I32>(_mm256_madd_epi16(_mm256_packs_epi32(as<__m256i>(a), as<__m256i>(b)), _mm256_set1_epi16(1)));
+#endif
+        };
+        return add_neighbours(add_neighbours(totals[0], totals[1]), add_neighbours(totals[2], totals[3]));
+    }
+#endif
+    return fold_within_lanes(totals, Plus{});
+}
 
 /// Adds to `totals[c][v]` the products of `Steps` vectors of weights `codes[step][v]`, which have four weights of a
 /// row in each element, with the matching activations of column `c`. `run(c, n)` points to its n-th 16 activations.

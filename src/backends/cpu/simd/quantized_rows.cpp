@@ -16,7 +16,8 @@ template <Coding C>
 F32 add_products(F32 sum, const WeightGroup& w, const ActivationGroup& x) {
     const auto x_scale = as<F32>(spread_summary<block_scale>(x));
     unroll<C.by_halves ? 2 : 1>([&](auto part) {
-        const I32 x_sum = spread_summary < C.by_halves ? first_half_sum + part : block_sum > (x);
+        constexpr int which_sum = C.by_halves ? first_half_sum + part : block_sum;
+        const I32 x_sum = spread_summary<which_sum>(x);
         Dot<C.bits> dot(correction<C.zero, 4>(x_sum));
         if constexpr (C.by_halves) {
             dot.template add<0, 1>(w.halves[part], x.halves[part]);
@@ -80,11 +81,78 @@ struct QuantizedQuad {
     }
 };
 
+/// The same, for types that can decode four rows' scales at once. It adds up each block while it is still an integer,
+/// which leaves a quarter of the work on floats. With so few bits, that work would otherwise set the speed.
+template <class Unpack>
+struct CrosswiseQuad {
+    static constexpr Coding coding = Unpack::coding;
+    static constexpr int groups = Unpack::blocks / lanes;
+    static constexpr int bytes = fixed_unit_bytes<Unpack>();
+
+    template <int Columns>
+    static void add_unit(const Weights& weights, const std::byte* const* units,
+                         const std::byte* const (&columns)[Columns], int64_t unit, int valid_blocks,
+                         Lookahead& lookahead, F32* sums) {
+        const typename Unpack::Crosswise crosswise(units);
+        unroll<groups>([&](auto g) {
+            lookahead.advance<4 * bytes / groups>();
+            WeightGroup rows[4];
+            unroll<4>([&](auto r) { rows[r] = Unpack(units[r], weights, valid_blocks).template group<g>(); });
+            CrossFactors w = crosswise.template factors<g>();
+            if (valid_blocks < Unpack::blocks) {
+                const I32 valid = generate<I32>([&](int i) { return g * lanes + i / 4; }) < valid_blocks;
+                w = {valid ? w.scales : F32{}, valid ? w.offsets : F32{}};
+            }
+            unroll<Columns>([&](auto c) {
+                const ActivationGroup& x = reinterpret_cast<const ActivationGroup*>(columns[c])[unit * groups + g];
+                I32 totals[4];
+                unroll<4>([&](auto r) {
+                    Dot<coding.bits> dot(I32{});
+                    dot.template add<0, 2>(rows[r].halves[0], x.halves[0]);
+                    dot.template add<1, 2>(rows[r].halves[1], x.halves[1]);
+                    totals[r] = dot.total();
+                });
+                const I32 x_sum = spread_summary<block_sum>(x);
+                F32 products =
+                    to_float(fold_blocks<coding.bits>(totals) + correction<coding.zero, 1>(x_sum)) * w.scales;
+                if constexpr (coding.has_offsets)
+                    products = fma(w.offsets, to_float(x_sum) * (1.0F / sum_factor), products);
+                sums[c] = fma(products, as<F32>(spread_summary<block_scale>(x)), sums[c]);
+            });
+        });
+    }
+
+    template <int Columns>
+    static void dots(const Weights& weights, const std::byte* const* rows, const std::byte* const (&columns)[Columns],
+                     F32* out) {
+        const int64_t blocks = weights.length / block_elements;
+        const int64_t whole_units = blocks / Unpack::blocks;
+        F32 sums[Columns] = {};
+        const std::byte* units[4];
+        Lookahead lookahead(rows[0] + 4 * weights.stride);
+        for (int64_t unit = 0; unit < whole_units; ++unit) {
+            unroll<4>([&](auto r) { units[r] = rows[r] + unit * bytes; });
+            add_unit(weights, units, columns, unit, Unpack::blocks, lookahead, sums);
+        }
+        if (const auto rest = static_cast<int>(blocks % Unpack::blocks); may_end_within_unit<Unpack>() && rest > 0) {
+            LastUnit<Unpack> last[4];
+            unroll<4>([&](auto r) { units[r] = last[r].readable(rows[r] + whole_units * bytes, weights); });
+            add_unit(weights, units, columns, whole_units, rest, lookahead, sums);
+        }
+        unroll<Columns>([&](auto c) { out[c] = sums[c]; });
+    }
+};
+
 }  // namespace
 
 MultiplyRows quantized_multiply_rows(Type type) {
     return with_unpacker(type, [](auto unpacker) -> MultiplyRows {
-        return multiply_rows<QuantizedQuad<typename decltype(unpacker)::type>>;
+        using Unpack = typename decltype(unpacker)::type;
+        if constexpr (requires { typename Unpack::Crosswise; }) {
+            return multiply_rows<CrosswiseQuad<Unpack>>;
+        } else {
+            return multiply_rows<QuantizedQuad<Unpack>>;
+        }
     });
 }
 

@@ -40,16 +40,28 @@ inline void for_groups(const std::byte* bytes, const Weights& weights, Use use) 
     unroll<Unpack::blocks / lanes>([&](auto g) { use(g, unit.template group<g>()); });
 }
 
-/// The same for the unit in which a row ends. Blocks past the end count as zeros.
+/// The unit in which a row ends, copied if reading all of it would leave the tensor.
+template <class Unpack>
+class LastUnit {
+public:
+    const std::byte* readable(const std::byte* bytes, const Weights& weights) {
+        if (size == 0 || weights.end - bytes >= size) [[likely]]
+            return bytes;
+        std::memset(copy_, 0, size);
+        std::memcpy(copy_, bytes, weights.end - bytes);
+        return copy_;
+    }
+
+private:
+    static constexpr int size = fixed_unit_bytes<Unpack>();
+    std::byte copy_[size + 1];
+};
+
+/// `for_groups` for the unit in which a row ends. Blocks past the end count as zeros.
 template <class Unpack, class Use>
 inline void for_groups_at_end(const std::byte* bytes, const Weights& weights, int valid_blocks, Use use) {
-    constexpr int size = fixed_unit_bytes<Unpack>();
-    std::byte copy[size + 1];
-    if (size > 0 && weights.end - bytes < size) [[unlikely]] {
-        std::memset(copy, 0, size);
-        std::memcpy(copy, bytes, weights.end - bytes);
-        bytes = copy;
-    }
+    LastUnit<Unpack> last;
+    bytes = last.readable(bytes, weights);
     const Unpack unit(bytes, weights, valid_blocks);
     unroll<Unpack::blocks / lanes>([&](auto g) {
         WeightGroup group = unit.template group<g>();
@@ -67,8 +79,8 @@ template <class Use>
 inline auto with_unpacker(Type type, Use use) {
     using std::type_identity;
     switch (type) {
-        case Type::q4_0: return use(type_identity<UnpackNibbles<BlockQ4_0, 4, false>>{});
-        case Type::q4_1: return use(type_identity<UnpackNibbles<BlockQ4_1, 4, true>>{});
+        case Type::q4_0: return use(type_identity<UnpackFourBits<BlockQ4_0, false>>{});
+        case Type::q4_1: return use(type_identity<UnpackFourBits<BlockQ4_1, true>>{});
         case Type::q5_0: return use(type_identity<UnpackNibbles<BlockQ5_0, 5, false>>{});
         case Type::q5_1: return use(type_identity<UnpackNibbles<BlockQ5_1, 5, true>>{});
         case Type::q8_0: return use(type_identity<UnpackQ8_0>{});

@@ -11,6 +11,7 @@
 //   blocks      how many blocks of 32 a unit has
 //   coding      what its groups mean
 //   group<G>()  the unit's G-th group
+//   Crosswise   optional; made from the same unit of four rows, its factors<G>() decodes their scales together
 //   is_bulky    optional; if so, its code is not repeated for each of several rows
 namespace tenon::cpu::TENON_ISA {
 
@@ -30,6 +31,12 @@ struct WeightGroup {
     U8 halves[2];
     F32 scales[2];
     F32 offsets[2];
+};
+
+/// The scales and offsets of a group of four rows: a lane for each block, and in it an element for each row.
+struct CrossFactors {
+    F32 scales;
+    F32 offsets;
 };
 
 /// What is added to signed bytes to suit the dot product.

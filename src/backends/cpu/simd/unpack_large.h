@@ -36,6 +36,32 @@ struct UnpackWithMins : LargeBlocks<B> {
         group.offsets[0] = -this->factors.template spread<8 + G * lanes, 1>();
         return group;
     }
+
+    struct Crosswise {
+        /// The first four words of the blocks.
+        U32 words[4];
+        F32 scale;
+        F32 min_scale;
+
+        explicit Crosswise(const std::byte* const* rows) {
+            unroll<4>([&](auto r) { words[r] = as<U32>(gather_lanes(rows[r], [](int) { return 0; })); });
+            transpose_within_lanes(words);
+            scale = widen_repeated_f16<0>(words[0]);
+            min_scale = -widen_repeated_f16<1>(words[0]);
+        }
+
+        template <int G>
+        CrossFactors factors() const {
+            const auto byte = generate<U32>([](int i) { return (G * lanes + i / 4) % 4 * 8; });
+            const auto six_bits = [&](int which) {
+                const U32 own = words[1 + which];
+                return to_float(as<I32>(G * lanes < 4
+                                            ? own >> byte & 63
+                                            : (words[3] >> (byte + 4 * which) & 15) | (own >> (byte + 2) & 48)));
+            };
+            return {six_bits(0) * scale, six_bits(1) * min_scale};
+        }
+    };
 };
 
 struct UnpackQ6K : LargeBlocks<BlockQ6K> {

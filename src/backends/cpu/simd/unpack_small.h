@@ -29,6 +29,24 @@ struct UnpackNibbles : SmallBlocks<B> {
     }
 };
 
+/// Q4_0 and Q4_1.
+template <class B, bool HasOffset>
+struct UnpackFourBits : UnpackNibbles<B, 4, HasOffset> {
+    using UnpackNibbles<B, 4, HasOffset>::UnpackNibbles;
+
+    struct Crosswise {
+        const std::byte* const* units;
+
+        explicit Crosswise(const std::byte* const* rows) : units(rows) {}
+
+        template <int>
+        CrossFactors factors() const {
+            return {gather_f16_crosswise<sizeof(B), 0>(units),
+                    HasOffset ? gather_f16_crosswise<sizeof(B), 2>(units) : F32{}};
+        }
+    };
+};
+
 struct UnpackQ8_0 : SmallBlocks<BlockQ8_0> {
     static constexpr Coding coding{8, signed_zero, false, false};
     using SmallBlocks::SmallBlocks;
