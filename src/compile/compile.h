@@ -31,7 +31,7 @@ void add_scratch(ir::Program& program, Devices devices);
 inline constexpr int64_t arena_alignment = 64;
 
 /// Sets the offset of each planned buffer and returns the arena's size. Transients that no op touches become elided.
-/// `spare` is the size of an arena that exists already; a plan that fits in it is not improved.
+/// `spare` is the size of an arena that exists already; a nearly tight plan that fits in it is not improved.
 int64_t plan_memory(ir::Program& program, int64_t spare = 0);
 
 }  // namespace tenon::compile

@@ -100,7 +100,10 @@ int64_t peak_live_bytes(std::span<const Block> blocks) {
 
 Plan pack(std::span<const Block> blocks, int64_t spare) {
     Plan quick = pack_in_order_of_birth(blocks);
-    if (quick.size <= spare || quick.size == peak_live_bytes(blocks)) return quick;
+    // Spare bytes are not free, since a page is committed once it is used.
+    constexpr int64_t negligible = 256 << 10;
+    const int64_t waste = quick.size - peak_live_bytes(blocks);
+    if (waste == 0 || (waste <= negligible && quick.size <= spare)) return quick;
     Plan careful = pack_largest_first(blocks);
     return careful.size < quick.size ? careful : quick;
 }

@@ -19,7 +19,7 @@ struct Plan {
     int64_t size = 0;
 };
 
-/// Packs blocks into one range. A plan that fits in `spare` bytes is taken without looking for a tighter one.
+/// Packs blocks into one range. A plan that wastes little and fits in `spare` bytes is not improved.
 Plan pack(std::span<const Block> blocks, int64_t spare = 0);
 
 /// The most bytes alive at once, which no plan can go below.
