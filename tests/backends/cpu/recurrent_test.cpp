@@ -7,12 +7,13 @@ namespace {
 
 TEST(CpuRecurrent, ConvolvesEachChannel) {
     check_kernels(30, float_tolerance, [](Trial& trial) {
-        const int64_t taps = trial.number(1, 9);
+        const auto taps = trial.one_of<int64_t>({4, trial.number(1, 9)});
+        const Spacing spacing = trial.one_of({Spacing::dense, Spacing::scattered});
         const auto tokens = trial.one_of<int64_t>({1, trial.number(2, 40), 600});
         const int64_t channels = trial.number(1, 200);
-        trial.keep(
-            trial.apply(ir::SsmConv{}, {trial.tensor(Type::f32, {taps - 1 + tokens, channels, trial.number(1, 2), 1}),
-                                        trial.tensor(Type::f32, {taps, channels, 1, 1})}));
+        trial.keep(trial.apply(ir::SsmConv{},
+                               {trial.tensor(Type::f32, {taps - 1 + tokens, channels, trial.number(1, 2), 1}, spacing),
+                                trial.tensor(Type::f32, {taps, channels, 1, 1}, spacing)}));
     });
 }
 

@@ -7,7 +7,22 @@ namespace tenon::cpu::TENON_ISA {
 
 [[gnu::flatten]] void transpose_rows(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows,
                                      int64_t count) {
-    for_parts(count, [&](auto across) {
+    // Rows of four, such as a short convolution's taps, would leave most of a square empty.
+    int64_t done = 0;
+    for (; rows == 4 && x_stride == 4 && done + width <= count; done += width) {
+        F32 four[4];
+        unroll<4>([&](auto i) { four[i] = load(x + 4 * done + i * width); });
+        unroll<2>([&](auto /*round*/) {
+            F32 sorted[4];
+            unroll<4>([&](auto i) {
+                sorted[i] =
+                    shuffle(four[i % 2 * 2], four[i % 2 * 2 + 1], [](int j) { return 2 * j + decltype(i)::value / 2; });
+            });
+            unroll<4>([&](auto i) { four[i] = sorted[i]; });
+        });
+        unroll<4>([&](auto i) { store(out + i * out_stride + done, four[i]); });
+    }
+    for_parts(done, count, [&](auto across) {
         for_parts(rows, [&](auto down) {
             F32 square[width];
             unroll<width>(
