@@ -7,8 +7,6 @@
 
 namespace tenon::cli {
 
-inline constexpr const char* trace_help = "Write each op's timings on each thread, for Perfetto";
-
 /// A subcommand. To add one, put a file in this folder that derives from Command and ends with
 ///
 ///     const Registration registration("name", "What it does", "  tenon name -m model.gguf\n", make<Name>);

@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/trace.h"
 #include "cli/command.h"
+#include "cli/recording.h"
 #include "exec/environment.h"
 #include "exec/inspect.h"
 #include "tenon.h"
@@ -32,7 +32,7 @@ std::string module_path() {
 class Exec final : public Command {
 public:
     void declare(Options& options) override {
-        options.text("--trace", "FILE", trace_file_, trace_help);
+        recording_.declare(options);
         options.rest("PROGRAM [ARGS...]", words_);
     }
 
@@ -42,7 +42,7 @@ public:
         const std::string module = module_path();
         if (exec::report_fully_static_client(words_[0].c_str(), true)) std::exit(exec::refused_status);
 
-        if (trace_file_) start_trace(*trace_file_);
+        recording_.start();
 
         std::vector<char*> arguments;
         arguments.reserve(words_.size() + 1);
@@ -59,7 +59,7 @@ public:
     }
 
 private:
-    std::optional<std::string> trace_file_;
+    Recording recording_;
     std::vector<std::string> words_;
 };
 

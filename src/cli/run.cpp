@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <chrono>
 
-#include "base/trace.h"
 #include "cli/conversion.h"
 #include "cli/model_argument.h"
+#include "cli/recording.h"
 #include "models/generate.h"
 #include "models/hub/atomic_file.h"
 #include "models/hub/text_file.h"
@@ -79,7 +79,7 @@ public:
             "--type", "TYPE", type_,
             "Convert a folder or hub model as tenon convert does (default: its own precision; q8_0 from the hub)");
         options.text("--save-logits", "FILE", logits_file_, "Write the last prompt token's logits as raw float32");
-        options.text("--trace", "FILE", trace_file_, trace_help);
+        recording_.declare(options);
     }
 
     void run() override {
@@ -90,7 +90,7 @@ public:
         open_device(device_);
         std::optional<AtomicFile> logits_file;
         if (logits_file_) logits_file.emplace(*logits_file_);
-        if (trace_file_) start_trace(*trace_file_);
+        recording_.start();
 
         catch_interrupts();
         const LocatedModel located = locate(model_);
@@ -178,7 +178,7 @@ private:
     std::optional<std::string> prompt_;
     std::optional<std::string> prompt_file_;
     std::optional<std::string> logits_file_;
-    std::optional<std::string> trace_file_;
+    Recording recording_;
     int64_t limit_ = -1;
     int64_t context_ = -1;
     int64_t threads_ = 0;
