@@ -33,6 +33,15 @@ bool Dataflow::is_private(ir::TensorId tensor) const {
            touches_[buffer] == 1 + std::ssize(readers(tensor));
 }
 
+bool Dataflow::are_private(std::span<const ir::TensorId> chain) const {
+    const auto buffer_of = [&](ir::TensorId tensor) { return program_.tensors[tensor].buffer; };
+    return std::ranges::all_of(chain, [&](ir::TensorId tensor) {
+        const ir::BufferId buffer = buffer_of(tensor);
+        return program_.buffers[buffer].storage == ir::Storage::transient &&
+               touches_[buffer] == 2 * std::ranges::count(chain, buffer, buffer_of);
+    });
+}
+
 bool Dataflow::overlap(ir::TensorId a, ir::TensorId b) const {
     if (a == ir::none || b == ir::none) return false;
     const ir::Tensor& first = program_.tensors[a];

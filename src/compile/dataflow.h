@@ -20,6 +20,9 @@ public:
     /// Whether nothing but its one writer and its `readers` can see the tensor: no view, no client.
     bool is_private(ir::TensorId tensor) const;
 
+    /// The same for results that each have one reader, and of which one may have been written over another.
+    bool are_private(std::span<const ir::TensorId> chain) const;
+
     /// Whether one op writes bytes that the other reads or writes, so that their order matters.
     bool conflict(const ir::Op& a, const ir::Op& b) const;
 

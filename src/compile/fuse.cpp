@@ -31,13 +31,23 @@ struct Group {
 class Fuser {
 public:
     Fuser(ir::Program& program, Devices devices)
-        : program_(program), ops_(program.ops), devices_(devices), flow_(program), emitted_(ops_.size()) {}
+        : program_(program),
+          ops_(program.ops),
+          devices_(devices),
+          flow_(program),
+          emitted_(ops_.size()),
+          settled_(ops_.size()) {
+        for (size_t index = 0; index < ops_.size(); index += ops_[index].step_size) {
+            if (ops_[index].step_size > 1) std::fill_n(settled_.begin() + index, ops_[index].step_size, true);
+        }
+    }
 
     void run() {
         std::vector<ir::Op> fused;
         fused.reserve(ops_.size());
         for (int32_t index = 0; index < std::ssize(ops_); ++index) {
-            if (emitted_[index]) continue;
+            if (settled_[index]) fused.push_back(ops_[index]);
+            if (settled_[index] || emitted_[index]) continue;
             const ir::Fusion fusion = gather_from(index);
             append_step(fusion, fused);
             for (const int32_t member : group_.members) emitted_[member] = true;
@@ -56,7 +66,7 @@ private:
         ir::Fusion fusion = ir::Fusion::unfused;
         if (operation.is<ir::RmsNorm>() || operation.is<ir::Norm>()) {
             fusion = gather_after_norm();
-        } else if (operation.is<ir::MulMat>()) {
+        } else if (operation.is<ir::MulMat>() || operation.is<ir::MulMatId>()) {
             group_.members.clear();
             gather_products(ops_[index].inputs[1], index);
             if (group_.members.empty()) group_.members.push_back(index);
@@ -82,22 +92,34 @@ private:
     int gather_products(ir::TensorId input, int32_t first) {
         std::array<ir::TensorId, ir::Projection::max_products> results{};
         int count = 0;
+        const ir::TensorId choices = group_.members.empty() ? ops_[first].inputs[2] : ir::none;
         const std::span<const int32_t> readers = flow_.readers(input);
         for (const int32_t reader : std::span(std::ranges::lower_bound(readers, first), readers.end())) {
-            const bool is_product = ops_[reader].operation.is<ir::MulMat>() && ops_[reader].inputs[0] != input;
-            if (is_product && try_add(reader, {}, ir::Fusion::projection)) {
+            const ir::Op& op = ops_[reader];
+            // A product of another kind, or with other choices of experts, has another third input.
+            const bool is_product = (op.operation.is<ir::MulMat>() || op.operation.is<ir::MulMatId>()) &&
+                                    op.inputs[0] != input && op.inputs[1] == input && op.inputs[2] == choices;
+            if (is_product && try_add({reader}, {}, ir::Fusion::projection)) {
                 absorb_reader<ir::Add>(ir::Fusion::projection);
                 results[count++] = last_result();
             }
             if (group_.members.empty() || count == std::ssize(results) || is_too_far(reader)) break;
         }
-        if (count == 2) {
-            const int32_t glu = sole_reader(results[0]);
-            if (glu != ir::none && glu == sole_reader(results[1]) && ops_[glu].operation.is<ir::Glu>()) {
-                try_add(glu, {results[0], results[1]}, ir::Fusion::projection);
-            }
-        }
+        if (count == 2 && !absorb_gate(results[0], results[1])) absorb_gate(results[1], results[0]);
         return count;
+    }
+
+    /// Adds activation(gate) * value, which is one op or two.
+    bool absorb_gate(ir::TensorId gate, ir::TensorId value) {
+        const int32_t first = sole_reader(gate);
+        const int32_t last = sole_reader(value);
+        if (first == ir::none || last == ir::none) return false;
+        const ir::Op& op = ops_[first];
+        if (op.operation.is<ir::Glu>()) return first == last && try_add({first}, {gate, value}, ir::Fusion::projection);
+        return op.operation.is<ir::Unary>() && ir::glu_with(op.operation.as<ir::Unary>()) &&
+               sole_reader(op.output) == last && ops_[last].operation.is<ir::Mul>() &&
+               program_.tensors[gate].shape == program_.tensors[value].shape &&
+               try_add({first, last}, {gate, value, op.output}, ir::Fusion::projection);
     }
 
     /// Adds the only reader of the group's last result, if it is a `Params` that keeps the shape.
@@ -107,14 +129,19 @@ private:
         const int32_t reader = sole_reader(result);
         return reader != ir::none && ops_[reader].operation.is<Params>() &&
                program_.tensors[ops_[reader].output].shape == program_.tensors[result].shape &&
-               try_add(reader, {result}, fusion);
+               try_add({reader}, {result}, fusion);
     }
 
-    bool try_add(int32_t index, std::initializer_list<ir::TensorId> consumed, ir::Fusion fusion) {
+    bool try_add(std::initializer_list<int32_t> indices, std::initializer_list<ir::TensorId> consumed,
+                 ir::Fusion fusion) {
         const Group::Mark before = group_.mark();
         group_.elided.insert(group_.elided.end(), consumed);
-        if (group_.members.empty() || can_join(index)) {
+        const bool joined = std::ranges::all_of(indices, [&](int32_t index) {
+            if (!group_.members.empty() && !can_join(index)) return false;
             group_.members.push_back(index);
+            return true;
+        });
+        if (joined) {
             trial_.clear();
             append_step(fusion, trial_);
             if (devices_[trial_.front().device]->supports_fused(program_, trial_)) return true;
@@ -126,7 +153,8 @@ private:
     bool can_join(int32_t index) const {
         const int32_t head = group_.members.front();
         const ir::Op& op = ops_[index];
-        if (index <= head || emitted_[index] || is_too_far(index) || op.device != ops_[head].device) return false;
+        if (index <= head || emitted_[index] || settled_[index] || is_too_far(index) || op.device != ops_[head].device)
+            return false;
         for (int32_t between = head + 1; between < index; ++between) {
             if (!emitted_[between] && !group_.has(between) && flow_.conflict(ops_[between], op)) return false;
         }
@@ -162,6 +190,8 @@ private:
     Devices devices_;
     Dataflow flow_;
     std::vector<bool> emitted_;
+    /// Ops that an earlier pass has fused.
+    std::vector<bool> settled_;
     Group group_;
     std::vector<ir::Op> trial_;
 };
@@ -169,6 +199,7 @@ private:
 }  // namespace
 
 void fuse(ir::Program& program, Devices devices) {
+    fuse_attention(program, devices);
     Fuser(program, devices).run();
 }
 

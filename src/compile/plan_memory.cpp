@@ -11,39 +11,6 @@ namespace {
 // positions. Keeping those costs next to nothing.
 constexpr int64_t largest_kept_input = 64 << 10;
 
-/// In indices of steps' first ops.
-struct Lifetime {
-    int32_t first = ir::none;
-    int32_t last = ir::none;
-};
-
-std::vector<Lifetime> find_lifetimes(const ir::Program& program) {
-    std::vector<Lifetime> lifetimes(program.buffers.size());
-    const auto end = static_cast<int32_t>(program.ops.size());
-    for (int32_t now = 0; now < end; now += program.ops[now].step_size) {
-        const auto touch = [&](ir::TensorId tensor) {
-            if (tensor == ir::none) return;
-            Lifetime& lifetime = lifetimes[program.tensors[tensor].buffer];
-            if (lifetime.first == ir::none) lifetime.first = now;
-            lifetime.last = now;
-        };
-        for (const ir::Op& op : program.step_at(now)) {
-            std::ranges::for_each(op.inputs, touch);
-            touch(op.output);
-            touch(op.scratch);
-        }
-    }
-    for (size_t id = 0; id < lifetimes.size(); ++id) {
-        const ir::Buffer& buffer = program.buffers[id];
-        Lifetime& lifetime = lifetimes[id];
-        const bool untouched = lifetime.first == ir::none;
-        const bool kept_input = buffer.filled_by_client() && (untouched || buffer.size <= largest_kept_input);
-        if (buffer.filled_by_client() || (buffer.read_by_client() && untouched)) lifetime.first = 0;
-        if (buffer.read_by_client() || kept_input) lifetime.last = end;
-    }
-    return lifetimes;
-}
-
 /// The buffer of the op's first input, if the output can take its place.
 ir::BufferId buffer_to_overwrite(const ir::Program& program, int32_t index, std::span<const Lifetime> lifetimes) {
     const ir::Op& op = program.ops[index];
@@ -76,6 +43,33 @@ void add_scratch(ir::Program& program, Devices devices) {
             {ir::Layout::dense({Type::i8, {bytes, 1, 1, 1}}), static_cast<ir::BufferId>(program.buffers.size())});
         program.buffers.push_back({bytes, ir::Storage::transient});
     }
+}
+
+std::vector<Lifetime> find_lifetimes(const ir::Program& program) {
+    std::vector<Lifetime> lifetimes(program.buffers.size());
+    const auto end = static_cast<int32_t>(program.ops.size());
+    for (int32_t now = 0; now < end; now += program.ops[now].step_size) {
+        const auto touch = [&](ir::TensorId tensor) {
+            if (tensor == ir::none) return;
+            Lifetime& lifetime = lifetimes[program.tensors[tensor].buffer];
+            if (lifetime.first == ir::none) lifetime.first = now;
+            lifetime.last = now;
+        };
+        for (const ir::Op& op : program.step_at(now)) {
+            std::ranges::for_each(op.inputs, touch);
+            touch(op.output);
+            touch(op.scratch);
+        }
+    }
+    for (size_t id = 0; id < lifetimes.size(); ++id) {
+        const ir::Buffer& buffer = program.buffers[id];
+        Lifetime& lifetime = lifetimes[id];
+        const bool untouched = lifetime.first == ir::none;
+        const bool kept_input = buffer.filled_by_client() && (untouched || buffer.size <= largest_kept_input);
+        if (buffer.filled_by_client() || (buffer.read_by_client() && untouched)) lifetime.first = 0;
+        if (buffer.read_by_client() || kept_input) lifetime.last = end;
+    }
+    return lifetimes;
 }
 
 int64_t plan_memory(ir::Program& program, int64_t spare) {

@@ -45,6 +45,10 @@ public:
     /// `ops` are whole steps of `program`. The result keeps none of the arguments, and may outlive the back end.
     virtual std::unique_ptr<Executable> load(const ir::Program& program, std::span<const ir::Op> ops,
                                              Addresses addresses) = 0;
+
+    /// Sets aside what its threads need for themselves to run this step, so that no run has to allocate it.
+    /// The addresses of tensors that are only being measured are null.
+    virtual void reserve(const ir::Program& /*program*/, ir::Step /*step*/, Addresses /*addresses*/, int /*threads*/) {}
 };
 
 enum class DeviceKind { cpu, gpu, integrated_gpu, accelerator };

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "device/device.h"
 #include "device/memory.h"
@@ -35,6 +36,20 @@ class MappedPages final : public HostMemory {
 public:
     using HostMemory::HostMemory;
     ~MappedPages() override { munmap(base(), size()); }
+
+    /// Zeros are made by giving pages back, so that a cleared KV cache takes memory only as it fills.
+    void fill(size_t offset, uint8_t value, size_t bytes) override {
+        constexpr int64_t large_page = 2 << 20;
+        const auto address = reinterpret_cast<intptr_t>(base() + offset);
+        const auto head = static_cast<size_t>(round_up(address, large_page) - address);
+        const size_t whole = bytes > head ? (bytes - head) / large_page * large_page : 0;
+        // It fails for pages that the client has locked.
+        if (value != 0 || whole == 0 || madvise(base() + offset + head, whole, MADV_DONTNEED) != 0) {
+            return HostMemory::fill(offset, value, bytes);
+        }
+        HostMemory::fill(offset, 0, head);
+        HostMemory::fill(offset + head + whole, 0, bytes - head - whole);
+    }
 
     void expect_dense_use() override { madvise(base(), size(), MADV_HUGEPAGE); }
 };

@@ -18,17 +18,30 @@ ScaledNorm read_scaled_norm(Step step) {
     return norm;
 }
 
+std::optional<Glu> glu_with(const Unary& activation) {
+    switch (activation.function) {
+        case UnaryFunction::relu: return Glu{GluFunction::reglu};
+        case UnaryFunction::silu: return Glu{GluFunction::swiglu};
+        case UnaryFunction::gelu: return Glu{GluFunction::geglu};
+        case UnaryFunction::gelu_erf: return Glu{GluFunction::geglu_erf};
+        case UnaryFunction::gelu_quick: return Glu{GluFunction::geglu_quick};
+        default: return std::nullopt;
+    }
+}
+
 Projection read_projection(Step step) {
-    const auto first_product = std::ranges::find_if(step, [](const Op& op) { return op.operation.is<MulMat>(); });
+    const auto is_product = [](const Op& op) { return op.operation.is<MulMat>() || op.operation.is<MulMatId>(); };
+    const auto first_product = std::ranges::find_if(step, is_product);
     Projection projection;
     projection.input = first_product->inputs[1];
+    projection.choices = first_product->inputs[2];
     if (first_product != step.begin()) {
         projection.norm = read_scaled_norm({step.begin(), first_product});
         projection.input = projection.norm->input;
     }
     auto& products = projection.products;
     for (const Op& op : Step(first_product, step.end())) {
-        if (op.operation.is<MulMat>()) {
+        if (is_product(op)) {
             products[projection.product_count++] = {op.inputs[0], none, op.output};
         } else if (op.operation.is<Add>()) {
             Projection::Product& product = products[projection.product_count - 1];
@@ -36,11 +49,55 @@ Projection read_projection(Step step) {
             product.output = op.output;
         } else {
             if (op.inputs[0] != products[0].output) std::swap(products[0], products[1]);
-            projection.glu = op.operation.as<Glu>();
-            projection.gated_output = op.output;
+            projection.glu = op.operation.is<Glu>() ? op.operation.as<Glu>() : glu_with(op.operation.as<Unary>());
+            projection.gated_output = step.back().output;
+            break;
         }
     }
     return projection;
+}
+
+std::optional<Attention> read_attention(Step step) {
+    const Op& first = step.front();
+    if (first.operation.is<FlashAttention>()) {
+        const auto& in = first.inputs;
+        return Attention{in[0], in[1], in[2], in[3], in[4], first.output, first.operation.as<FlashAttention>()};
+    }
+    Attention attention{first.inputs[1], first.inputs[0], step.back().inputs[0], none, none, step.back().output};
+    attention.from_products = true;
+    FlashAttention& parameters = attention.parameters;
+    // Once scores are capped, at 1 to begin with, a factor scales the cap as well.
+    const auto multiply_by = [&](float factor) {
+        parameters.scale *= factor;
+        parameters.softcap *= factor;
+        return factor > 0;
+    };
+
+    const Op& softmax = step[step.size() - 2];
+    TensorId scores = first.output;
+    for (const Op& op : step.subspan(1, step.size() - 3)) {
+        if (attention.mask != none) return std::nullopt;
+        if (op.operation.is<Add>()) {
+            attention.mask = other_input(op, scores);
+            attention.mask_scale = softmax.operation.as<SoftMax>().scale;
+        } else if (op.operation.is<Scale>()) {
+            if (op.operation.as<Scale>().bias != 0 || !multiply_by(op.operation.as<Scale>().scale)) return std::nullopt;
+        } else if (op.operation.is<Unary>() && op.operation.as<Unary>().function == UnaryFunction::tanh &&
+                   parameters.softcap == 0) {
+            parameters.softcap = 1;
+        } else {
+            return std::nullopt;
+        }
+        scores = op.output;
+    }
+    if (softmax.inputs[0] != scores || !multiply_by(softmax.operation.as<SoftMax>().scale)) return std::nullopt;
+    if (softmax.inputs[1] != none) {
+        if (attention.mask != none) return std::nullopt;
+        attention.mask = softmax.inputs[1];
+    }
+    attention.sinks = softmax.inputs[2];
+    parameters.max_bias = softmax.operation.as<SoftMax>().max_bias;
+    return attention;
 }
 
 }  // namespace tenon::ir

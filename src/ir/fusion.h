@@ -25,7 +25,8 @@ struct ScaledNorm {
 ScaledNorm read_scaled_norm(Step step);
 
 /// Fusion::projection: perhaps a scaled norm; then MulMats that share its result or an input, each perhaps followed
-/// by an Add; then perhaps a Glu of two such results.
+/// by an Add; then perhaps a Glu of two such results, or an activation of one and a Mul by the other. The products
+/// may instead be MulMatIds with the same choices.
 struct Projection {
     static constexpr int max_products = 4;
 
@@ -39,6 +40,8 @@ struct Projection {
     /// Before the norm, if there is one.
     TensorId input = none;
     std::optional<ScaledNorm> norm;
+    /// The experts chosen, for MulMatIds.
+    TensorId choices = none;
     std::array<Product, max_products> products;
     int product_count = 0;
     /// With this, there are two products, the gate first, and only `gated_output` is stored.
@@ -46,8 +49,30 @@ struct Projection {
     TensorId gated_output = none;
 };
 
-/// Also reads a lone MulMat.
+/// Also reads a lone MulMat or MulMatId.
 Projection read_projection(Step step);
+
+/// The gated unit that multiplies this activation by its value, if there is one.
+std::optional<Glu> glu_with(const Unary& activation);
+
+/// Fusion::attention: a MulMat of keys and queries; perhaps Scales and a tanh; perhaps an Add of a mask; a
+/// SoftMax; and a MulMat of the values with that.
+struct Attention {
+    TensorId queries = none;
+    TensorId keys = none;
+    TensorId values = none;
+    TensorId mask = none;
+    TensorId sinks = none;
+    TensorId output = none;
+    FlashAttention parameters{1, 0, 0};
+    /// What the mask is multiplied by, besides ALiBi's slope.
+    float mask_scale = 1;
+    /// Whether `values` is [key, dv, head, sequence] and `output` [dv, query, head, sequence], as products have them.
+    bool from_products = false;
+};
+
+/// Also reads a lone FlashAttention. Empty if the ops between the products have no such meaning.
+std::optional<Attention> read_attention(Step step);
 
 /// The input of a two-input op that is not `known`.
 inline TensorId other_input(const Op& op, TensorId known) {

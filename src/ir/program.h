@@ -48,7 +48,7 @@ struct Tensor : Layout {
 };
 
 /// A run of ops that one kernel computes together. fusion.h gives the form of each.
-enum class Fusion : uint8_t { unfused, scaled_norm, projection };
+enum class Fusion : uint8_t { unfused, scaled_norm, projection, attention };
 
 struct Op {
     Operation operation;

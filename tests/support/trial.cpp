@@ -131,10 +131,11 @@ ir::TensorId Trial::keep(ir::TensorId tensor) {
 ir::Program Trial::compiled(const device::Device& device, bool fused) const {
     ir::Program program = program_;
     const std::array devices{&device};
-    compile::place(program, devices, [&](ir::TensorId id) { return describe(layout(id)); });
+    const auto label = [&](ir::TensorId id) { return describe(program.tensors[id]); };
+    compile::place(program, devices, label);
     if (fused) compile::fuse(program, devices);
     compile::add_scratch(program, devices);
-    compile::plan_memory(program);
+    compile::validate_plan(program, compile::plan_memory(program), label);
     ir::verify(program);
     return program;
 }

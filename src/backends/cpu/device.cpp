@@ -40,6 +40,12 @@ public:
         return make_executable(std::move(builder).finish(), crew_);
     }
 
+    void reserve(const ir::Program& program, ir::Step step, device::Addresses addresses, int threads) override {
+        Phases phases;
+        add_phases({{program, step, kernels_}, addresses}, phases);
+        for (const auto& phase : phases) crew_->furnish(*phase, threads);
+    }
+
 private:
     const Kernels& kernels_;
     std::shared_ptr<Crew> crew_ = std::make_shared<Crew>();

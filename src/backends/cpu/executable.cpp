@@ -83,7 +83,6 @@ public:
         for (const Stage& stage : stages_) {
             for (const auto& phase : stage) {
                 jobs_.push_back({phase.get(), 0, phase->grain()});
-                workspace_bytes_ = std::max(workspace_bytes_, phase->workspace_bytes());
                 worth_threads_ |= !phase->is_light();
             }
         }
@@ -116,11 +115,13 @@ private:
 
     void prepare(const device::RunOptions& options) {
         const int threads = worth_threads_ ? std::clamp(options.threads, 1, max_threads) : 1;
-        if (threads != threads_) divide_among(threads);
-        if (std::ssize(crew_->workers) < threads_) crew_->workers.resize(threads_);
+        if (std::ssize(crew_->workers) < threads) crew_->workers.resize(threads);
+        if (threads != threads_) {
+            for (const Job& job : jobs_) crew_->furnish(*job.phase, threads);
+            divide_among(threads);
+        }
         for (int thread = 0; thread < threads_; ++thread) {
             Worker& worker = crew_->workers[thread];
-            worker.reserve(workspace_bytes_);
             worker.options = &options;
             worker.threads = threads_;
         }
@@ -203,7 +204,6 @@ private:
     std::vector<Stage> stages_;
     std::shared_ptr<Crew> crew_;
     std::vector<Job> jobs_;
-    int64_t workspace_bytes_ = 0;
     bool worth_threads_ = false;
 
     int threads_ = 0;
@@ -217,6 +217,12 @@ private:
 };
 
 }  // namespace
+
+void Crew::furnish(const Phase& phase, int threads) {
+    threads = std::clamp(threads, 1, max_threads);
+    if (std::ssize(workers) < threads) workers.resize(threads);
+    for (int thread = 0; thread < threads; ++thread) phase.furnish(workers[thread]);
+}
 
 std::unique_ptr<device::Executable> make_executable(std::vector<Stage> stages, std::shared_ptr<Crew> crew) {
     return std::make_unique<StagedExecutable>(std::move(stages), std::move(crew));

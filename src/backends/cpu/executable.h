@@ -13,6 +13,9 @@ namespace tenon::cpu {
 struct Crew {
     ThreadPool pool;
     std::deque<Worker> workers;
+
+    /// Workers' memory only ever grows, so this holds for good.
+    void furnish(const Phase& phase, int threads);
 };
 
 /// Runs all the stages in one dispatch of the pool.

@@ -106,7 +106,7 @@ struct ProductKernels {
 /// A multiple of every kernel's step along the columns.
 inline constexpr int64_t max_tile_columns = 96;
 
-/// The keys or the values of one head.
+/// The keys or the values of one head: a row for each key, unless they are transposed values.
 struct HeadRows {
     const std::byte* data;
     int64_t stride;
@@ -123,13 +123,18 @@ struct Attention {
     int64_t end_key;
     float scale;
     float softcap;
+    int64_t value_length;
+    /// Whether `values` has `value_length` rows, each with an element for every key. They are then not quantised.
+    bool transposed_values;
+    /// F16, or with transposed values also F32.
+    Type mask_type;
 };
 
 /// One query row, and its attention over some of the keys before it is normalised.
 struct Query {
     const float* row;
-    /// F16 bits, or null.
-    const uint16_t* mask;
+    /// May be null.
+    const std::byte* mask;
     float slope;
     /// Results: the sum of 2^(score - max) * value, the largest score, and the sum of the 2^(score - max).
     /// Scores are in units of log 2.
@@ -139,9 +144,10 @@ struct Query {
 };
 
 struct AttentionKernels {
-    int64_t (*workspace_bytes)(int64_t key_length, int64_t value_length);
+    int64_t (*workspace_bytes)(int64_t key_length, int64_t value_length, bool transposed_values);
 
-    /// For up to `max_group` queries with the same mask row: the heads of one token. Reads no masked key or value.
+    /// For up to `max_group` queries with the same mask row: the heads of one token. Unless the values are transposed,
+    /// it reads no masked key or value.
     void (*attend_group)(const Attention& attention, Query* queries, int count, std::byte* workspace);
 
     /// For up to `tile_queries` queries, one in each vector lane. Returns false if a result is not finite, which may

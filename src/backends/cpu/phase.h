@@ -26,11 +26,13 @@ public:
     /// The memory that these items begin by reading in order, if that is much and is known before the phase starts.
     virtual std::span<const std::byte> stream(int64_t /*first*/, int64_t /*end*/) const { return {}; }
 
+    /// Gives a thread all the memory that it needs for any of the items.
+    virtual void furnish(Worker& worker) const { worker.reserve(workspace_bytes_); }
+
     /// The fewest items that a thread takes at once.
     int64_t grain() const { return std::max<int64_t>(least_shared_cost / item_cost_, 1); }
     /// Whether one thread does it all sooner than several could meet afterwards.
     bool is_light() const { return items_ <= 4 * least_shared_cost / item_cost_; }
-    int64_t workspace_bytes() const { return workspace_bytes_; }
 
 private:
     int64_t items_;

@@ -8,15 +8,13 @@ namespace {
 // Bounds the cost of the conflict checks, and the time between two chances to stop a run.
 constexpr size_t max_phases_in_stage = 32;
 
-int64_t largest_workspace(const Phases& phases) {
-    int64_t bytes = 0;
-    for (const auto& phase : phases) bytes = std::max(bytes, phase->workspace_bytes());
-    return bytes;
-}
-
 class Chain final : public Phase {
 public:
-    explicit Chain(Phases links) : Phase(1, 1, largest_workspace(links)), links_(std::move(links)) {}
+    explicit Chain(Phases links) : Phase(1, 1), links_(std::move(links)) {}
+
+    void furnish(Worker& worker) const override {
+        for (const auto& link : links_) link->furnish(worker);
+    }
 
     void run(int64_t /*first*/, int64_t /*end*/, Worker& worker) const override {
         for (const auto& link : links_) {

@@ -27,6 +27,8 @@ public:
 
     int64_t items(int threads) const override { return phase_->items(threads); }
 
+    void furnish(Worker& worker) const override { phase_->furnish(worker); }
+
     std::span<const std::byte> stream(int64_t first, int64_t end) const override { return phase_->stream(first, end); }
 
     void run(int64_t first, int64_t end, Worker& worker) const override {

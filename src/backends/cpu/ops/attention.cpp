@@ -1,4 +1,4 @@
-// FlashAttention: which queries are taken together, and how the keys are divided.
+// Attention, as one op or as fused products: which queries are taken together, and how the keys are divided.
 
 #include <cmath>
 #include <limits>
@@ -6,18 +6,20 @@
 
 #include "backends/cpu/ops/rows.h"
 #include "base/arithmetic.h"
+#include "ir/fusion.h"
 
 namespace tenon::cpu {
 namespace {
 
 /// Depends on shapes alone, since it decides the order of the sums.
 struct Split {
-    explicit Split(const StepLayout& step) {
-        const ir::Shape& q = step.input_layout(0).shape;
-        const ir::Shape& k = step.input_layout(1).shape;
+    Split(const StepLayout& step, const ir::Attention& form) {
+        const ir::Shape& q = step.layout(form.queries).shape;
+        const ir::Shape& k = step.layout(form.keys).shape;
         const int64_t heads_per_key = q[2] / k[2];
-        const bool mask_per_head = step.has_input(3) && step.input_layout(3).shape[2] > 1;
-        sharing = k[2] == step.input_layout(2).shape[2] ? heads_per_key : 1;
+        const bool mask_per_head = form.mask != ir::none && step.layout(form.mask).shape[2] > 1;
+        sharing = k[2] == step.layout(form.values).shape[2] ? heads_per_key : 1;
+        value_length = step.layout(form.output).shape[0];
 
         // A tile has a query in each vector element, so it needs enough of them to fill a vector.
         const int tile_queries = step.kernels.attention.tile_queries;
@@ -34,10 +36,11 @@ struct Split {
         constexpr int64_t least_span = 256;
         span_keys = round_up(divide_up(k[1], divide_up(enough_items, units)), least_span);
         spans = divide_up(k[1], span_keys);
-        partial_floats = round_up(step.input_layout(2).shape[0] + 2, 16);
+        partial_floats = round_up(value_length + 2, 16);
         scratch_bytes = spans > 1 ? row_bytes(Type::f32, q[1] * q[2] * q[3] * spans * partial_floats) : 0;
     }
 
+    int64_t value_length;
     /// Query heads with the same keys and values. Their queries are numbered head first, then token.
     int64_t sharing;
     bool tiled;
@@ -55,17 +58,23 @@ struct Split {
 
 class AttentionStep {
 public:
-    explicit AttentionStep(const BoundStep& step)
-        : split(step),
-          op_(step.op().operation.as<ir::FlashAttention>()),
+    AttentionStep(const BoundStep& step, const ir::Attention& form)
+        : split(step, form),
+          form_(form),
           kernels_(step.kernels),
-          q_(step.input(0)),
-          k_(step.input(1)),
-          v_(step.input(2)),
-          mask_(step.input(3)),
-          sinks_(reinterpret_cast<const float*>(step.input(4).data)),
-          out_(step.output()),
-          partials_(reinterpret_cast<float*>(step.scratch())) {}
+          q_(step.view(form.queries)),
+          k_(step.view(form.keys)),
+          v_(step.view(form.values)),
+          mask_(step.view(form.mask)),
+          sinks_(reinterpret_cast<const float*>(step.view(form.sinks).data)),
+          out_(step.view(form.output)),
+          partials_(reinterpret_cast<float*>(step.scratch())) {
+        // From here on, the result's rows go head by head within a token.
+        if (form.from_products) {
+            std::swap(out_.shape[1], out_.shape[2]);
+            std::swap(out_.strides[1], out_.strides[2]);
+        }
+    }
 
     // Few queries: items go head by head within a span, because the heads of a key are neighbours in memory.
     // Tiles: they go block by block within a head, which keeps that head's keys in cache.
@@ -90,8 +99,11 @@ public:
                                   head_of(v_, first_head, sequence),
                                   span * split.span_keys,
                                   std::min((span + 1) * split.span_keys, k_.shape[1]),
-                                  op_.scale,
-                                  op_.softcap};
+                                  form_.parameters.scale,
+                                  form_.parameters.softcap,
+                                  split.value_length,
+                                  form_.from_products,
+                                  mask_.type};
         const AttentionKernels& kernels = kernels_.attention;
         if (!split.tiled) {
             kernels.attend_group(attention, queries.data(), count, worker.workspace);
@@ -104,15 +116,15 @@ public:
             if (split.spans == 1) {
                 normalize(query.weighted, query.max, query.sum, heads[i]);
             } else {
-                query.weighted[v_.shape[0]] = query.max;
-                query.weighted[v_.shape[0] + 1] = query.sum;
+                query.weighted[split.value_length] = query.max;
+                query.weighted[split.value_length + 1] = query.sum;
             }
         }
     }
 
     /// Joins the spans of one row of the result.
     void merge(int64_t row) const {
-        const int64_t length = v_.shape[0];
+        const int64_t length = split.value_length;
         float* const first = partials_ + row * split.spans * split.partial_floats;
         float max = -std::numeric_limits<float>::infinity();
         for (int64_t span = 0; span < split.spans; ++span)
@@ -136,9 +148,11 @@ public:
 
 private:
     Query query_at(int64_t head, int64_t token, int64_t sequence, int64_t span) const {
-        Query query{q_.row<float>(token, head, sequence), nullptr, 1, out_.row<float>(head, token, sequence), 0, 0};
-        if (mask_) query.mask = RowIndex(token, head, sequence).in_repeated<uint16_t>(mask_);
-        if (op_.max_bias > 0) query.slope = ir::alibi_slope(op_.max_bias, head, q_.shape[2]);
+        Query query{q_.row<float>(token, head, sequence),   nullptr, form_.mask_scale,
+                    out_.row<float>(head, token, sequence), 0,       0};
+        if (mask_) query.mask = RowIndex(token, head, sequence).in_repeated<std::byte>(mask_);
+        if (const float max_bias = form_.parameters.max_bias; max_bias > 0)
+            query.slope = ir::alibi_slope(max_bias, head, q_.shape[2]);
         if (split.spans > 1) {
             const int64_t row = (sequence * q_.shape[1] + token) * q_.shape[2] + head;
             query.weighted = partials_ + (row * split.spans + span) * split.partial_floats;
@@ -147,7 +161,7 @@ private:
     }
 
     HeadRows head_of(const View& rows, int64_t query_head, int64_t sequence) const {
-        return {rows.row(0, query_head / (q_.shape[2] / rows.shape[2]), sequence),
+        return {rows.row(0, query_head / (q_.shape[2] / rows.shape[2]), sequence / (q_.shape[3] / rows.shape[3])),
                 rows.strides[1],
                 rows.shape[0],
                 row_bytes(rows.type, rows.shape[0]),
@@ -158,10 +172,10 @@ private:
     void normalize(float* weighted, float max, float sum, int64_t head) const {
         if (sum == 0) return;
         if (sinks_ != nullptr) sum += std::exp2(sinks_[head] * std::numbers::log2e_v<float> - max);
-        kernels_.rows.scale(weighted, 1 / sum, 0, weighted, v_.shape[0]);
+        kernels_.rows.scale(weighted, 1 / sum, 0, weighted, split.value_length);
     }
 
-    ir::FlashAttention op_;
+    ir::Attention form_;
     const Kernels& kernels_;
     View q_;
     View k_;
@@ -172,32 +186,46 @@ private:
     float* partials_;
 };
 
+ir::Attention form_of(const StepLayout& step) {
+    return ir::read_attention(step.ops).value();
+}
+
 bool accepts(const StepLayout& step) {
+    const ir::Attention form = form_of(step);
     const auto is_cache = [](const ir::Layout& rows) {
         return rows.has_dense_rows() && RowEncoder::handles(rows.type);
     };
-    return step.has_float_rows(step.op().inputs[0]) && is_cache(step.input_layout(1)) &&
-           is_cache(step.input_layout(2)) && (!step.has_input(3) || step.input_layout(3).has_dense_rows()) &&
-           step.has_float_rows(step.op().inputs[4]) && step.has_float_rows(step.op().output);
+    const ir::Layout& keys = step.layout(form.keys);
+    const ir::Layout& values = step.layout(form.values);
+    if (form.mask != ir::none) {
+        const ir::Layout& mask = step.layout(form.mask);
+        if (!mask.has_dense_rows() || mask.shape[0] < keys.shape[1] ||
+            (mask.type != Type::f16 && mask.type != Type::f32))
+            return false;
+    }
+    return step.has_float_rows(form.queries) && is_cache(keys) && is_cache(values) &&
+           !(form.from_products && info(values.type).quantized) && step.has_float_rows(form.sinks) &&
+           step.has_float_rows(form.output);
 }
 
 void add_attention(const BoundStep& step, Phases& phases) {
-    const auto shared = std::make_shared<const AttentionStep>(step);
+    const ir::Attention form = form_of(step);
+    const auto shared = std::make_shared<const AttentionStep>(step, form);
     const Split& split = shared->split;
-    const ir::Shape& k = step.input_layout(1).shape;
-    const int64_t value_length = step.input_layout(2).shape[0];
+    const ir::Shape& k = step.layout(form.keys).shape;
+    const int64_t value_length = split.value_length;
     const int64_t item_cost = std::min(split.span_keys, k[1]) * (k[0] + value_length) * (1 + split.block_queries) / 2;
     phases.push_back(each_item(split.units * split.spans, item_cost,
-                               step.kernels.attention.workspace_bytes(k[0], value_length),
+                               step.kernels.attention.workspace_bytes(k[0], value_length, form.from_products),
                                [shared](int64_t item, Worker& worker) { shared->attend(item, worker); }));
     if (split.spans == 1) return;
-    phases.push_back(each_item(step.output().rows(), 8 * split.spans * value_length, 0,
+    phases.push_back(each_item(step.layout(form.output).rows(), 8 * split.spans * value_length, 0,
                                [shared](int64_t row, Worker&) { shared->merge(row); }));
 }
 
 }  // namespace
 
 const OpKernel attention_kernel{accepts, add_attention,
-                                [](const StepLayout& step) { return Split(step).scratch_bytes; }};
+                                [](const StepLayout& step) { return Split(step, form_of(step)).scratch_bytes; }};
 
 }  // namespace tenon::cpu

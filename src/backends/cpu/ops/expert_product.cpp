@@ -1,4 +1,5 @@
-// MulMatId. The rows that chose each expert are gathered, so that its weights are read once.
+// MulMatId, alone or as a fused projection. The rows that chose each expert are gathered, so that its weights are read
+// once.
 
 #include <utility>
 
@@ -81,9 +82,9 @@ private:
 };
 
 bool accepts(const StepLayout& step) {
-    return product_kernels(step.kernels, step.input_layout(0)) != nullptr &&
-           ColumnPlan::accepts(step.input_layout(1)) && step.has_float_rows(step.op().output) &&
-           even_row_stride(step.layout(step.op().output));
+    const ir::Projection form = ir::read_projection(step.ops);
+    return accepts_factors(step, form) &&
+           std::ranges::all_of(form.products, [](const auto& product) { return product.addend == ir::none; });
 }
 
 int64_t column_bytes(const StepLayout& step) {
@@ -95,17 +96,13 @@ ExpertTable table_at(const StepLayout& step, std::byte* memory) {
 }
 
 void add_expert_product(const BoundStep& step, Phases& phases) {
-    const View experts = step.input(0);
     const View ids = step.input(2);
     const ExpertTable table = table_at(step, step.scratch() + column_bytes(step));
     phases.push_back(each_item(1, 64 * ids.elements(), table.workspace_bytes(),
                                [=, inputs = step.input_layout(1).shape[1]](int64_t, Worker& worker) {
                                    table.fill(ids, inputs, worker.workspace);
                                }));
-    Product product;
-    product.input = step.input(1);
-    product.scratch = step.scratch();
-    product.factors.push_back({experts, product_kernels(step.kernels, experts), {}, EvenRows(step.output())});
+    Product product = bind_factors(step, ir::read_projection(step.ops));
     product.routing = std::make_unique<ExpertRouting>(table, ids.shape);
     add_product(std::move(product), step.kernels, phases);
 }

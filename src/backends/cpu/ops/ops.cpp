@@ -31,9 +31,14 @@ constexpr auto kernel_table = [] {
     return table;
 }();
 
+const OpKernel* kernel_of_form(const ir::Op& first) {
+    if (first.fusion == ir::Fusion::attention) return &attention_kernel;
+    if (first.fusion == ir::Fusion::projection && !first.operation.is<ir::MulMatId>()) return &projection_kernel;
+    return kernel_table[first.operation.id()];
+}
+
 const OpKernel* kernel_for(const StepLayout& step) {
-    const OpKernel* kernel =
-        step.op().fusion == ir::Fusion::projection ? &projection_kernel : kernel_table[step.op().operation.id()];
+    const OpKernel* kernel = kernel_of_form(step.op());
     if (kernel == nullptr) return nullptr;
     const auto is_empty = [&](ir::TensorId id) { return id != ir::none && step.layout(id).empty(); };
     const bool has_empty_operand = std::ranges::any_of(

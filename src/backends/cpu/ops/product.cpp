@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "ir/fusion.h"
 
 namespace tenon::cpu {
 namespace {

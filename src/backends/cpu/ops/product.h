@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "backends/cpu/ops/rows.h"
+#include "ir/fusion.h"
 
 // The machinery of matrix products, shared by projections and expert products.
 namespace tenon::cpu {
@@ -87,6 +88,12 @@ struct Product {
     /// At least ColumnPlan::scratch_bytes.
     std::byte* scratch = nullptr;
 };
+
+/// Whether a projection's weights can share prepared columns, and its other tensors suit the kernels.
+bool accepts_factors(const StepLayout& step, const ir::Projection& form);
+
+/// All but the routing.
+Product bind_factors(const BoundStep& step, const ir::Projection& form);
 
 void add_product(Product product, const Kernels& kernels, Phases& phases);
 

@@ -23,6 +23,8 @@ public:
           rotate_(rope_.mode == ir::RopeMode::adjacent ? step.kernels.rows.rotate_adjacent
                                                        : step.kernels.rows.rotate_halves) {}
 
+    void furnish(Worker& worker) const override { worker.rotations.reserve(rope_); }
+
     void run(int64_t first, int64_t end, Worker& worker) const override {
         worker.rotations.select(rope_, factors_);
         const int64_t tokens = x_.shape[2];

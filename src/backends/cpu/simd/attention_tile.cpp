@@ -27,13 +27,6 @@ void multiply(const float* factors, int64_t across, int64_t along, const F32 (*v
     }
 }
 
-/// The keys of a batch that some query sees, as a range, and whether the mask adds anything within it.
-struct Visible {
-    int64_t first;
-    int count;
-    bool biased;
-};
-
 template <int Vectors>
 class TileAttention {
 public:
@@ -42,7 +35,7 @@ public:
           queries_(queries),
           count_(count),
           key_length_(round_up(attention.keys.length, width)),
-          value_length_(round_up(attention.values.length, width)),
+          value_length_(round_up(attention.value_length, width)),
           scaled_(reinterpret_cast<Row*>(workspace)),
           totals_(scaled_ + key_length_),
           scores_(totals_ + value_length_),
@@ -51,14 +44,20 @@ public:
     bool run() {
         load_queries();
         for (int64_t key = attention_.first_key; key < attention_.end_key; key += batch_keys) {
-            const Visible visible = look_at_mask(key, static_cast<int>(smaller(batch_keys, attention_.end_key - key)));
+            const Visible visible = visible_keys<batch_keys>(attention_, masks_, mask_count_, key);
             if (visible.count == 0) continue;
-            widen(attention_.keys, key_length_, visible);
+            widen_rows_of(attention_.keys, key_length_, visible);
             score(visible.count);
-            if (visible.biased) add_mask(visible);
+            if (visible.biased) with_mask_format(attention_, [&](auto format) { add_mask<decltype(format)>(visible); });
             weights_from_scores(visible.count);
-            widen(attention_.values, value_length_, visible);
-            weigh(visible.count);
+            if (attention_.transposed_values) {
+                const HeadRows values = values_of(attention_, visible);
+                widen(values, values.data, attention_.value_length, batch_keys, 2 * values.bytes);
+                weigh<true>(visible.count);
+            } else {
+                widen_rows_of(attention_.values, value_length_, visible);
+                weigh<false>(visible.count);
+            }
         }
         return store_results();
     }
@@ -89,38 +88,18 @@ private:
         }
     }
 
-    Visible look_at_mask(int64_t first, int count) const {
-        if (mask_count_ == 0) return {first, count, false};
-        constexpr int run = vector_bytes / 2;
-        uint16_t seen[batch_keys];
-        U16 any_entry{};
-        U16 any_seen{};
-        for (int at = 0; at < count; at += run) {
-            const int64_t bytes = 2 * smaller(run, count - at);
-            U16 unmasked{};
-            for (int m = 0; m < mask_count_; ++m) {
-                const uint16_t* source = masks_[m] + first + at;
-                const U16 entries = bytes == vector_bytes ? load<U16>(source) : load_bytes<U16>(source, bytes);
-                any_entry |= entries;
-                unmasked |= entries ^ f16_minus_infinity;
-            }
-            store(seen + at, unmasked);
-            any_seen |= unmasked;
-        }
-        if (!any_bit(any_seen)) return {first, 0, false};
-        int begin = 0;
-        while (count > 0 && seen[count - 1] == 0) --count;
-        while (begin < count && seen[begin] == 0) ++begin;
-        return {first + begin, count - begin, any_bit(any_entry)};
+    void widen_rows_of(const HeadRows& head, int64_t length, const Visible& keys) {
+        widen(head, head.data + keys.first * head.stride, keys.count, length, batch_keys * head.stride);
     }
 
-    [[gnu::flatten]] void widen(const HeadRows& head, int64_t length, const Visible& visible) {
-        for (int i = 0; i < visible.count; ++i) {
-            const std::byte* source = head.data + (visible.first + i) * head.stride;
+    /// Makes rows of `length` floats, and fetches what lies `ahead` bytes after each source.
+    [[gnu::flatten]] void widen(const HeadRows& head, const std::byte* source, int64_t rows, int64_t length,
+                                int64_t ahead) {
+        for (int64_t i = 0; i < rows; ++i, source += head.stride) {
             float* const row = widened_ + i * length;
             if (head.type == Type::f16) {
                 for_parts(head.length, [&](auto part) {
-                    prefetch(source + batch_keys * head.stride + 2 * part.at);
+                    prefetch(source + ahead + 2 * part.at);
                     store(row + part.at, part.template load<AsF16>(source));
                 });
             } else {
@@ -128,9 +107,7 @@ private:
                 head.widen(source, row, head.length);
             }
         }
-        for (int64_t at = visible.count * length; at < round_up(visible.count, step) * length; at += width) {
-            store(widened_ + at, F32{});
-        }
+        for (int64_t at = rows * length; at < round_up(rows, step) * length; at += width) store(widened_ + at, F32{});
     }
 
     [[gnu::flatten, gnu::noinline]] void score(int count) {
@@ -146,11 +123,15 @@ private:
         }
     }
 
+    template <class Format>
     [[gnu::flatten]] void add_mask(const Visible& visible) {
         for (int v = 0; v < Vectors; ++v) {
             for_parts(visible.count, [&](auto part) {
                 F32 square[width];
-                unroll<width>([&](auto i) { square[i] = part.template load<AsF16>(query(v, i).mask + visible.first); });
+                unroll<width>([&](auto i) {
+                    square[i] = part.template load<Format>(query(v, i).mask +
+                                                           visible.first * (sizeof(typename Format::Packed) / width));
+                });
                 transpose(square);
                 unroll<width>([&](auto i) {
                     F32& scores = scores_[part.at + i][v];
@@ -181,12 +162,17 @@ private:
         unroll<Vectors>([&](auto v) { sums_[v] = fma(sums_[v], decays_[v], sums[v]); });
     }
 
+    template <bool Transposed>
     [[gnu::flatten, gnu::noinline]] void weigh(int count) {
-        for (int64_t element = 0; element < attention_.values.length; element += step) {
+        for (int64_t element = 0; element < attention_.value_length; element += step) {
             Row* const totals = totals_ + element;
             F32 sums[step][Vectors];
             unroll<step>([&](auto i) { unroll<Vectors>([&](auto v) { sums[i][v] = totals[i][v] * decays_[v]; }); });
-            multiply(widened_ + element, 1, value_length_, scores_, count, sums);
+            if constexpr (Transposed) {
+                multiply(widened_ + element * batch_keys, batch_keys, 1, scores_, count, sums);
+            } else {
+                multiply(widened_ + element, 1, value_length_, scores_, count, sums);
+            }
             unroll<step>([&](auto i) { unroll<Vectors>([&](auto v) { totals[i][v] = sums[i][v]; }); });
         }
     }
@@ -196,7 +182,7 @@ private:
         for (int v = 0; v < Vectors; ++v) {
             Query* const queries = queries_ + v * width;
             const int64_t count = smaller(width, count_ - v * width);
-            for_parts(attention_.values.length, [&](auto part) {
+            for_parts(attention_.value_length, [&](auto part) {
                 F32 square[width];
                 unroll<width>([&](auto i) {
                     square[i] = totals_[part.at + i][v];
@@ -232,7 +218,7 @@ private:
     Row sums_;
     Row decays_;
     /// The queries' mask rows, without repeats.
-    const uint16_t* masks_[Vectors * width];
+    const std::byte* masks_[Vectors * width];
     int mask_count_ = 0;
 };
 

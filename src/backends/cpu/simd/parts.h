@@ -12,7 +12,7 @@ void copy_rows(const std::byte* x, int64_t x_stride, std::byte* out, int64_t out
 const ProductKernels* float_product(const TypeInfo& type);
 const ProductKernels* quantized_product(const TypeInfo& type);
 
-int64_t group_workspace_bytes(int64_t key_length, int64_t value_length);
+int64_t group_workspace_bytes(int64_t key_length, int64_t value_length, bool transposed_values);
 void attend_group(const Attention& attention, Query* queries, int count, std::byte* workspace);
 
 extern const int tile_queries;

@@ -7,8 +7,8 @@ const ProductKernels* product(const TypeInfo& type) {
     return type.quantized ? quantized_product(type) : float_product(type);
 }
 
-int64_t attention_workspace_bytes(int64_t key_length, int64_t value_length) {
-    const int64_t group = group_workspace_bytes(key_length, value_length);
+int64_t attention_workspace_bytes(int64_t key_length, int64_t value_length, bool transposed_values) {
+    const int64_t group = group_workspace_bytes(key_length, value_length, transposed_values);
     const int64_t tile = tile_workspace_bytes(key_length, value_length);
     return group > tile ? group : tile;
 }
