@@ -58,6 +58,10 @@ GGML_API void ggml_gallocr_reserve_n_size(ggml_gallocr_t galloc, struct ggml_cgr
 GGML_API bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, struct ggml_cgraph* graph);
 GGML_API size_t ggml_gallocr_get_buffer_size(ggml_gallocr_t galloc, int buffer_id);
 
+/// Not in ggml. Writes where each of the graph's tensors lies, and when, as a CSV file that `tenon map` draws. The
+/// graph may have been allocated in any way, or not at all. If the file cannot be written, that is logged.
+GGML_API void ggml_gallocr_export_allocs(const char* filename, struct ggml_cgraph* graph);
+
 #ifdef __cplusplus
 }
 #endif

@@ -272,6 +272,9 @@ GGML_API size_t ggml_backend_sched_get_buffer_size(ggml_backend_sched_t sched, g
 /// How many runs of nodes on one back end the last graph had.
 GGML_API int ggml_backend_sched_get_n_splits(ggml_backend_sched_t sched);
 GGML_API int ggml_backend_sched_get_n_copies(ggml_backend_sched_t sched);
+/// Not in ggml. The graph that was last scheduled, with any copies between devices; empty before the first. It belongs
+/// to the scheduler and refers to your tensors. It can be read and exported, but not extended.
+GGML_API struct ggml_cgraph* ggml_backend_sched_get_graph_copy(ggml_backend_sched_t sched);
 
 /// Called for each node with `ask` true; return whether you want to see it. If so it is called again, with `ask`
 /// false, once the node is computed; return false to stop.

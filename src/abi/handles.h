@@ -12,7 +12,8 @@
 
 namespace tenon::abi {
 class DirectRunner;
-}
+struct LoweredGraph;
+}  // namespace tenon::abi
 
 struct ggml_backend_buffer_type {
     const tenon::device::MemoryKind* kind;
@@ -24,6 +25,8 @@ struct ggml_backend_buffer {
     std::unique_ptr<tenon::device::Memory> memory;
     ggml_backend_buffer_type_t buft;
     ggml_backend_buffer_usage usage = GGML_BACKEND_BUFFER_USAGE_ANY;
+    /// For an arena: the graph that it last housed, which its owner keeps.
+    const tenon::abi::LoweredGraph* tenant = nullptr;
 };
 
 struct ggml_backend_device {

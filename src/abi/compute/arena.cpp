@@ -46,6 +46,7 @@ void Arena::house(LoweredGraph& graph, int64_t bytes) {
     reserve(bytes);
     bind(graph);
     publish(graph);
+    buffer_->tenant = &graph;
     for (const auto& [tensor, contents] : inputs) std::ranges::copy(contents, static_cast<std::byte*>(tensor->data));
 }
 

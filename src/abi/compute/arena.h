@@ -23,8 +23,9 @@ public:
     void bind(LoweredGraph& graph) const;
 
     /// Reserves and binds, and writes `data` and `buffer` into the client's tensors. Inputs that an earlier plan put
-    /// here may have been filled since, so their contents move with them.
+    /// here may have been filled since, so their contents move with them. `graph` must stay until `vacate`.
     void house(LoweredGraph& graph, int64_t bytes);
+    void vacate() { buffer_->tenant = nullptr; }
 
 private:
     void publish(const LoweredGraph& graph) const;

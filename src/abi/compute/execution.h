@@ -22,6 +22,12 @@ void place(LoweredGraph& graph, Backends backends);
 /// Fuses if asked, then plans a placed graph and returns the size of its arena.
 int64_t plan(LoweredGraph& graph, Backends backends, bool fused, int64_t spare);
 
+/// Only the last part of that. With TENON_CHECK set, the plan is validated.
+int64_t plan_memory(LoweredGraph& graph, int64_t spare);
+
+/// Has the back ends set aside their threads' own memory for a planned and bound graph.
+void reserve_workspaces(const LoweredGraph& graph, Backends backends);
+
 /// Throws if one of `ops` needs a tensor that has no memory.
 runtime::LoadedProgram load(const LoweredGraph& graph, std::span<const ir::Op> ops, Backends backends);
 

@@ -1,9 +1,8 @@
 // ggml_gallocr. It does not know which back end will compute the graph, so it plans the ops unfused.
 
-#include "abi/boundary.h"
-#include "abi/compute/arena.h"
+#include "abi/compute/allocation_files.h"
+#include "abi/compute/execution.h"
 #include "abi/tensor.h"
-#include "compile/compile.h"
 #include "ggml-alloc.h"
 
 using namespace tenon;
@@ -13,17 +12,13 @@ using namespace tenon::abi;
 struct ggml_gallocr {
     Arena arena;
     int buffer_count;
+    LoweredGraph housed = {};
 };
 
 namespace {
 
 Arena& arena_of(ggml_gallocr_t galloc) {
     return deref(galloc, "the graph allocator").arena;
-}
-
-int64_t measure(const Arena& arena, const ggml_cgraph* graph) {
-    LoweredGraph lowered = lower(deref(graph, "the graph"), arena.buffer());
-    return compile::plan_memory(lowered.program);
 }
 
 }  // namespace
@@ -46,7 +41,10 @@ void ggml_gallocr_free(ggml_gallocr_t galloc) {
 bool ggml_gallocr_reserve(ggml_gallocr_t galloc, ggml_cgraph* graph) {
     return guard_reporting(false, [&] {
         Arena& arena = arena_of(galloc);
-        arena.reserve(measure(arena, graph));
+        LoweredGraph lowered = lower(deref(graph, "the graph"), arena.buffer());
+        const int64_t bytes = plan_memory(lowered, 0);
+        map_if_asked(*graph, lowered, arena);
+        arena.reserve(bytes);
         return true;
     });
 }
@@ -59,7 +57,8 @@ bool ggml_gallocr_reserve_n(ggml_gallocr_t galloc, ggml_cgraph* graph, const int
 void ggml_gallocr_reserve_n_size(ggml_gallocr_t galloc, ggml_cgraph* graph, const int* /*node_buffer_ids*/,
                                  const int* /*leaf_buffer_ids*/, size_t* sizes) {
     guard([&] {
-        deref(sizes, "the list of sizes") = measure(arena_of(galloc), graph);
+        LoweredGraph lowered = lower(deref(graph, "the graph"), arena_of(galloc).buffer());
+        deref(sizes, "the list of sizes") = plan_memory(lowered, 0);
         std::fill_n(sizes + 1, galloc->buffer_count - 1, 0);
     });
 }
@@ -67,8 +66,11 @@ void ggml_gallocr_reserve_n_size(ggml_gallocr_t galloc, ggml_cgraph* graph, cons
 bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, ggml_cgraph* graph) {
     return guard_reporting(false, [&] {
         Arena& arena = arena_of(galloc);
-        LoweredGraph lowered = lower(deref(graph, "the graph"), arena.buffer());
-        arena.house(lowered, compile::plan_memory(lowered.program, arena.size()));
+        arena.vacate();
+        galloc->housed = lower(deref(graph, "the graph"), arena.buffer());
+        const int64_t bytes = plan_memory(galloc->housed, arena.size());
+        map_if_asked(*graph, galloc->housed, arena);
+        arena.house(galloc->housed, bytes);
         return true;
     });
 }

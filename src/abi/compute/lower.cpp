@@ -128,7 +128,9 @@ private:
         }
         // Under ggml the input of a final product outlasts the run, and clients read embeddings from it.
         if (!program().ops.empty() && program().ops.back().operation.is<ir::MulMat>()) {
-            keep(program().ops.back().inputs[1]);
+            const ir::TensorId input = program().ops.back().inputs[1];
+            const bool is_attention = result_.tensors[input].op == GGML_OP_SOFT_MAX;
+            if (!is_attention) keep(input);
         }
     }
 

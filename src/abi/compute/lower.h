@@ -22,6 +22,11 @@ struct LoweredGraph {
 /// Whether a node is an op that will run: no view, and no branch that ggml_build_forward_select left dead.
 bool runs(const ggml_tensor& node);
 
+/// The buffer that a tensor lies in, which a view may know only through its source. May be null.
+inline const ggml_backend_buffer* buffer_of(const ggml_tensor& tensor) {
+    return tensor.buffer == nullptr && tensor.view_src != nullptr ? tensor.view_src->buffer : tensor.buffer;
+}
+
 /// Makes an op of each node that `runs`, in order. Tensors without memory get a planned buffer, as do those that an
 /// earlier plan put in `arena`. All others lie in one external buffer, so that offsets show how they overlap.
 LoweredGraph lower(const ggml_cgraph& graph, const ggml_backend_buffer* arena);

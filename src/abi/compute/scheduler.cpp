@@ -3,9 +3,19 @@
 #include <algorithm>
 #include <utility>
 
-#include "abi/graph.h"
+#include "abi/compute/allocation_files.h"
 
 namespace tenon::abi {
+
+void GraphCopy::assign(const ggml_cgraph& original) {
+    if (&original == &graph_) return;
+    tensors_.assign(original.nodes, original.nodes + original.n_nodes);
+    tensors_.insert(tensors_.end(), original.leafs, original.leafs + original.n_leafs);
+    graph_.n_nodes = original.n_nodes;
+    graph_.n_leafs = original.n_leafs;
+    graph_.nodes = tensors_.data();
+    graph_.leafs = tensors_.data() + original.n_nodes;
+}
 
 Scheduler::Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts)
     : backends_(std::move(backends)), bufts_(std::move(bufts)), arena_(bufts_.front()) {}
@@ -37,7 +47,9 @@ void Scheduler::observe(ggml_backend_sched_eval_callback callback, void* user_da
 
 void Scheduler::split(const ggml_cgraph& graph) {
     allocation_.reset();
+    arena_.vacate();
     current_ = lower(graph, arena_.buffer());
+    copy_.assign(graph);
     writer_of_tensor_.assign(current_.tensors.size(), ir::none);
     if (!preferences_.empty()) {
         for (ir::Op& op : current_.program.ops) {
@@ -56,13 +68,20 @@ int64_t Scheduler::measure(const ggml_cgraph& graph) {
 }
 
 void Scheduler::reserve(const ggml_cgraph& graph) {
-    arena_.reserve(measure(graph));
+    const int64_t bytes = measure(graph);
+    // Before the arena grows, since a plan that cannot be met is the one that users most want to see.
+    map_if_asked(graph, current_, arena_);
+    arena_.reserve(bytes);
+    arena_.bind(current_);
+    reserve_workspaces(current_, backends_);
     reset();
 }
 
 void Scheduler::allocate(const ggml_cgraph& graph) {
     split(graph);
-    arena_.house(current_, plan(current_, backends_, may_fuse(), arena_.size()));
+    const int64_t bytes = plan(current_, backends_, may_fuse(), arena_.size());
+    map_if_asked(graph, current_, arena_);
+    arena_.house(current_, bytes);
     allocation_ = Allocation{Snapshot(graph, current_), devices_of(backends_), may_fuse(), std::nullopt};
 }
 
@@ -96,6 +115,7 @@ ggml_status Scheduler::compute_observed(const ggml_cgraph& graph) {
 
 void Scheduler::reset() {
     allocation_.reset();
+    arena_.vacate();
     current_ = LoweredGraph();
     preferences_.clear();
 }

@@ -7,8 +7,20 @@
 #include "abi/compute/arena.h"
 #include "abi/compute/execution.h"
 #include "abi/compute/snapshot.h"
+#include "abi/graph.h"
 
 namespace tenon::abi {
+
+/// A graph's lists of tensors, which outlive the graph.
+class GraphCopy {
+public:
+    void assign(const ggml_cgraph& original);
+    ggml_cgraph* get() { return &graph_; }
+
+private:
+    ggml_cgraph graph_{};
+    std::vector<ggml_tensor*> tensors_;
+};
 
 /// Takes graphs through placing, planning and running, which clients ask for in separate calls.
 class Scheduler {
@@ -22,6 +34,8 @@ public:
     /// All back ends share one arena in host memory, which is counted for the first.
     int64_t arena_size() const { return arena_.size(); }
     int segment_count() const { return segment_count_; }
+    /// The last that was split. All back ends share the arena, so it has no copies.
+    ggml_cgraph* scheduled_graph() { return copy_.get(); }
 
     void prefer(const ggml_tensor& node, ggml_backend_t backend);
     /// Null for a tensor that is not in the current graph.
@@ -59,6 +73,7 @@ private:
     void* observer_data_ = nullptr;
 
     LoweredGraph current_;
+    GraphCopy copy_;
     /// For each tensor of the current graph: the back end that computes it, if one does.
     std::vector<int16_t> writer_of_tensor_;
     int segment_count_ = 0;

@@ -69,6 +69,10 @@ int ggml_backend_sched_get_n_copies(ggml_backend_sched_t /*sched*/) {
     return 1;
 }
 
+ggml_cgraph* ggml_backend_sched_get_graph_copy(ggml_backend_sched_t sched) {
+    return guard([&] { return scheduler(sched).scheduled_graph(); });
+}
+
 ggml_backend_buffer_type_t ggml_backend_sched_get_buffer_type(ggml_backend_sched_t sched, ggml_backend_t backend) {
     return guard([&] { return scheduler(sched).buffer_type(sched->index_of(backend)); });
 }

@@ -1,0 +1,107 @@
+// Allocations as CSV files.
+
+#include "abi/compute/allocation_files.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <mutex>
+#include <unordered_set>
+
+#include "abi/boundary.h"
+#include "abi/compute/allocations.h"
+#include "abi/tensor.h"
+#include "base/error.h"
+#include "base/log.h"
+#include "ggml-alloc.h"
+
+namespace tenon::abi {
+namespace {
+
+std::string id_of(const void* pointer) {
+    return pointer != nullptr ? format("{}", pointer) : "(nil)";
+}
+
+/// Spreadsheets take some first characters to begin a formula, and an apostrophe to mean text.
+std::string as_field(std::string_view text) {
+    const bool could_be_formula =
+        !text.empty() && std::string_view("=+-@\t\r'").find(text[0]) != std::string_view::npos;
+    const std::string field = (could_be_formula ? "'" : "") + std::string(text);
+    if (field.find_first_of(",;\"\t\r\n") == std::string::npos) return field;
+    std::string quoted = "\"";
+    for (const char character : field) quoted.append(character == '"' ? 2 : 1, character);
+    return quoted + '"';
+}
+
+std::string to_csv(std::span<const Allocation> rows) {
+    std::string text =
+        "tensor_id,tensor_view_src_id,tensor_view_offs,tensor_name,buffer_id,buffer_name,offset,size,"
+        "op,type,shape,first_use,last_use,storage,scratch_offset,scratch_size\n";
+    for (const Allocation& row : rows) {
+        const ggml_tensor& tensor = *row.tensor;
+        text += format("{},{},{},{},{},{},{},{},", id_of(&tensor), id_of(tensor.view_src), tensor.view_offs,
+                       as_field({tensor.name, strnlen(tensor.name, sizeof tensor.name)}), id_of(row.buffer),
+                       as_field(row.buffer != nullptr ? row.buffer->buft->name : ""), row.offset, ggml_nbytes(&tensor));
+        text += format("{},{},{}x{}x{}x{},{},{},{}\n", ggml_op_desc(&tensor), ggml_type_name(tensor.type), tensor.ne[0],
+                       tensor.ne[1], tensor.ne[2], tensor.ne[3],
+                       row.use ? format("{},{}", row.use->first, row.use->last) : ",", row.storage,
+                       row.scratch ? format("{},{}", row.scratch->offset, row.scratch->size) : ",");
+    }
+    return text;
+}
+
+/// Returns false, with errno set, on failure.
+bool write_file(const std::string& path, const char* mode, const std::string& text) {
+    std::FILE* const file = std::fopen(path.c_str(), mode);
+    if (file == nullptr) return false;
+    const bool written = std::fwrite(text.data(), 1, text.size(), file) == text.size();
+    return std::fclose(file) == 0 && written;
+}
+
+/// Leaves out addresses, and where in a cache a view begins, which differ between graphs that have one plan.
+size_t fingerprint(std::span<const Allocation> rows) {
+    std::string text;
+    for (const Allocation& row : rows) {
+        const bool is_planned = std::string_view(row.storage) != "client";
+        text += format("{} {} {} {};", static_cast<int>(row.tensor->op), ggml_nbytes(row.tensor), row.storage,
+                       is_planned ? row.offset : 0);
+    }
+    return std::hash<std::string>{}(text);
+}
+
+}  // namespace
+
+void map_if_asked(const ggml_cgraph& graph, const LoweredGraph& plan, const Arena& arena) {
+    const char* const folder = std::getenv("TENON_MAP");
+    if (folder == nullptr || *folder == '\0') return;
+    struct Written {
+        std::mutex mutex;
+        std::unordered_set<size_t> plans;
+        int next_number = 0;
+    };
+    static auto* const written = new Written;
+
+    const std::vector<Allocation> rows = list_allocations(graph, plan, arena.buffer());
+    const std::lock_guard lock(written->mutex);
+    if (!written->plans.insert(fingerprint(rows)).second) return;
+    const std::string text = to_csv(rows);
+    // Other processes may share the folder, so no file is ever replaced.
+    for (;;) {
+        const std::string path = format("{}/allocs{}.csv", folder, written->next_number++);
+        if (write_file(path, "wxe", text)) return;
+        if (errno != EEXIST)
+            return log(LogLevel::warning, "TENON_MAP: cannot write {}: {}", path, std::strerror(errno));
+    }
+}
+
+}  // namespace tenon::abi
+
+void ggml_gallocr_export_allocs(const char* filename, ggml_cgraph* graph) {
+    using namespace tenon::abi;
+    guard_reporting(false, [&] {
+        const std::string path = &deref(filename, "the file name");
+        if (write_file(path, "we", to_csv(list_allocations(deref(graph, "the graph"))))) return true;
+        tenon::fail("cannot write {}: {}", path, std::strerror(errno));
+    });
+}

@@ -1,0 +1,129 @@
+#include "abi/compute/allocations.h"
+
+#include <algorithm>
+
+#include "abi/compute/arena.h"
+#include "abi/graph.h"
+#include "compile/compile.h"
+
+namespace tenon::abi {
+namespace {
+
+const ggml_tensor& source_of(const ggml_tensor& tensor) {
+    return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+}
+
+/// What the tensor's own fields tell.
+Allocation as_found(const ggml_tensor& tensor) {
+    const ggml_tensor& source = source_of(tensor);
+    Allocation row{&tensor};
+    if (source.data == nullptr) return row;
+    if (is_elided(source)) return {&tensor, "fused"};
+    row.storage = planned_arena(source) != nullptr ? "transient" : "client";
+    row.buffer = source.buffer;
+    if (row.buffer != nullptr) {
+        row.offset = static_cast<const std::byte*>(source.data) - row.buffer->memory->base() +
+                     static_cast<int64_t>(tensor.view_offs);
+    }
+    return row;
+}
+
+std::vector<Allocation> all_as_found(const ggml_cgraph& graph) {
+    std::vector<Allocation> rows;
+    for (const auto& list : {leaves_of(graph), nodes_of(graph)}) {
+        for (const ggml_tensor* tensor : list) rows.push_back(as_found(*tensor));
+    }
+    return rows;
+}
+
+/// Gives each row the time from the first to the last node that touches its source.
+void add_accesses(const ggml_cgraph& graph, std::span<Allocation> rows) {
+    TensorIndex sources;
+    std::vector<Allocation::Span> accesses;
+    for (int now = 0; now < graph.n_nodes; ++now) {
+        const auto touch = [&](const ggml_tensor* tensor) {
+            if (tensor == nullptr) return;
+            auto* const source = const_cast<ggml_tensor*>(&source_of(*tensor));
+            if (sources.find(source) == ir::none) {
+                sources.add(source);
+                accesses.push_back({now, now});
+            }
+            accesses[sources.find(source)].last = now;
+        };
+        touch(graph.nodes[now]);
+        std::ranges::for_each(graph.nodes[now]->src, touch);
+    }
+    for (Allocation& row : rows) {
+        if (const ir::TensorId id = sources.find(&source_of(*row.tensor)); id != ir::none) row.use = accesses[id];
+    }
+}
+
+/// For the first op of each step, and for the end of the run: the index of a node at which that happens. Fusion moves
+/// ops, so it is the earliest of the step's nodes that keeps the steps in order.
+std::vector<int64_t> find_times(const ggml_cgraph& graph, const LoweredGraph& plan) {
+    const ir::Program& program = plan.program;
+    std::vector<int64_t> node_of(program.tensors.size(), graph.n_nodes);
+    for (int index = 0; index < graph.n_nodes; ++index) node_of[plan.tensors.find(graph.nodes[index])] = index;
+    std::vector<int64_t> times(program.ops.size() + 1, graph.n_nodes);
+    int64_t previous = -1;
+    for (size_t first = 0; first < program.ops.size(); first += program.ops[first].step_size) {
+        for (const ir::Op& op : program.step_at(first)) {
+            if (node_of[op.output] > previous) times[first] = std::min(times[first], node_of[op.output]);
+        }
+        previous = times[first];
+    }
+    return times;
+}
+
+const char* name_of(ir::Storage storage) {
+    if (storage == ir::Storage::transient) return "transient";
+    return storage == ir::Storage::output ? "output" : "input";
+}
+
+/// Whether the plan is for this graph, and not for another that shares some tensors with it.
+bool describes(const LoweredGraph& plan, const ggml_cgraph& graph) {
+    const auto is_known = [&](const ggml_tensor* tensor) { return plan.tensors.find(tensor) != ir::none; };
+    const auto count = std::ranges::count_if(nodes_of(graph), [](const ggml_tensor* node) { return runs(*node); });
+    return count == std::ssize(plan.program.ops) && std::ranges::all_of(leaves_of(graph), is_known) &&
+           std::ranges::all_of(nodes_of(graph), is_known);
+}
+
+}  // namespace
+
+std::vector<Allocation> list_allocations(const ggml_cgraph& graph, const LoweredGraph& plan,
+                                         const ggml_backend_buffer* arena) {
+    std::vector<Allocation> rows = all_as_found(graph);
+    add_accesses(graph, rows);
+    const ir::Program& program = plan.program;
+    const std::vector<compile::Lifetime> lifetimes = compile::find_lifetimes(program);
+    const std::vector<int64_t> times = find_times(graph, plan);
+    for (Allocation& row : rows) {
+        const ir::Tensor& tensor = program.tensors[plan.tensors.find(row.tensor)];
+        const ir::Buffer& buffer = program.buffers[tensor.buffer];
+        if (buffer.storage == ir::Storage::elided) row = {row.tensor, "fused"};
+        if (!buffer.planned()) continue;
+        const auto [first, last] = lifetimes[tensor.buffer];
+        const Allocation::Span use{buffer.filled_by_client() ? 0 : times[first], times[last]};
+        row = {row.tensor, name_of(buffer.storage), arena, buffer.offset + tensor.offset, use};
+    }
+    for (size_t index = 0; index < program.ops.size(); ++index) {
+        if (program.ops[index].scratch == ir::none || times[index] == graph.n_nodes) continue;
+        const ir::Buffer& scratch = program.buffers[program.tensors[program.ops[index].scratch].buffer];
+        rows[graph.n_leafs + times[index]].scratch = {scratch.offset, scratch.size};
+    }
+    return rows;
+}
+
+std::vector<Allocation> list_allocations(const ggml_cgraph& graph) {
+    for (const ggml_tensor* node : nodes_of(graph)) {
+        const ggml_backend_buffer* arena = planned_arena(*node);
+        if (arena == nullptr || arena->tenant == nullptr) continue;
+        if (describes(*arena->tenant, graph)) return list_allocations(graph, *arena->tenant, arena);
+        break;
+    }
+    std::vector<Allocation> rows = all_as_found(graph);
+    add_accesses(graph, rows);
+    return rows;
+}
+
+}  // namespace tenon::abi
