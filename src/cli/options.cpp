@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <cstdio>
 #include <map>
 
@@ -24,6 +25,20 @@ Setter number_setter(const std::string& names, Number& value, Number least, Numb
                                            kind, least, most, word));
         }
     };
+}
+
+/// K, KiB and the like are powers of 1,024, and KB and the like of 1,000.
+std::optional<uint64_t> parse_size(const std::string& word) {
+    double number = 0;
+    const auto [stop, problem] = std::from_chars(word.data(), word.data() + word.size(), number);
+    std::string unit = CLI::detail::to_lower(CLI::detail::trim_copy(stop));
+    if (const size_t power = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit[0]); power != unit.npos) {
+        unit.erase(0, 1);
+        number *= std::pow(unit == "b" ? 1000 : 1024, power + 1);
+        if (unit == "ib") unit.clear();
+    }
+    if (problem != std::errc() || !(unit.empty() || unit == "b") || !(number >= 0 && number < 0x1p63)) return {};
+    return static_cast<uint64_t>(number);
 }
 
 }  // namespace
@@ -106,6 +121,14 @@ void Options::integer(const char* names, int64_t& value, int64_t least, int64_t 
 
 void Options::real(const char* names, float& value, float least, float most, const char* help) {
     parser_->add(names, "X", number_setter(names, value, least, most, "a number"), help);
+}
+
+void Options::size(const char* names, std::optional<uint64_t>& value, const char* help) {
+    const Setter set = [names, &value](const std::string& word) {
+        value = parse_size(word);
+        if (!value) throw UsageError(tenon::format("{} takes a size such as 8GiB or 500MB, not '{}'", names, word));
+    };
+    parser_->add(names, "SIZE", set, help);
 }
 
 void Options::flag(const char* names, bool& value, const char* help) {

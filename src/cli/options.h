@@ -34,6 +34,8 @@ public:
     void choice(const char* names, std::string& value, const std::vector<std::string>& choices, const char* help);
     void integer(const char* names, int64_t& value, int64_t least, int64_t most, const char* help);
     void real(const char* names, float& value, float least, float most, const char* help);
+    /// A number of bytes, such as 8GiB, 1.5G or 500MB.
+    void size(const char* names, std::optional<uint64_t>& value, const char* help);
     void flag(const char* names, bool& value, const char* help);
 
     /// Takes the first word that is not an option, and all after it, untouched. A "--" before them is dropped.

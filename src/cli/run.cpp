@@ -6,9 +6,11 @@
 #include "cli/conversion.h"
 #include "cli/model_argument.h"
 #include "cli/recording.h"
+#include "cli/session_flags.h"
 #include "models/generate.h"
 #include "models/hub/atomic_file.h"
 #include "models/hub/text_file.h"
+#include "models/memory/plan.h"
 
 namespace tenon::cli {
 namespace {
@@ -26,6 +28,24 @@ double seconds_since(Clock::time_point start) {
 std::string rate(const char* phase, int64_t tokens, double seconds) {
     return tenon::format("{}: {} token{} in {:.3f} s, {:.1f} tokens/s", phase, tokens, tokens == 1 ? "" : "s", seconds,
                          static_cast<double>(tokens) / seconds);
+}
+
+std::string describe_memory(const MemoryUse& use) {
+    std::string text;
+    for (const DeviceMemory& memory : use.devices) {
+        text += tenon::format("memory: {}: {} bytes", memory.device, Grouped{memory.total()});
+        for (const MemoryKind& kind : memory_kinds) {
+            if (memory.*kind.bytes != 0) text += tenon::format("; {} {}", kind.label, Grouped{memory.*kind.bytes});
+        }
+        text += '\n';
+    }
+    return text;
+}
+
+void check_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) try {
+    require_memory(file, placement, options);
+} catch (const OutOfMemory& error) {
+    fail("{}. See tenon plan, or pass --no-memory-check to try anyway", error.what());
 }
 
 uint32_t random_seed() {
@@ -61,8 +81,7 @@ public:
                         "Tokens to generate (default: -1, until the text ends)");
         options.integer("-c,--ctx-size", context_, 0, INT32_MAX,
                         "Context in tokens; 0 for the model's own (default: the prompt plus -n, or plus 4096)");
-        options.integer("-b,--batch-size", session_.batch, 1, INT32_MAX,
-                        "Prompt tokens computed at once (default: 512)");
+        session_flags_.declare(options);
         declare_threads(options, threads_);
         options.real("--temp,--temperature", sampling_.temperature, 0, 1e6, "Temperature; 0 is greedy (default: 0.8)");
         options.integer("--top-k", sampling_.top_k, 0, INT32_MAX,
@@ -72,9 +91,7 @@ public:
                      "Keep tokens at least X times as likely as the best (default: 0.05)");
         options.integer("-s,--seed", seed_, -1, INT64_MAX, "Seed for sampling (default: -1, a random one)");
         options.flag("--ignore-eos", ignore_eos_, "Never choose a token that ends the text");
-        options.choice("-fa,--flash-attn", flash_attention_, {"on", "off", "auto"},
-                       "Flash attention (default: auto, which is on)");
-        options.text("-dev,--device", "NAME", device_, "A name from tenon devices (default: CPU)");
+        options.flag("--no-memory-check", skip_memory_check_, "Load the model even if it seems not to fit");
         options.text(
             "--type", "TYPE", type_,
             "Convert a folder or hub model as tenon convert does (default: its own precision; q8_0 from the hub)");
@@ -87,7 +104,7 @@ public:
         const ConvertOptions conversion = conversion_options(type_, threads_, line);
         // Whatever can fail quickly does so before a download.
         const std::string prompt = read_prompt();
-        open_device(device_);
+        const Placement placement = session_flags_.placement();
         std::optional<AtomicFile> logits_file;
         if (logits_file_) logits_file.emplace(*logits_file_);
         recording_.start();
@@ -96,14 +113,22 @@ public:
         const LocatedModel located = locate(model_);
         const std::string path = runnable_gguf(located, conversion);
         const auto load_start = Clock::now();
-        const Model model(path, device_);
+        ModelFile file(path);
         if (logits_file_) {
-            refuse_overwrite(*logits_file_, model.files());
+            refuse_overwrite(*logits_file_, file.checkpoint.sources);
             refuse_overwrite(*logits_file_, folder_sources(located.path));
             refuse_overwrite(*logits_file_, {prompt_file_.value_or("")});
         }
-        const std::vector<Token> tokens = encode_prompt(model.tokenizer(), prompt);
-        Session session(model, session_options(model.hyperparameters(), std::ssize(tokens)));
+        Tokenizer tokenizer = file.read_tokenizer();
+        const std::vector<Token> tokens = encode_prompt(tokenizer, prompt);
+        const SessionOptions options = session_options(file.hyperparameters, std::ssize(tokens));
+        if (!skip_memory_check_) check_memory(file, placement, options);
+        const Model model(std::move(file), placement, std::move(tokenizer));
+        if (options.context > model.hyperparameters().context) {
+            note(tenon::format("The model was trained for a context of {} tokens; beyond that its text may be poor.",
+                               model.hyperparameters().context));
+        }
+        Session session(model, options);
         std::string timings = tenon::format("load: {:.3f} s\n", seconds_since(load_start));
 
         const auto prompt_start = Clock::now();
@@ -114,7 +139,7 @@ public:
             logits_file->commit();
         }
         continue_text(session, timings);
-        note(timings);
+        note(describe_memory(session.memory()) + timings);
     }
 
 private:
@@ -126,17 +151,12 @@ private:
     }
 
     SessionOptions session_options(const Hyperparameters& model, int64_t prompt_tokens) const {
-        SessionOptions options = session_;
+        SessionOptions options = session_flags_.session_options();
         options.context = context_ > 0 ? context_ : model.context;
         if (context_ < 0) options.context = std::min(model.context, prompt_tokens + (limit_ < 0 ? usual_room : limit_));
         require(prompt_tokens <= options.context, "the prompt has {} tokens, more than the context of {}; shorten it{}",
                 prompt_tokens, options.context, prompt_tokens <= model.context ? " or raise -c" : "");
-        if (options.context > model.context) {
-            note(tenon::format("The model was trained for a context of {} tokens; beyond that its text may be poor.",
-                               model.context));
-        }
         options.threads = static_cast<int>(threads_);
-        options.flash_attention = flash_attention_ != "off";
         options.cancelled = interrupted;
         return options;
     }
@@ -173,8 +193,6 @@ private:
 
     std::string model_ = default_model;
     std::string type_;
-    std::string device_ = "CPU";
-    std::string flash_attention_ = "auto";
     std::optional<std::string> prompt_;
     std::optional<std::string> prompt_file_;
     std::optional<std::string> logits_file_;
@@ -184,7 +202,8 @@ private:
     int64_t threads_ = 0;
     int64_t seed_ = -1;
     bool ignore_eos_ = false;
-    SessionOptions session_;
+    bool skip_memory_check_ = false;
+    SessionFlags session_flags_;
     SamplerOptions sampling_;
 };
 

@@ -1,5 +1,7 @@
 #include "models/architecture.h"
 
+#include <algorithm>
+#include <charconv>
 #include <map>
 #include <set>
 
@@ -33,6 +35,17 @@ const Architecture& find_architecture(std::string_view name) {
 
 std::string layer_prefix(int64_t layer) {
     return tenon::format("blk.{}.", layer);
+}
+
+std::optional<int64_t> layer_of(std::string_view name) {
+    if (!name.starts_with("blk.")) return {};
+    int64_t layer = 0;
+    if (std::from_chars(name.data() + 4, name.data() + name.size(), layer).ec != std::errc()) return {};
+    return layer;
+}
+
+bool has_tied_embeddings(const std::vector<StoredTensor>& tensors) {
+    return std::ranges::count(tensors, "output.weight", &StoredTensor::name) == 0;
 }
 
 std::vector<Weight> list_weights(const Hyperparameters& model) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -54,5 +55,11 @@ Hyperparameters check_model(const Checkpoint& checkpoint, const std::string& pat
 
 /// The start of the GGUF names in a layer.
 std::string layer_prefix(int64_t layer);
+
+/// The layer that a GGUF name belongs to, if any.
+std::optional<int64_t> layer_of(std::string_view name);
+
+/// Whether the token embedding also serves as the output matrix.
+bool has_tied_embeddings(const std::vector<StoredTensor>& tensors);
 
 }  // namespace tenon::models

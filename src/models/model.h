@@ -1,16 +1,13 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "models/checkpoint/checkpoint.h"
-#include "models/hyperparameters.h"
-#include "models/tokenizer/tokenizer.h"
+#include "models/model_file.h"
+#include "models/weights.h"
 
 namespace tenon::models {
-
-/// Starts the back end of the named device. Throws, listing the devices that are present.
-ggml_backend_ptr open_device(const std::string& name);
 
 /// A language model's weights and tokenizer. It does not change once loaded, so many sessions may share it.
 class Model {
@@ -18,25 +15,22 @@ public:
     /// Opens a GGUF file; `runnable_gguf` gives one for any kind of model. A device that can read host memory uses
     /// the weights where they are mapped.
     explicit Model(const std::string& path, const std::string& device = "CPU");
+    /// For a caller that has looked at the header first, and perhaps built its tokenizer.
+    Model(ModelFile file, const Placement& placement, std::optional<Tokenizer> tokenizer = {});
 
-    const Hyperparameters& hyperparameters() const { return hyperparameters_; }
+    const Hyperparameters& hyperparameters() const { return weights_.hyperparameters(); }
     const Tokenizer& tokenizer() const { return tokenizer_; }
-    const std::string& device() const { return device_; }
-    const std::vector<std::string>& files() const { return checkpoint_.sources; }
+    const Weights& weights() const { return weights_; }
+    const std::string& device() const { return weights_.placement().device; }
+    const std::vector<std::string>& files() const { return file_.checkpoint.sources; }
 
     /// By its GGUF name. Null for an optional weight that this model lacks.
-    ggml_tensor* weight(const std::string& name) const { return ggml_get_tensor(weights_.get(), name.c_str()); }
+    ggml_tensor* weight(const std::string& name) const { return weights_.find(name); }
 
 private:
-    void wrap_weights(ggml_backend_dev_t device, const std::vector<ggml_tensor*>& tensors);
-    void upload_weights(ggml_backend_dev_t device, const std::vector<ggml_tensor*>& tensors);
-
-    std::string device_;
-    Checkpoint checkpoint_;
-    Hyperparameters hyperparameters_;
+    ModelFile file_;
     Tokenizer tokenizer_;
-    ggml_context_ptr weights_;
-    std::vector<ggml_backend_buffer_ptr> buffers_;
+    Weights weights_;
 };
 
 }  // namespace tenon::models

@@ -3,43 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "base/thread_pool.h"
-#include "models/library.h"
-
 namespace tenon::models {
 namespace {
-
-SessionOptions resolve(SessionOptions options, const Hyperparameters& model) {
-    require(options.context >= 0 && options.context <= INT32_MAX, "a context of {} tokens is out of range",
-            options.context);
-    require(options.batch > 0, "a batch of {} tokens is out of range", options.batch);
-    if (options.context == 0) options.context = model.context;
-    if (options.threads <= 0) options.threads = available_cpus();
-    options.batch = std::min(options.batch, options.context);
-    return options;
-}
-
-/// The model's device, and then the CPU for the ops that it lacks.
-std::vector<ggml_backend_ptr> open_backends(const std::string& device) {
-    std::vector<ggml_backend_ptr> backends;
-    backends.push_back(open_device(device));
-    if (ggml_backend_dev_type(ggml_backend_get_device(backends[0].get())) != GGML_BACKEND_DEVICE_TYPE_CPU) {
-        backends.push_back(open_device("CPU"));
-    }
-    return backends;
-}
-
-void configure(ggml_backend_t backend, SessionOptions& options) {
-    ggml_backend_dev_t device = ggml_backend_get_device(backend);
-    if (const auto set = device_function<ggml_backend_set_n_threads_t>(device, "ggml_backend_set_n_threads")) {
-        set(backend, options.threads);
-    }
-    const auto set = device_function<ggml_backend_set_abort_callback_t>(device, "ggml_backend_set_abort_callback");
-    if (set != nullptr && options.cancelled) {
-        const auto poll = [](void* data) { return static_cast<SessionOptions*>(data)->cancelled(); };
-        set(backend, poll, &options);
-    }
-}
 
 template <class Index>
 void set_counting(ggml_tensor* input, int64_t first) {
@@ -54,19 +19,7 @@ void set_counting(ggml_tensor* input, int64_t first) {
 Session::Session(const Model& model, SessionOptions options)
     : model_(model),
       options_(resolve(std::move(options), model.hyperparameters())),
-      backends_(open_backends(model.device())),
-      cache_(model.hyperparameters(), options_.context, !options_.flash_attention, backends_[0].get()) {
-    std::vector<ggml_backend_t> handles;
-    for (const ggml_backend_ptr& backend : backends_) {
-        configure(backend.get(), options_);
-        handles.push_back(backend.get());
-    }
-    const size_t nodes = GraphBuilder::most_nodes(model.hyperparameters());
-    scheduler_.reset(checked(ggml_backend_sched_new(handles.data(), nullptr, handles.size(), nodes, false, true)));
-
-    const Graph largest = GraphBuilder::build(model_, cache_, {.tokens = options_.batch, .cells = cache_.cells()});
-    checked(ggml_backend_sched_reserve(scheduler_.get(), largest.nodes), "cannot prepare to compute");
-}
+      runner_(model.weights(), options_) {}
 
 std::span<const float> Session::evaluate(std::span<const Token> tokens) {
     const int64_t count = std::ssize(tokens);
@@ -79,11 +32,14 @@ std::span<const float> Session::evaluate(std::span<const Token> tokens) {
     }
 
     logits_ = {};
-    for (int64_t done = 0; done < count; done += options_.batch) {
-        const int64_t size = std::min(options_.batch, count - done);
-        evaluate_batch(tokens.subspan(done, size), position_ + done, done + size == count);
+    for (int64_t done = 0; done < count;) {
+        if (options_.cancelled && options_.cancelled()) throw Cancelled();
+        const Graph& graph = runner_.prepare(position_ + done, count - done);
+        set_inputs(graph, tokens.subspan(done, graph.shape.tokens), position_ + done);
+        if (!runner_.compute(options_.cancelled)) throw Cancelled();
+        done += graph.shape.tokens;
+        if (done == count) logits_ = read_logits(graph.logits);
     }
-    logits_ = read_logits();
     position_ += count;
     return logits_;
 }
@@ -94,32 +50,13 @@ void Session::rewind(int64_t position) {
     logits_ = {};
 }
 
-void Session::evaluate_batch(std::span<const Token> tokens, int64_t start, bool want_logits) {
-    if (options_.cancelled && options_.cancelled()) throw Cancelled();
-    const int64_t count = std::ssize(tokens);
-    prepare_graph({.tokens = count, .cells = cache_.expose(start + count), .logits = want_logits});
-    set_inputs(tokens, start);
-    const ggml_status status = ggml_backend_sched_graph_compute(scheduler_.get(), graph_.nodes);
-    if (status == GGML_STATUS_ABORTED) throw Cancelled();
-    checked(status == GGML_STATUS_SUCCESS, "cannot compute");
-}
-
-void Session::prepare_graph(GraphShape shape) {
-    if (shape == graph_.shape) return;
-    ggml_backend_sched_reset(scheduler_.get());
-    graph_ = {};
-    Graph next = GraphBuilder::build(model_, cache_, shape);
-    checked(ggml_backend_sched_alloc_graph(scheduler_.get(), next.nodes), "cannot prepare to compute");
-    graph_ = std::move(next);
-}
-
-void Session::set_inputs(std::span<const Token> tokens, int64_t start) {
-    ggml_backend_tensor_set(graph_.tokens, tokens.data(), 0, tokens.size_bytes());
-    set_counting<int32_t>(graph_.positions, start);
-    set_counting<int64_t>(graph_.cells, start);
-    set_counting<int32_t>(graph_.last, std::ssize(tokens) - 1);
-    set_mask(graph_.causal_mask, start, context());
-    set_mask(graph_.window_mask, start, model_.hyperparameters().window);
+void Session::set_inputs(const Graph& graph, std::span<const Token> tokens, int64_t start) {
+    ggml_backend_tensor_set(graph.tokens, tokens.data(), 0, tokens.size_bytes());
+    set_counting<int32_t>(graph.positions, start);
+    set_counting<int64_t>(graph.cells, start);
+    set_counting<int32_t>(graph.last, std::ssize(tokens) - 1);
+    set_mask(graph.causal_mask, start, context());
+    set_mask(graph.window_mask, start, model_.hyperparameters().window);
 }
 
 void Session::set_mask(ggml_tensor* mask, int64_t start, int64_t window) {
@@ -137,8 +74,7 @@ void Session::set_mask(ggml_tensor* mask, int64_t start, int64_t window) {
     }
 }
 
-std::span<const float> Session::read_logits() {
-    const ggml_tensor* logits = graph_.logits;
+std::span<const float> Session::read_logits(const ggml_tensor* logits) {
     const auto count = static_cast<size_t>(logits->ne[0]);
     if (ggml_backend_buffer_is_host(logits->buffer)) return {static_cast<const float*>(logits->data), count};
     logits_copy_.resize(count);

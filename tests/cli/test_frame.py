@@ -5,7 +5,7 @@ import pytest
 from paths import ROOT
 
 
-@pytest.mark.parametrize("command", ["convert", "devices", "inspect", "run"])
+@pytest.mark.parametrize("command", ["convert", "devices", "inspect", "plan", "run"])
 def test_each_command_has_help_with_examples_and_documented_options(tenon, command):
     assert f"\n  {command} " in tenon("--help")
     text = tenon(command, "--help")

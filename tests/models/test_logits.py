@@ -75,6 +75,27 @@ def test_every_way_of_computing_a_long_prompt(tenon, tmp_path, name):
         check(f"{name} {way}", tenon.logits(folder, text, *way.split()), expected)
 
 
+def test_each_cache_type_costs_what_its_precision_suggests(tenon, tmp_path):
+    folder = save_model(tmp_path / "model", head_dim=32)
+    expected = reference_logits(folder, TEXT)
+    limits = {
+        "f32": 1e-9,
+        "bf16": 1e-3,
+        "q8_0": 1e-3,
+        "q5_0": 0.05,
+        "q5_1": 0.05,
+        "q4_0": 0.2,
+        "q4_1": 0.2,
+        "iq4_nl": 0.2,
+    }
+    for name, limit in limits.items():
+        check(name, tenon.logits(folder, TEXT, "--cache-type", name, "-b", 50), expected, limit)
+        values = name if "f" in name else "f32"
+        check(
+            f"{name}, -fa off", tenon.logits(folder, TEXT, "-ctk", name, "-ctv", values, "-fa", "off"), expected, limit
+        )
+
+
 def test_the_thread_count_changes_no_bit(tenon, tiny_gguf):
     assert len({tenon.logits(tiny_gguf, TEXT, "-t", threads).tobytes() for threads in (1, 2, 5)}) == 1
 

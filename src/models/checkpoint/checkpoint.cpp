@@ -22,6 +22,14 @@ std::string describe(const Shape& shape) {
     return text + "]";
 }
 
+size_t StoredTensor::size() const {
+    return ggml_row_size(type, shape.elements());
+}
+
+bool StoredTensor::needs_f32() const {
+    return shape.rank() == 1;
+}
+
 ggml_tensor* StoredTensor::declare(ggml_context* context, ggml_type as) const {
     return ggml_set_name(ggml_new_tensor(context, as, GGML_MAX_DIMS, shape.extents.data()), name.c_str());
 }

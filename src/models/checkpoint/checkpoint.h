@@ -29,8 +29,13 @@ struct StoredTensor {
     Shape shape;
     std::span<const std::byte> bytes;  ///< aligned only in a GGUF file
     size_t file = 0;                   ///< index into Checkpoint::files
+    size_t offset = 0;                 ///< in a GGUF file
     /// Not 0 when the two halves of each head of this size are still to be interleaved, as GGUF has them.
     int64_t interleave = 0;
+
+    size_t size() const;
+    /// Whether the ops that read it take no other type.
+    bool needs_f32() const;
 
     /// A ggml tensor of the same name and shape.
     ggml_tensor* declare(ggml_context* context, ggml_type as) const;
@@ -49,6 +54,12 @@ struct Checkpoint {
 
 /// Opens a GGUF file of any architecture. Any part of a split model opens the whole of it.
 Checkpoint open_gguf(const std::string& path);
+
+/// The first half of `open_gguf`, which maps nothing and gives the tensors no bytes. The files may be cut short.
+Checkpoint read_gguf_headers(const std::string& path);
+
+/// The second half.
+void map_gguf_data(Checkpoint& checkpoint);
 
 /// Opens a Hugging Face folder of a supported architecture.
 Checkpoint open_folder(const std::string& folder);

@@ -80,7 +80,7 @@ Converted convert(const LocatedModel& model, const std::string& output, const Co
         gguf_set_val_u32(metadata, "general.quantization_version", GGML_QNT_VERSION);
     } else {
         for (const StoredTensor& tensor : source.tensors)
-            types.push_back(tensor.shape.rank() == 1 ? GGML_TYPE_F32 : tensor.type);
+            types.push_back(tensor.needs_f32() ? GGML_TYPE_F32 : tensor.type);
     }
     for (size_t i = 0; i < types.size(); ++i) {
         const ggml_type from = source.tensors[i].type;

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cctype>
-#include <charconv>
 
 #include "base/error.h"
+#include "models/architecture.h"
 
 namespace tenon::models {
 namespace {
@@ -37,8 +37,7 @@ ggml_type layer_type(const Recipe& recipe, const Hyperparameters& model, std::st
     const bool values = name.ends_with(".attn_v.weight");
     if (!values && !name.ends_with(".ffn_down.weight")) return recipe.type;
 
-    int64_t layer = 0;
-    std::from_chars(name.data() + name.find('.') + 1, name.data() + name.size(), layer);
+    const int64_t layer = layer_of(name).value_or(0);
     if (recipe.mix == Mix::medium && is_sensitive(layer, model.layers)) return GGML_TYPE_Q6_K;
     if (recipe.mix == Mix::small && layer < (values ? 4 : model.layers / 8)) return GGML_TYPE_Q5_K;
     // In the 70B class, so many heads share each value head that its matrix is tiny beside the rest.
@@ -77,9 +76,7 @@ std::string recipe_names() {
 const Recipe& lossless_recipe(const std::vector<StoredTensor>& tensors) {
     for (const char* name : {"f16", "bf16"}) {
         const Recipe& recipe = find_recipe(name);
-        const auto fits = [&](const StoredTensor& tensor) {
-            return tensor.shape.rank() == 1 || tensor.type == recipe.type;
-        };
+        const auto fits = [&](const StoredTensor& tensor) { return tensor.needs_f32() || tensor.type == recipe.type; };
         if (std::ranges::all_of(tensors, fits)) return recipe;
     }
     return find_recipe("f32");
@@ -87,15 +84,14 @@ const Recipe& lossless_recipe(const std::vector<StoredTensor>& tensors) {
 
 std::vector<ggml_type> choose_types(const Recipe& recipe, const Hyperparameters& model,
                                     const std::vector<StoredTensor>& tensors) {
-    const bool tied = std::ranges::count(tensors, "output.weight", &StoredTensor::name) == 0;
-    const std::string_view head = tied ? "token_embd.weight" : "output.weight";
+    const std::string_view head = has_tied_embeddings(tensors) ? "token_embd.weight" : "output.weight";
     const bool coarse = ggml_is_quantized(recipe.type) && recipe.type != GGML_TYPE_Q8_0;
 
     std::vector<ggml_type> types;
     for (const StoredTensor& tensor : tensors) {
         const ggml_type wanted =
             tensor.name == head && coarse ? GGML_TYPE_Q6_K : layer_type(recipe, model, tensor.name);
-        types.push_back(tensor.shape.rank() == 1 ? GGML_TYPE_F32 : fit_row(wanted, tensor.shape.row_length()));
+        types.push_back(tensor.needs_f32() ? GGML_TYPE_F32 : fit_row(wanted, tensor.shape.row_length()));
     }
     return types;
 }

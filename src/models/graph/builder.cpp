@@ -12,14 +12,15 @@ size_t GraphBuilder::most_nodes(const Hyperparameters& model) {
     return (model.layers + 1) * per_layer;
 }
 
-Graph GraphBuilder::build(const Model& model, const KvCache& cache, GraphShape shape) {
-    GraphBuilder builder(model, cache, shape);
+Graph GraphBuilder::build(const Weights& weights, const Cache& cache, GraphShape shape) {
+    GraphBuilder builder(weights, cache, shape);
     builder.add_model();
     return std::move(builder.graph_);
 }
 
-GraphBuilder::GraphBuilder(const Model& model, const KvCache& cache, GraphShape shape) : model_(model), cache_(cache) {
-    const size_t nodes = most_nodes(model.hyperparameters());
+GraphBuilder::GraphBuilder(const Weights& weights, const Cache& cache, GraphShape shape)
+    : weights_(weights), cache_(cache) {
+    const size_t nodes = most_nodes(model());
     const size_t size = nodes * ggml_tensor_overhead() + ggml_graph_overhead_custom(nodes, false);
     graph_.shape = shape;
     graph_.context.reset(checked(ggml_init({size, nullptr, true})));
@@ -28,7 +29,7 @@ GraphBuilder::GraphBuilder(const Model& model, const KvCache& cache, GraphShape 
 
 void GraphBuilder::add_model() {
     const Architecture& architecture = *model().architecture;
-    ggml_tensor* embedding = model_.weight("token_embd.weight");
+    ggml_tensor* embedding = weights_.find("token_embd.weight");
     ggml_tensor* x =
         ggml_get_rows(context(), embedding, input(graph_.tokens, "tokens", GGML_TYPE_I32, graph_.shape.tokens));
 
@@ -43,9 +44,9 @@ void GraphBuilder::add_model() {
 
     prefix_.clear();
     x = normalise("output_norm", x);
-    ggml_tensor* head = model_.weight("output.weight");
+    ggml_tensor* head = weights_.find("output.weight");
     x = ggml_mul_mat(context(), head != nullptr ? head : embedding, x);
-    if (ggml_tensor* bias = model_.weight("output.bias")) x = ggml_add(context(), x, bias);
+    if (ggml_tensor* bias = weights_.find("output.bias")) x = ggml_add(context(), x, bias);
     graph_.logits = ggml_set_name(x, "logits");
     ggml_set_output(x);
     ggml_build_forward_expand(graph_.nodes, x);
@@ -53,15 +54,15 @@ void GraphBuilder::add_model() {
 
 ggml_tensor* GraphBuilder::project(const char* name, ggml_tensor* x) {
     const std::string stem = prefix_ + name;
-    x = ggml_set_name(ggml_mul_mat(context(), model_.weight(stem + ".weight"), x), stem.c_str());
-    ggml_tensor* bias = model_.weight(stem + ".bias");
+    x = ggml_set_name(ggml_mul_mat(context(), weights_.find(stem + ".weight"), x), stem.c_str());
+    ggml_tensor* bias = weights_.find(stem + ".bias");
     return bias != nullptr ? ggml_add(context(), x, bias) : x;
 }
 
 ggml_tensor* GraphBuilder::normalise(const char* name, ggml_tensor* x) {
     const std::string stem = prefix_ + name;
     x = ggml_rms_norm(context(), x, model().norm_epsilon);
-    return ggml_set_name(ggml_mul(context(), x, model_.weight(stem + ".weight")), stem.c_str());
+    return ggml_set_name(ggml_mul(context(), x, weights_.find(stem + ".weight")), stem.c_str());
 }
 
 ggml_tensor* GraphBuilder::split_heads(ggml_tensor* x) {
@@ -72,7 +73,7 @@ ggml_tensor* GraphBuilder::rotate(ggml_tensor* heads) {
     const Rope& rope = model().rope;
     const bool yarn = rope.scaling == Rope::Scaling::yarn;
     ggml_tensor* positions = input(graph_.positions, "positions", GGML_TYPE_I32, graph_.shape.tokens);
-    return ggml_rope_ext(context(), heads, positions, model_.weight("rope_freqs.weight"), rope.dimensions,
+    return ggml_rope_ext(context(), heads, positions, weights_.find("rope_freqs.weight"), rope.dimensions,
                          model().architecture->rope_mode, yarn ? rope.original_context : model().context, rope.base,
                          1 / rope.factor, yarn ? 1 : 0, rope.magnitude, rope.beta_fast, rope.beta_slow);
 }
@@ -86,13 +87,13 @@ void GraphBuilder::store(ggml_tensor* keys, ggml_tensor* values) {
     };
     const auto merge_heads = [&](ggml_tensor* x) { return ggml_view_2d(context(), x, channels, tokens, x->nb[2], 0); };
 
-    write(cache_.keys(layer_), merge_heads(keys));
+    write(cache_.layer(layer_).keys, merge_heads(keys));
     if (cache_.transposed_values()) {
         // Each channel is a matrix of rows of one element, and all are written at the same indices.
-        write(ggml_reshape_3d(context(), cache_.values(layer_), 1, cache_.cells(), channels),
+        write(ggml_reshape_3d(context(), cache_.layer(layer_).values, 1, cache_.cells(), channels),
               ggml_permute(context(), ggml_reshape_3d(context(), values, 1, channels, tokens), 0, 2, 1, 3));
     } else {
-        write(cache_.values(layer_), merge_heads(values));
+        write(cache_.layer(layer_).values, merge_heads(values));
     }
 }
 
@@ -111,15 +112,15 @@ ggml_tensor* GraphBuilder::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_
     const auto by_head = [&](ggml_tensor* x) { return ggml_permute(context(), x, 0, 2, 1, 3); };
     const auto cached = [&, cells = cells](ggml_tensor* all) {
         return by_head(ggml_view_3d(context(), all, sizes.head_size, sizes.kv_heads, cells,
-                                    sizes.head_size * all->nb[0], all->nb[1], 0));
+                                    ggml_row_size(all->type, sizes.head_size), all->nb[1], 0));
     };
     ggml_tensor* mask = sizes.slides(layer_) ? input(graph_.window_mask, "window_mask", GGML_TYPE_F16, cells, tokens)
                                              : input(graph_.causal_mask, "causal_mask", GGML_TYPE_F16, cells, tokens);
     const float scale =
         sizes.attention_scale != 0 ? sizes.attention_scale : 1 / std::sqrt(static_cast<float>(sizes.head_size));
     queries = by_head(queries);
-    keys = cached(cache_.keys(layer_));
-    values = cache_.values(layer_);
+    keys = cached(cache_.layer(layer_).keys);
+    values = cache_.layer(layer_).values;
 
     if (!cache_.transposed_values()) {
         ggml_tensor* result = ggml_flash_attn_ext(context(), queries, keys, cached(values), mask, scale, 0, 0);

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "models/graph/kv_cache.h"
-#include "models/model.h"
+#include "models/graph/cache.h"
 
 namespace tenon::models {
 
@@ -35,10 +34,10 @@ struct Graph {
 class GraphBuilder {
 public:
     static size_t most_nodes(const Hyperparameters& model);
-    static Graph build(const Model& model, const KvCache& cache, GraphShape shape);
+    static Graph build(const Weights& weights, const Cache& cache, GraphShape shape);
 
     ggml_context* context() const { return graph_.context.get(); }
-    const Hyperparameters& model() const { return model_.hyperparameters(); }
+    const Hyperparameters& model() const { return weights_.hyperparameters(); }
 
     /// Multiplies by the current layer's NAME.weight, and adds NAME.bias if there is one.
     ggml_tensor* project(const char* name, ggml_tensor* x);
@@ -51,7 +50,7 @@ public:
     ggml_tensor* attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values);
 
 private:
-    GraphBuilder(const Model& model, const KvCache& cache, GraphShape shape);
+    GraphBuilder(const Weights& weights, const Cache& cache, GraphShape shape);
 
     void add_model();
     void store(ggml_tensor* keys, ggml_tensor* values);
@@ -59,8 +58,8 @@ private:
     ggml_tensor* input(ggml_tensor*& slot, const char* name, ggml_type type, int64_t length, int64_t rows = 1);
     bool in_last_layer() const { return layer_ == model().layers - 1; }
 
-    const Model& model_;
-    const KvCache& cache_;
+    const Weights& weights_;
+    const Cache& cache_;
     Graph graph_;
     int64_t layer_ = 0;
     std::string prefix_;

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "models/architecture.h"
+#include "models/memory/plan.h"
 
 namespace tenon::models {
 namespace {
@@ -42,9 +43,10 @@ void write_model(const std::string& path) {
     ASSERT_TRUE(gguf_write_to_file(gguf.get(), path.c_str(), false));
 }
 
-Model tiny_model() {
+Model tiny_model(const std::function<void(const ModelFile&)>& before_loading = nullptr) {
     const std::string path = testing::TempDir() + tenon::format("tenon-session-{}.gguf", getpid());
     write_model(path);
+    if (before_loading) before_loading(ModelFile(path));
     Model model(path);
     unlink(path.c_str());
     return model;
@@ -95,6 +97,23 @@ TEST(Session, WorksAgainAfterBeingCancelledAtAnyPoll) {
         }
     }
     EXPECT_GT(cancellations, 3) << "the back end should poll too, not only the loop over three batches";
+}
+
+TEST(Session, KeepsToItsPlanWithBatchesOfEverySizeAndRewinds) {
+    for (const bool flash_attention : {true, false}) {
+        const SessionOptions options = {.context = 4200, .batch = 24, .threads = 1, .flash_attention = flash_attention};
+        MemoryUse planned;
+        const Model model = tiny_model([&](const ModelFile& file) { planned = plan_memory(file, {}, options); });
+        Session session(model, options);
+        for (int64_t position = options.context - options.batch; position > 0; position -= 1000) {
+            if (session.position() == 0) session.evaluate(std::vector<Token>(position, 7));
+            for (int64_t count = 1; count <= options.batch; ++count) {
+                session.rewind(position);
+                session.evaluate(std::vector<Token>(count, 9));
+            }
+        }
+        EXPECT_EQ(session.memory(), planned);
+    }
 }
 
 TEST(Session, RefusesTokensThatItCannotTake) {

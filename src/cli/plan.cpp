@@ -1,0 +1,120 @@
+#include "models/memory/plan.h"
+
+#include <algorithm>
+
+#include "cli/conversion.h"
+#include "cli/model_argument.h"
+#include "cli/session_flags.h"
+
+namespace tenon::cli {
+namespace {
+
+using namespace models;
+
+struct Report {
+    SessionOptions options;
+    MemoryUse use;
+    uint64_t budget = 0;
+    std::optional<Fit> fit;
+    int64_t longest_tried = 0;
+};
+
+std::string as_table(const Report& report) {
+    const SessionOptions& options = report.options;
+    std::string text = tenon::format("context {}, batch {}, {} keys, {} values, flash attention {}\n", options.context,
+                                     options.batch, ggml_type_name(options.key_type),
+                                     ggml_type_name(options.value_type), options.flash_attention ? "on" : "off");
+    const auto add_row = [&](std::string_view device, const char* label, uint64_t bytes) {
+        text += tenon::format("{:<11}{:<16}{:>18} bytes {:>15}\n", device, label, Grouped{bytes}, in_mebibytes(bytes));
+    };
+    for (const DeviceMemory& memory : report.use.devices) {
+        text += '\n';
+        for (const MemoryKind& kind : memory_kinds) {
+            if (memory.*kind.bytes != 0) add_row(memory.device, kind.label, memory.*kind.bytes);
+        }
+        add_row(memory.device, "total", memory.total());
+    }
+    if (report.use.devices.size() > 1) {
+        text += '\n';
+        add_row("all", "total", report.use.total());
+    }
+    if (!report.fit) return text;
+
+    const auto [context, shortfall] = *report.fit;
+    if (context == 0) {
+        return text + tenon::format("\nNo context fits in {}: one token lacks {} bytes ({}).\n",
+                                    in_mebibytes(report.budget), Grouped{shortfall}, in_mebibytes(shortfall));
+    }
+    return text + tenon::format("\nThe largest context that fits in {} is {}{}.\n", in_mebibytes(report.budget),
+                                context, context == report.longest_tried ? "; no longer one was tried" : "");
+}
+
+std::string as_json(const Report& report) {
+    std::string text = tenon::format("{{\n  \"context\": {},\n  \"batch\": {},\n  \"devices\": [",
+                                     report.options.context, report.options.batch);
+    for (const DeviceMemory& memory : report.use.devices) {
+        text += tenon::format("{}\n    {{\"name\": \"{}\"", text.ends_with('[') ? "" : ",", memory.device);
+        for (const MemoryKind& kind : memory_kinds) text += tenon::format(", \"{}\": {}", kind.key, memory.*kind.bytes);
+        text += tenon::format(", \"total\": {}}}", memory.total());
+    }
+    text += tenon::format("\n  ],\n  \"total\": {}", report.use.total());
+    if (report.fit) {
+        text += tenon::format(",\n  \"fit\": {{\"bytes\": {}, \"context\": {}, \"shortfall\": {}}}", report.budget,
+                              report.fit->context, report.fit->shortfall);
+    }
+    return text + "\n}\n";
+}
+
+class Plan : public Command {
+public:
+    void declare(Options& options) override {
+        options.text("-m,--model", "MODEL", model_,
+                     tenon::format("{} (default: {})", model_help, default_model).c_str());
+        options.integer(
+            "-c,--ctx-size", context_, 0, INT32_MAX,
+            "Context in tokens; 0 for the model's own (default: 4096, or with --fit the largest that fits)");
+        session_flags_.declare(options);
+        options.size("--fit", budget_, "Find the largest context that fits in this much memory, such as 8GiB");
+        options.text("--type", "TYPE", type_, "Convert a folder or hub model as tenon run does");
+        options.flag("--json", json_, "Write JSON");
+    }
+
+    void run() override {
+        ProgressLine line;
+        const ConvertOptions conversion = conversion_options(type_, 0, line);
+        const Placement placement = session_flags_.placement();
+        catch_interrupts();
+        const ModelFile file(runnable_gguf(locate(model_), conversion));
+        const int64_t trained = file.hyperparameters.context;
+
+        Report report;
+        SessionOptions options = session_flags_.session_options();
+        int64_t usual_context = std::min(options.context, trained);
+        if (budget_) {
+            report.budget = *budget_;
+            report.longest_tried = options.context = std::max(context_, trained);
+            report.fit = fit_context(file, placement, options, *budget_);
+            usual_context = std::max<int64_t>(report.fit->context, 1);
+        }
+        options.context = context_ < 0 ? usual_context : context_;
+        report.options = resolve(options, file.hyperparameters);
+        report.use = plan_memory(file, placement, report.options);
+        print(json_ ? as_json(report) : as_table(report));
+    }
+
+private:
+    std::string model_ = default_model;
+    std::string type_;
+    int64_t context_ = -1;
+    std::optional<uint64_t> budget_;
+    bool json_ = false;
+    SessionFlags session_flags_;
+};
+
+const Registration registration("plan", "Give the bytes that a run will take, from the model's header alone",
+                                "  tenon plan -m model.gguf -c 32768\n"
+                                "  tenon plan -m model.gguf --cache-type q8_0 --fit 8GiB --json\n",
+                                make<Plan>);
+
+}  // namespace
+}  // namespace tenon::cli

@@ -1,0 +1,133 @@
+#include "models/memory/plan.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "models/graph/runner.h"
+#include "models/memory/available.h"
+
+namespace tenon::models {
+namespace {
+
+/// The bytes by which a plan is too large.
+using Excess = std::function<uint64_t(const MemoryUse&)>;
+
+uint64_t excess(uint64_t needed, uint64_t available) {
+    return needed - std::min(needed, available);
+}
+
+class Planner {
+public:
+    Planner(const ModelFile& file, const Placement& placement, const SessionOptions& options)
+        : weights_(file, placement, Backing::measured), options_(resolve(options, file.hyperparameters)) {}
+
+    const SessionOptions& options() const { return options_; }
+
+    const MemoryUse& plan(int64_t context) {
+        SessionOptions options = options_;
+        options.context = context;
+        options = resolve(options, weights_.hyperparameters());
+        MemoryUse& use = plans_[{Cache::cells_for(context), options.batch}];
+        if (use.devices.empty()) use = GraphRunner(weights_, options).memory();
+        return use;
+    }
+
+    Fit fit(const Excess& excess_of) {
+        int64_t fitting = 0;
+        int64_t too_large = options_.context + 1;
+        for (int64_t trial = options_.context; trial > fitting; trial = (fitting + too_large) / 2) {
+            (excess_of(plan(trial)) == 0 ? fitting : too_large) = trial;
+        }
+        return {fitting, fitting == 0 ? excess_of(plan(1)) : 0};
+    }
+
+private:
+    Weights weights_;
+    SessionOptions options_;
+    /// By cells and batch, which are all that the context decides.
+    std::map<std::pair<int64_t, int64_t>, MemoryUse> plans_;
+};
+
+struct Limit {
+    std::string name;
+    uint64_t available;
+    std::function<uint64_t(const MemoryUse&)> needed;
+};
+
+/// Files are mapped whole, even where a device takes a copy.
+uint64_t address_space(const MemoryUse& use, const ModelFile& file) {
+    uint64_t bytes = use.total();
+    for (const DeviceMemory& device : use.devices) bytes -= device.mapped ? device.weights : 0;
+    for (const std::string& path : file.checkpoint.sources) bytes += std::filesystem::file_size(path);
+    return bytes;
+}
+
+std::vector<Limit> present_limits(const ModelFile& file, const Placement& placement, int threads) {
+    std::vector<Limit> limits;
+    // Every device's buffers are in host memory.
+    const auto add_host_limit = [&](const char* name, std::optional<uint64_t> bytes, auto needed) {
+        // For what is in no buffer: graphs, compiled Programs, threads' workspaces and the sampler.
+        constexpr uint64_t heap = 32 << 20;
+        if (bytes) limits.push_back({name, excess(*bytes, heap), needed});
+    };
+    add_host_limit("in the system", free_system_memory(), &MemoryUse::total);
+    add_host_limit("under the control group's limit", free_cgroup_memory(), &MemoryUse::total);
+    add_host_limit("under the address-space limit (ulimit -v)", free_address_space(threads),
+                   [&file](const MemoryUse& use) { return address_space(use, file); });
+
+    const std::vector<ggml_backend_dev_t> devices = placement.devices();
+    for (size_t i = 0; i < devices.size(); ++i) {
+        size_t free = 0;
+        size_t total = 0;
+        ggml_backend_dev_memory(devices[i], &free, &total);
+        if (total == 0) continue;
+        limits.push_back({tenon::format("on {}", ggml_backend_dev_name(devices[i])), free,
+                          [i](const MemoryUse& use) { return use.devices[i].total(); }});
+    }
+    return limits;
+}
+
+}  // namespace
+
+MemoryUse plan_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) {
+    Planner planner(file, placement, options);
+    return planner.plan(planner.options().context);
+}
+
+Fit fit_context(const ModelFile& file, const Placement& placement, const SessionOptions& options, uint64_t bytes) {
+    return Planner(file, placement, options).fit([&](const MemoryUse& use) { return excess(use.total(), bytes); });
+}
+
+void require_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) {
+    Planner planner(file, placement, options);
+    const std::vector<Limit> limits = present_limits(file, placement, planner.options().threads);
+    const auto tightest = [&](const MemoryUse& use) -> const Limit& {
+        return *std::ranges::max_element(
+            limits, {}, [&](const Limit& limit) { return excess(limit.needed(use), limit.available); });
+    };
+    if (limits.empty()) return;
+    const Fit fit = planner.fit([&](const MemoryUse& use) {
+        const Limit& limit = tightest(use);
+        return excess(limit.needed(use), limit.available);
+    });
+    const int64_t context = planner.options().context;
+    if (fit.context == context) return;
+
+    const MemoryUse& use = planner.plan(context);
+    const Limit& limit = tightest(use);
+    throw OutOfMemory(tenon::format("with a context of {} tokens the model needs {}, and {} are available {}; {}",
+                                    context, in_mebibytes(limit.needed(use)), in_mebibytes(limit.available), limit.name,
+                                    fit.context > 0
+                                        ? tenon::format("the largest context that fits is {}", fit.context)
+                                        : tenon::format("even one token lacks {}", in_mebibytes(fit.shortfall))));
+}
+
+std::string in_mebibytes(uint64_t bytes) {
+    const uint64_t tenths = divide_up(bytes * 10, 1 << 20);
+    return tenon::format("{}.{} MiB", Grouped{tenths / 10}, tenths % 10);
+}
+
+}  // namespace tenon::models

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "models/memory/use.h"
+#include "models/model_file.h"
+#include "models/placement.h"
+#include "models/session_options.h"
+
+namespace tenon::models {
+
+/// What Session::memory would give, to the byte, without loading or allocating anything.
+MemoryUse plan_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options);
+
+struct Fit {
+    int64_t context = 0;     ///< 0 if not even one token fits
+    uint64_t shortfall = 0;  ///< the bytes that one token lacks
+};
+
+/// The largest context, up to that of the options, whose plan takes at most `bytes` on all devices together.
+Fit fit_context(const ModelFile& file, const Placement& placement, const SessionOptions& options, uint64_t bytes);
+
+/// Throws OutOfMemory, naming the largest context that fits, unless the plan is within what the system, the control
+/// group, the address-space limit and the device have free.
+void require_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options);
+
+/// "1,234.5 MiB"
+std::string in_mebibytes(uint64_t bytes);
+
+}  // namespace tenon::models

@@ -1,0 +1,25 @@
+#include "models/model_file.h"
+
+#include "base/error.h"
+#include "models/architecture.h"
+
+namespace tenon::models {
+
+ModelFile::ModelFile(const std::string& path)
+    : checkpoint(read_gguf_headers(path)), hyperparameters(check_model(checkpoint, path)) {
+    for (const StoredTensor& tensor : checkpoint.tensors) {
+        require(!tensor.needs_f32() || tensor.type == GGML_TYPE_F32,
+                "{}: tensor '{}' is {}, and must be f32; tenon convert mends that", path, tensor.name,
+                ggml_type_name(tensor.type));
+    }
+}
+
+Tokenizer ModelFile::read_tokenizer() const {
+    try {
+        return Tokenizer(read_vocabulary(checkpoint.metadata.get()));
+    } catch (const Error& error) {
+        fail("{}: {}", checkpoint.sources[0], error.what());
+    }
+}
+
+}  // namespace tenon::models

@@ -1,0 +1,80 @@
+#include "models/weights.h"
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "models/architecture.h"
+#include "models/library.h"
+
+namespace tenon::models {
+namespace {
+
+using Members = std::vector<const StoredTensor*>;
+
+/// The layer whose device holds a tensor. What several layers share goes with the output, the first to be offloaded.
+int64_t home_layer(const StoredTensor& tensor, int64_t output, bool tied_embeddings) {
+    if (tensor.name == "token_embd.weight" && !tied_embeddings) return 0;
+    return layer_of(tensor.name).value_or(output);
+}
+
+/// Divides a device's tensors into buffers: runs of neighbours in a file, or for copies as many as a buffer takes.
+std::vector<Members> divide(const Members& tensors, ggml_backend_dev_t device) {
+    const bool mapped = maps_host_memory(device);
+    ggml_backend_buffer_type_t type = ggml_backend_dev_buffer_type(device);
+    std::vector<Members> groups;
+    const StoredTensor* previous = nullptr;
+    size_t filled = 0;
+    for (const StoredTensor* tensor : tensors) {
+        const size_t size = round_up(tensor->size(), ggml_backend_buft_get_alignment(type));
+        const bool joins = previous != nullptr && (mapped ? tensor == previous + 1 && tensor->file == previous->file
+                                                          : filled + size <= ggml_backend_buft_get_max_size(type));
+        if (!joins) groups.emplace_back();
+        groups.back().push_back(tensor);
+        filled = (joins ? filled : 0) + size;
+        previous = tensor;
+    }
+    return groups;
+}
+
+}  // namespace
+
+Weights::Weights(const ModelFile& file, Placement placement, Backing backing)
+    : hyperparameters_(file.hyperparameters), placement_(std::move(placement)), backing_(backing) {
+    const std::vector<StoredTensor>& stored = file.checkpoint.tensors;
+    const bool tied = has_tied_embeddings(stored);
+    const int64_t layers = hyperparameters_.layers;
+    if (backing == Backing::real) std::ranges::for_each(file.checkpoint.files, &MappedFile::populate);
+
+    for (ggml_backend_dev_t device : placement_.devices()) {
+        Members tensors;
+        for (const StoredTensor& tensor : stored) {
+            if (placement_.device_of(home_layer(tensor, layers, tied), layers) == device) tensors.push_back(&tensor);
+        }
+        for (const Members& members : divide(tensors, device)) add_group(device, members);
+    }
+}
+
+void Weights::add_group(ggml_backend_dev_t device, const Members& members) {
+    TensorGroup& group = groups_.emplace_back(device, members.size());
+    for (const StoredTensor* stored : members) tensors_[stored->name] = stored->declare(group.context(), stored->type);
+
+    const bool real = backing_ == Backing::real;
+    if (maps_host_memory(device)) {
+        std::vector<size_t> offsets;
+        for (const StoredTensor* stored : members) offsets.push_back(stored->offset - members[0]->offset);
+        group.map(real ? members[0]->bytes.data() : nullptr, offsets.back() + members.back()->size(), offsets);
+    } else {
+        checked(group.allocate(backing_), "cannot load the weights");
+        for (const StoredTensor* stored : members) {
+            if (real) ggml_backend_tensor_set(find(stored->name), stored->bytes.data(), 0, stored->size());
+        }
+    }
+    ggml_backend_buffer_set_usage(group.buffer(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
+}
+
+ggml_tensor* Weights::find(const std::string& name) const {
+    const auto found = tensors_.find(name);
+    return found != tensors_.end() ? found->second : nullptr;
+}
+
+}  // namespace tenon::models

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "models/memory/tensor_group.h"
+#include "models/model_file.h"
+#include "models/placement.h"
+
+namespace tenon::models {
+
+/// A model's tensors, each on the device of its layer.
+class Weights {
+public:
+    /// For real weights the file's data must be mapped, and stay so.
+    Weights(const ModelFile& file, Placement placement, Backing backing);
+
+    const Hyperparameters& hyperparameters() const { return hyperparameters_; }
+    const Placement& placement() const { return placement_; }
+    Backing backing() const { return backing_; }
+    uint64_t bytes(ggml_backend_dev_t device) const { return bytes_on(device, groups_); }
+
+    /// By its GGUF name. Null for an optional weight that this model lacks.
+    ggml_tensor* find(const std::string& name) const;
+
+private:
+    void add_group(ggml_backend_dev_t device, const std::vector<const StoredTensor*>& members);
+
+    Hyperparameters hyperparameters_;
+    Placement placement_;
+    Backing backing_;
+    std::vector<TensorGroup> groups_;
+    std::unordered_map<std::string, ggml_tensor*> tensors_;
+};
+
+}  // namespace tenon::models
