@@ -14,6 +14,7 @@ add_custom_target(products)
 add_dependencies(products ggml ggml-cpu)
 
 if(TENON_TOOLS)
+    add_subdirectory(src/memmap)
     add_subdirectory(src/models)
     add_subdirectory(src/cli)
     add_subdirectory(examples)

@@ -21,8 +21,9 @@ ARROWS: dict[str, set[str]] = {
     "runtime": {"compile"},
     "abi": {"runtime", "gguf", PUBLIC},
     "exec": {"base"},
+    "memmap": {"base"},
     "models": {"base", PUBLIC},
-    "cli": {"models", "exec"},
+    "cli": {"models", "exec", "memmap"},
     PUBLIC: set(),
 }
 # The one file that knows which back ends exist.

@@ -30,6 +30,7 @@ elif [ "$purpose" = test ]; then
         "python3-venv python3"
         "openssl openssl"
         "espeak-ng espeak-ng"
+        "chromium-headless-shell chromium-headless-shell"
         "qemu-user qemu-x86_64"
     )
 fi

@@ -2,7 +2,7 @@ find_package(CLI11 2.1 REQUIRED)
 
 tenon_sources(cli_sources "${CMAKE_CURRENT_SOURCE_DIR}")
 add_executable(tenon ${cli_sources})
-target_link_libraries(tenon PRIVATE tenon_models CLI11::CLI11)
+target_link_libraries(tenon PRIVATE tenon_memmap tenon_models CLI11::CLI11)
 
 # Parsing a command line takes no time to run and, optimised, a long time to compile.
 set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0)

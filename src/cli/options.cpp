@@ -104,6 +104,10 @@ void Options::text(const char* names, const char* placeholder, std::optional<std
     parser_->add(names, placeholder, set, help);
 }
 
+void Options::texts(const char* name, std::vector<std::string>& values, const char* help) {
+    parser_->app.add_option(name, values, help)->required()->option_text(" ");
+}
+
 void Options::choice(const char* names, std::string& value, const std::vector<std::string>& choices, const char* help) {
     const Setter set = [names, choices, &value](const std::string& word) {
         if (std::ranges::find(choices, word) == choices.end()) {

@@ -31,6 +31,8 @@ public:
               Presence presence = optional);
     /// For an option whose empty value differs from its absence.
     void text(const char* names, const char* placeholder, std::optional<std::string>& value, const char* help);
+    /// For a positional argument that takes one word or more.
+    void texts(const char* name, std::vector<std::string>& values, const char* help);
     void choice(const char* names, std::string& value, const std::vector<std::string>& choices, const char* help);
     void integer(const char* names, int64_t& value, int64_t least, int64_t most, const char* help);
     void real(const char* names, float& value, float least, float most, const char* help);

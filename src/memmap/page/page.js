@@ -1,0 +1,97 @@
+// The page: a column for each of one or two plans, and the search through them.
+
+const main = document.querySelector("main");
+const search = document.getElementById("search");
+const link = document.querySelector("#link input");
+
+/** The plan in each column, as an index. */
+const columns = plans.length > 1 ? [0, 1] : [0];
+let cards = [];
+let found = [];
+let visited = -1;
+
+function planChooser(column) {
+  if (plans.length === 1) return element("h2", "", plans[0].name);
+  const select = element("select", "", ...plans.map((plan) => new Option(plan.name)));
+  select.ariaLabel = column === 0 ? "Left plan" : "Right plan";
+  select.selectedIndex = columns[column];
+  select.addEventListener("change", () => {
+    columns[column] = select.selectedIndex;
+    layOut();
+    main.querySelectorAll("select")[column].focus();
+  });
+  return select;
+}
+
+function place(part, row, column) {
+  part.style.gridArea = `${row + 1} / ${column + 1}`;
+  main.append(part);
+}
+
+/** Buffers of one role face each other. */
+function layOut() {
+  main.replaceChildren();
+  cards = [];
+  const shown = columns.map((index) => plans[index]);
+  shown.forEach((plan, column) => {
+    const warnings = plan.warnings.map((warning) => element("p", "warning", warning));
+    place(element("div", "plan", planChooser(column), element("p", "caption", plan.caption), ...warnings), 0, column);
+  });
+
+  let row = 1;
+  for (const role of new Set(shown.flatMap((plan) => plan.buffers.map((buffer) => buffer.role)))) {
+    const waiting = shown.map((plan) => plan.buffers.filter((buffer) => buffer.role === role));
+    for (; waiting.some((buffers) => buffers.length > 0); ++row) {
+      let group = null;
+      for (const [column, buffers] of waiting.entries()) {
+        if (buffers.length === 0) continue;
+        if (!group || !link.checked) group = { zoom: new Zoom(), cards: [] };
+        cards.push(new Card(shown[column], buffers.shift(), group));
+        place(cards.at(-1).root, row, column);
+      }
+    }
+  }
+  find();
+}
+
+function find() {
+  const words = search.value.toLowerCase().split(" ").filter(Boolean);
+  const isMatch = (tensor) => words.length > 0 && words.every((word) => tensor.key.includes(word));
+  found = [...new Set(columns)]
+    .flatMap((index) => plans[index].tensors.filter(isMatch).map((tensor) => ({ plan: plans[index], tensor })))
+    .sort((a, b) => b.tensor.size - a.tensor.size);
+  visited = -1;
+  const matches = words.length > 0 ? new Set(found.map(({ tensor }) => tensor)) : null;
+  for (const card of cards) {
+    card.mark(null);
+    card.highlight(matches);
+  }
+  const absent = found.filter(({ tensor }) => !tensor.placed).length;
+  const count = `${grouped(found.length)} ${found.length === 1 ? "match" : "matches"}`;
+  const remark = absent > 0 ? `, ${grouped(absent)} without memory` : "";
+  document.getElementById("matches").value = matches ? count + remark : "";
+}
+
+function visit(index) {
+  visited = (index + found.length) % found.length;
+  const { plan, tensor } = found[visited];
+  document.getElementById("matches").value = `${grouped(visited + 1)} of ${grouped(found.length)}`;
+  for (const card of cards) card.mark(null);
+  const holder = cards.find((card) => card.holds(tensor));
+  if (holder) {
+    holder.reveal(tensor);
+  } else {
+    const { left, bottom } = search.getBoundingClientRect();
+    showDetails(tensor.name, factsOf(plan, tensor), left, bottom);
+  }
+}
+
+search.addEventListener("input", find);
+search.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && found.length > 0) visit(event.shiftKey ? Math.max(visited, 0) - 1 : visited + 1);
+});
+addEventListener("wheel", () => (details.hidden = true), { passive: true });
+link.addEventListener("change", layOut);
+link.parentElement.hidden = plans.length === 1;
+document.title = `${plans.map((plan) => plan.name).join(", ")}: memory map`;
+layOut();
