@@ -72,10 +72,9 @@ def small():
     plan = Allocations()
     plan.add("token_embd.weight", "NONE", 0, 3 * MIB, (0, 0), "client", WEIGHTS)
     for layer in range(2):
-        plan.add(f"blk.{layer}.attn_q.weight", "NONE", (3 + 2 * layer) * MIB, MIB // 2, (0, 4), "client", WEIGHTS)
-        plan.add(
-            f"blk.{layer}.ffn_up.weight", "NONE", (7 + 4 * layer) * MIB // 2, 3 * MIB // 2, (4, 4), "client", WEIGHTS
-        )
+        start, half = (3 + 2 * layer) * MIB, MIB // 2
+        plan.add(f"blk.{layer}.attn_q.weight", "NONE", start, half, (0, 4), "client", WEIGHTS)
+        plan.add(f"blk.{layer}.ffn_up.weight", "NONE", start + half, 3 * half, (4, 4), "client", WEIGHTS)
         cache = plan.add(f"cache_k_l{layer}", "NONE", layer * MIB, MIB, (2, 2), "client", CACHE)
     plan.add("tokens", "NONE", 0, MIB, (0, 0), "input")
     q = plan.add("q-0", "MUL_MAT", MIB, 4 * MIB, (0, 5))

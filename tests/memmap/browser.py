@@ -11,10 +11,11 @@ CTRL, SHIFT = 2, 8
 class Browser:
     def __init__(self, profile):
         # Chromium reads commands from descriptor 3 and answers on 4. Its sandbox refuses to start as root.
-        flags = ["--remote-debugging-pipe", "--disable-gpu", "--hide-scrollbars", f"--user-data-dir={profile}"]
+        flags = ["--remote-debugging-pipe", "--disable-gpu", "--log-level=3", f"--user-data-dir={profile}"]
         flags += ["--no-sandbox"] if os.geteuid() == 0 else []
         command = ["sh", "-c", 'exec chromium-headless-shell "$@" 3<&0 4>&1 </dev/null >&2', "sh", *flags]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        no_buses = os.environ | {"DBUS_SYSTEM_BUS_ADDRESS": "disabled:", "DBUS_SESSION_BUS_ADDRESS": "disabled:"}
+        self.process = subprocess.Popen(command, env=no_buses, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.unread = b""
         self.events = []
         self.session = {}

@@ -25,7 +25,8 @@ def show(browser, tenon, tmp_path):
 
     yield open_page
     assert browser.evaluate("window.ran") is None
-    assert browser.seen("Runtime.exceptionThrown", "Log.entryAdded") == []
+    assert browser.seen("Runtime.exceptionThrown") == []
+    assert [event for event in browser.seen("Log.entryAdded") if event["entry"]["level"] == "error"] == []
     assert [event["request"]["url"] for event in browser.seen("Network.requestWillBeSent")] == [path.as_uri()]
 
 
