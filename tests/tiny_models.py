@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 
+import gguf
 from paths import LLAMA, TENON
 
 TEXT = (
@@ -23,6 +24,17 @@ SIZES = {
     "max_position_embeddings": 2048,
     "bos_token_id": 0,
     "eos_token_id": 0,
+}
+# Settings for save_model: three recurrent layers, then one of attention. Rows hold whole blocks of 32.
+QWEN35 = {
+    "model_type": "qwen3_5_text",
+    "num_hidden_layers": 4,
+    "head_dim": 32,
+    "linear_num_key_heads": 2,
+    "linear_num_value_heads": 6,
+    "linear_key_head_dim": 32,
+    "linear_value_head_dim": 32,
+    "rope_parameters": {"rope_theta": 500.0, "partial_rotary_factor": 0.5, "mrope_section": [3, 3, 2]},
 }
 
 
@@ -50,8 +62,12 @@ def save_model(folder, model_type="llama", dtype="float32", shard_size="1GB", ga
         for name, weight in model.named_parameters():
             if weight.ndim == 2:
                 weight.normal_(0, gain / weight.shape[1] ** 0.5)
+            elif name.endswith("A_log"):
+                # Some heads remember for hundreds of tokens.
+                weight.uniform_(-6, 0)
             else:
-                weight.normal_(1 if "norm" in name else 0, 0.3)
+                stored_less_one = model_type == "qwen3_5_text" and "linear_attn" not in name
+                weight.normal_(1 if "norm" in name and not stored_less_one else 0, 0.3)
     model.to(getattr(torch, dtype)).save_pretrained(folder, max_shard_size=shard_size)
     save_tokenizer(folder)
     return folder
@@ -109,7 +125,7 @@ def reference_logits(folder, text):
 
     model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
     with torch.no_grad():
-        return model(torch.tensor([encode(folder, text)]), logits_to_keep=1).logits[0, -1].numpy()
+        return model(torch.tensor([encode(folder, text)]), logits_to_keep=1, use_cache=False).logits[0, -1].numpy()
 
 
 def normalised_error(actual, expected):
@@ -122,6 +138,34 @@ def stock(program, *arguments):
     result = subprocess.run([LLAMA / "bin" / program, *map(str, arguments)], capture_output=True, timeout=600)
     assert result.returncode == 0, result.stderr.decode(errors="replace")[-2000:]
     return result.stdout
+
+
+def stock_greedy(model, prompt, count):
+    output = stock("llama-simple", "-m", model, "-n", count, prompt).decode(errors="replace")
+    assert output.startswith(prompt)
+    return output[len(prompt) : -1]
+
+
+def tensor_types(path):
+    return {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
+
+
+def rewrite_gguf(source, target, keys, tensors):
+    """Copies a file with changes; None removes a key or tensor."""
+    reader = gguf.GGUFReader(source)
+    values = {name: field.contents() for name, field in reader.fields.items() if not name.startswith("GGUF.")} | keys
+    writer = gguf.GGUFWriter(target, values.pop("general.architecture"))
+    for name, value in values.items():
+        if value is not None:
+            writer.add_key_value(name, value, gguf.GGUFValueType.get_type(value))
+    for name, data in ({tensor.name: tensor.data for tensor in reader.tensors} | tensors).items():
+        if data is not None:
+            writer.add_tensor(name, data)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return target
 
 
 class Tenon:

@@ -50,7 +50,6 @@ public:
         Session session(model, {.context = depth_ + std::max({prompt_, generated_, int64_t{1}}),
                                 .threads = threads,
                                 .cancelled = interrupted});
-        if (depth_ > 0) session.evaluate(random_tokens(model, depth_));
         print(tenon::format("{:<14}{:>10}{:>22}{:>12}{:>12}\n", "test", "tokens/s", "range", "memory", "multiplier"));
         if (prompt_ > 0) report("prefill", session, prompt_, prompt_, limits);
         if (generated_ > 0) report("decode", session, generated_, 1, limits);
@@ -63,12 +62,18 @@ private:
         return tokens;
     }
 
+    void return_to_depth(Session& session) {
+        const bool can_rewind = !session.model().hyperparameters().has_recurrent_layers();
+        session.rewind(can_rewind ? std::min(depth_, session.position()) : 0);
+        if (session.position() < depth_) session.evaluate(random_tokens(session.model(), depth_));
+    }
+
     /// Seconds to evaluate `count` tokens, `step` at a time. A first run, which touches the memory, does not count.
     Timing time(Session& session, int64_t count, int64_t step) {
         std::vector<double> seconds;
         for (int64_t run = 0; run <= repetitions_; ++run) {
             const std::vector<Token> tokens = random_tokens(session.model(), count);
-            session.rewind(depth_);
+            return_to_depth(session);
             const auto start = std::chrono::steady_clock::now();
             for (int64_t at = 0; at < count; at += step) session.evaluate(std::span(tokens).subspan(at, step));
             if (run > 0)

@@ -15,6 +15,9 @@ constexpr Architecture architectures[] = {
     {"llama", GGML_ROPE_TYPE_NORMAL, attention, gated_feed_forward},
     {"qwen2", GGML_ROPE_TYPE_NEOX, attention, gated_feed_forward},
     {"qwen3", GGML_ROPE_TYPE_NEOX, attention_with_head_norms, gated_feed_forward},
+    // Its RoPE has sections for images' coordinates. A text token's are all equal, which leaves NeoX's.
+    {"qwen35", GGML_ROPE_TYPE_NEOX, gated_attention, gated_feed_forward, &gated_delta_net, "post_attention_norm",
+     Rewrite::Function::plus_one},
 };
 
 /// A layer's tensor name without the layer, which is what its counterparts in other layers share.
@@ -33,6 +36,10 @@ const Architecture& find_architecture(std::string_view name) {
     fail("unknown architecture '{}'; those supported are {}. For others, run llama.cpp under tenon exec", name, known);
 }
 
+const Block& mixer_of(const Hyperparameters& model, int64_t layer) {
+    return model.is_recurrent(layer) ? *model.architecture->recurrent_mixer : model.architecture->mixer;
+}
+
 std::string layer_prefix(int64_t layer) {
     return tenon::format("blk.{}.", layer);
 }
@@ -44,12 +51,23 @@ std::optional<int64_t> layer_of(std::string_view name) {
     return layer;
 }
 
+bool is_draft(const Hyperparameters& model, std::string_view name) {
+    const int64_t layer = layer_of(name).value_or(0);
+    return layer >= model.layers && layer < model.layers + model.draft_layers;
+}
+
 bool has_tied_embeddings(const std::vector<StoredTensor>& tensors) {
     return std::ranges::count(tensors, "output.weight", &StoredTensor::name) == 0;
 }
 
 std::vector<Weight> list_weights(const Hyperparameters& model) {
-    const Shape vector = {{model.embedding, 1, 1, 1}};
+    const auto norm = [&](const std::string& name, const std::string& hub_name) {
+        return Weight{name + ".weight",
+                      hub_name + ".weight",
+                      {{model.embedding, 1, 1, 1}},
+                      Weight::required,
+                      {model.architecture->norm_function}};
+    };
     const Shape table = {{model.embedding, model.vocabulary, 1, 1}};
     std::vector<Weight> weights = {
         {"token_embd.weight", "model.embed_tokens.weight", table},
@@ -61,12 +79,12 @@ std::vector<Weight> list_weights(const Hyperparameters& model) {
             weight.hub_name.insert(0, tenon::format("model.layers.{}.", layer));
             weights.push_back(std::move(weight));
         };
-        add({"attn_norm.weight", "input_layernorm.weight", vector});
-        for (const Weight& weight : model.architecture->mixer.weights(model, layer)) add(weight);
-        add({"ffn_norm.weight", "post_attention_layernorm.weight", vector});
+        add(norm("attn_norm", "input_layernorm"));
+        for (const Weight& weight : mixer_of(model, layer).weights(model, layer)) add(weight);
+        add(norm(model.architecture->feed_forward_norm, "post_attention_layernorm"));
         for (const Weight& weight : model.architecture->feed_forward.weights(model, layer)) add(weight);
     }
-    weights.push_back({"output_norm.weight", "model.norm.weight", vector});
+    weights.push_back(norm("output_norm", "model.norm"));
     weights.push_back({"output.weight", "lm_head.weight", table, Weight::optional});
     weights.push_back({"output.bias", "lm_head.bias", {{model.vocabulary, 1, 1, 1}}, Weight::optional});
     return weights;
@@ -74,7 +92,9 @@ std::vector<Weight> list_weights(const Hyperparameters& model) {
 
 void check_weights(const Hyperparameters& model, const std::vector<StoredTensor>& tensors, std::string Weight::*name) {
     std::map<std::string_view, const StoredTensor*> unclaimed;
-    for (const StoredTensor& tensor : tensors) unclaimed[tensor.name] = &tensor;
+    for (const StoredTensor& tensor : tensors) {
+        if (!is_draft(model, tensor.name)) unclaimed[tensor.name] = &tensor;
+    }
 
     // An optional tensor is in every layer or in none.
     const std::vector<Weight> weights = list_weights(model);

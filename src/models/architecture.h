@@ -20,8 +20,7 @@ struct Weight {
     std::string hub_name;  ///< in a Hugging Face folder; empty if it is never stored there
     Shape shape;
     Presence presence = required;
-    /// Whether RoPE turns its output, so that the order of that output depends on the RoPE mode.
-    bool rotated = false;
+    Rewrite rewrite = {};
 };
 
 /// Half of a layer, which the graph puts between an RMS norm and a residual sum.
@@ -31,14 +30,21 @@ struct Block {
     ggml_tensor* (*build)(GraphBuilder& graph, ggml_tensor* input);
 };
 
-/// A family of models. To add one, write the blocks that it lacks in graph/blocks.cpp and add a row in
+/// A family of models. To add one, write the blocks that it lacks in graph/ and add a row in
 /// architecture.cpp.
 struct Architecture {
     const char* name;  ///< GGUF's general.architecture
     int rope_mode;
     const Block& mixer;  ///< the half that looks at other tokens
     const Block& feed_forward;
+    /// Replaces `mixer` in the recurrent layers of a hybrid model.
+    const Block* recurrent_mixer = nullptr;
+    const char* feed_forward_norm = "ffn_norm";
+    /// For the weights of RMS norms, which some models store less 1.
+    Rewrite::Function norm_function = Rewrite::Function::none;
 };
+
+const Block& mixer_of(const Hyperparameters& model, int64_t layer);
 
 /// Throws, listing those that are supported.
 const Architecture& find_architecture(std::string_view name);
@@ -58,6 +64,9 @@ std::string layer_prefix(int64_t layer);
 
 /// The layer that a GGUF name belongs to, if any.
 std::optional<int64_t> layer_of(std::string_view name);
+
+/// Whether a tensor lies in one of the model's draft layers.
+bool is_draft(const Hyperparameters& model, std::string_view name);
 
 /// Whether the token embedding also serves as the output matrix.
 bool has_tied_embeddings(const std::vector<StoredTensor>& tensors);

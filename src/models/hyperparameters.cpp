@@ -57,6 +57,24 @@ Rope read_rope(const Metadata& keys, const Hyperparameters& model) {
     return rope;
 }
 
+DeltaNet read_delta_net(const Metadata& keys) {
+    const DeltaNet net = {.period = keys.count("full_attention_interval", 4),
+                          .key_heads = keys.count("ssm.group_count"),
+                          .value_heads = keys.count("ssm.time_step_rank"),
+                          .head_size = keys.count("ssm.state_size"),
+                          .taps = keys.count("ssm.conv_kernel")};
+    require(keys.count("ssm.inner_size") == net.value_size(), "{} is not that of {} heads of {}",
+            keys.full_name("ssm.inner_size"), net.value_heads, net.head_size);
+    return net;
+}
+
+void validate(const DeltaNet& net) {
+    require(net.value_heads % net.key_heads == 0, "{} recurrent value heads cannot share {} key heads", net.value_heads,
+            net.key_heads);
+    require(net.value_size() <= INT32_MAX, "{} recurrent heads of {} are too many", net.value_heads, net.head_size);
+    require(net.taps > 1, "a convolution of width {} is not supported", net.taps);
+}
+
 int64_t vocabulary_size(const gguf_context* gguf) {
     const int64_t id = gguf_find_key(gguf, "tokenizer.ggml.tokens");
     require(id >= 0 && gguf_get_kv_type(gguf, id) == GGUF_TYPE_ARRAY, "the list tokenizer.ggml.tokens is missing");
@@ -89,6 +107,7 @@ void validate(const Hyperparameters& model) {
     require(rope.scaling != Rope::Scaling::yarn || rope.factor >= 1, "the YaRN factor is {}, below 1", rope.factor);
     require(model.sliding_layers.empty() || std::ssize(model.sliding_layers) == model.layers,
             "the sliding-window pattern has {} entries for {} layers", model.sliding_layers.size(), model.layers);
+    if (model.has_recurrent_layers()) validate(model.delta_net);
 }
 
 Hyperparameters read_hyperparameters(const gguf_context* gguf) {
@@ -102,7 +121,8 @@ Hyperparameters read_hyperparameters(const gguf_context* gguf) {
         const double value = keys.number(key).value_or(neutral);
         require(value == neutral, "{} is {}, which is not supported", keys.full_name(key), value);
     }
-    model.layers = keys.count("block_count");
+    model.draft_layers = keys.count("nextn_predict_layers", 0, 0);
+    model.layers = keys.count("block_count", {}, model.draft_layers + 1) - model.draft_layers;
     model.vocabulary = vocabulary_size(gguf);
     model.context = keys.count("context_length");
     model.embedding = keys.count("embedding_length");
@@ -120,6 +140,7 @@ Hyperparameters read_hyperparameters(const gguf_context* gguf) {
     model.rope = read_rope(keys, model);
     model.window = keys.count("attention.sliding_window", 0, 0);
     model.sliding_layers = keys.flags("attention.sliding_window_pattern").value_or(std::vector<bool>());
+    if (model.architecture->recurrent_mixer != nullptr) model.delta_net = read_delta_net(keys);
     validate(model);
     return model;
 }
@@ -149,9 +170,22 @@ void write_hyperparameters(const Hyperparameters& model, gguf_context* gguf) {
         gguf_set_arr_data(gguf, keys.full_name("attention.sliding_window_pattern").c_str(), GGUF_TYPE_BOOL,
                           flags.data(), flags.size());
     }
+    if (model.architecture->recurrent_mixer != nullptr) {
+        const DeltaNet& net = model.delta_net;
+        count("full_attention_interval", net.period);
+        count("ssm.group_count", net.key_heads);
+        count("ssm.time_step_rank", net.value_heads);
+        count("ssm.state_size", net.head_size);
+        count("ssm.inner_size", net.value_size());
+        count("ssm.conv_kernel", net.taps);
+    }
 
     const Rope& rope = model.rope;
     count("rope.dimension_count", rope.dimensions);
+    if (rope.sections != Rope().sections) {
+        gguf_set_arr_data(gguf, keys.full_name("rope.dimension_sections").c_str(), GGUF_TYPE_INT32,
+                          rope.sections.data(), rope.sections.size());
+    }
     real("rope.freq_base", rope.base);
     if (rope.magnitude != 1) real("rope.scaling.attn_factor", rope.magnitude);
     if (rope.scaling == Rope::Scaling::none) return;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -23,13 +24,35 @@ struct Rope {
     int64_t original_context = 0;
     float beta_fast = 32;
     float beta_slow = 1;
+    /// How many pairs follow each coordinate of a position in an image or video. Only written, for other programs:
+    /// in text all coordinates are equal.
+    std::array<int32_t, 4> sections{};
 };
 
 double yarn_magnitude(double factor, double strength = 1);
 
+/// Gated DeltaNet, the recurrent layers of a hybrid model.
+struct DeltaNet {
+    /// Of every so many layers the last is attention, and the others are recurrent.
+    int64_t period = 1;
+    int64_t key_heads = 0;
+    int64_t value_heads = 0;
+    int64_t head_size = 0;
+    int64_t taps = 0;  ///< of the convolution
+
+    bool includes(int64_t layer) const { return (layer + 1) % period != 0; }
+    int64_t key_size() const { return key_heads * head_size; }
+    int64_t value_size() const { return value_heads * head_size; }
+    /// Queries, keys and values, which are convolved together.
+    int64_t channels() const { return 2 * key_size() + value_size(); }
+    int64_t state_size() const { return value_size() * head_size; }
+};
+
 struct Hyperparameters {
     const Architecture* architecture = nullptr;
     int64_t layers = 0;
+    /// Further layers in a GGUF file that only draft tokens for speculative decoding. They are not run.
+    int64_t draft_layers = 0;
     int64_t vocabulary = 0;
     int64_t context = 0;  ///< the length the model was trained for
     int64_t embedding = 0;
@@ -43,9 +66,12 @@ struct Hyperparameters {
     /// In the layers that slide, a token sees only this many positions, counting its own. 0 if none does.
     int64_t window = 0;
     std::vector<bool> sliding_layers;  ///< empty if all are alike
+    DeltaNet delta_net;
 
     int64_t query_size() const { return heads * head_size; }
     int64_t kv_size() const { return kv_heads * head_size; }
+    bool has_recurrent_layers() const { return delta_net.period > 1; }
+    bool is_recurrent(int64_t layer) const { return delta_net.includes(layer); }
     bool slides(int64_t layer) const { return window > 0 && (sliding_layers.empty() || sliding_layers[layer]); }
 };
 

@@ -31,21 +31,31 @@ std::span<const float> Session::evaluate(std::span<const Token> tokens) {
         require(token >= 0 && token < vocabulary, "token {} is outside the vocabulary of {}", token, vocabulary);
     }
 
+    const bool recurrent = model_.hyperparameters().has_recurrent_layers();
+    require(position_ == 0 || !state_lost_,
+            "an evaluation that did not finish has changed this model's recurrent state; rewind to 0 and start again");
+    if (position_ == 0) runner_.cache().clear_state();
+
     logits_ = {};
     for (int64_t done = 0; done < count;) {
         if (options_.cancelled && options_.cancelled()) throw Cancelled();
         const Graph& graph = runner_.prepare(position_ + done, count - done);
         set_inputs(graph, tokens.subspan(done, graph.shape.tokens), position_ + done);
-        if (!runner_.compute(options_.cancelled)) throw Cancelled();
+        state_lost_ = recurrent;
+        if (!runner_.compute(recurrent && count == 1 ? nullptr : options_.cancelled)) throw Cancelled();
         done += graph.shape.tokens;
         if (done == count) logits_ = read_logits(graph.logits);
     }
+    state_lost_ = false;
     position_ += count;
     return logits_;
 }
 
 void Session::rewind(int64_t position) {
     require(position >= 0 && position <= position_, "cannot rewind to token {} of {}", position, position_);
+    require(position == 0 || position == position_ || !model_.hyperparameters().has_recurrent_layers(),
+            "cannot rewind to token {} of {}: a model with recurrent layers can only go back to 0", position,
+            position_);
     position_ = position;
     logits_ = {};
 }

@@ -25,12 +25,15 @@ public:
     MemoryUse memory() const { return runner_.memory(); }
 
     /// Appends tokens and returns the logits that follow the last. If it throws, none was appended.
+    ///
+    /// Recurrent layers cannot go back, so with them a call that is cancelled midway leaves the session unusable until
+    /// `rewind(0)`. Their single tokens are therefore only cancelled before they begin.
     std::span<const float> evaluate(std::span<const Token> tokens);
 
     /// What `evaluate` last returned. Valid until the next `evaluate` or `rewind`, and empty if there is none.
     std::span<const float> logits() const { return logits_; }
 
-    /// Forgets the tokens from `position` on.
+    /// Forgets the tokens from `position` on. With recurrent layers that must be all of them or none.
     void rewind(int64_t position = 0);
 
 private:
@@ -42,6 +45,8 @@ private:
     SessionOptions options_;
     GraphRunner runner_;
     int64_t position_ = 0;
+    /// Whether the recurrent state has gone beyond `position_`.
+    bool state_lost_ = false;
     std::span<const float> logits_;
     std::vector<float> logits_copy_;
     std::vector<ggml_fp16_t> mask_;

@@ -48,6 +48,7 @@ Weights::Weights(const ModelFile& file, Placement placement, Backing backing)
     for (ggml_backend_dev_t device : placement_.devices()) {
         Members tensors;
         for (const StoredTensor& tensor : stored) {
+            if (is_draft(hyperparameters_, tensor.name)) continue;
             if (placement_.device_of(home_layer(tensor, layers, tied), layers) == device) tensors.push_back(&tensor);
         }
         for (const Members& members : divide(tensors, device)) add_group(device, members);

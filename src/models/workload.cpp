@@ -19,10 +19,19 @@ Workload workload(const Model& model, int64_t position, int64_t tokens, int64_t 
 
     for (int64_t layer = 0; layer < sizes.layers; ++layer) {
         const auto weight = [&](const char* name) { return model.weight(layer_prefix(layer) + name + ".weight"); };
-        for (const char* name : {"attn_q", "attn_k", "attn_v"}) multiply(weight(name), tokens);
+        for (const char* name : {"attn_q", "attn_k", "attn_v", "attn_qkv", "attn_gate", "ssm_alpha", "ssm_beta"}) {
+            multiply(weight(name), tokens);
+        }
         // After the last layer's attention only the last token is wanted.
-        for (const char* name : {"attn_output", "ffn_gate", "ffn_up", "ffn_down"}) {
+        for (const char* name : {"attn_output", "ssm_out", "ffn_gate", "ffn_up", "ffn_down"}) {
             multiply(weight(name), layer + 1 < sizes.layers ? tokens : 1);
+        }
+        if (sizes.is_recurrent(layer)) {
+            // Each token reads the state with its key, updates it, and reads it with its query.
+            const int64_t state = sizes.delta_net.state_size();
+            work.f32_multiply_adds += static_cast<double>(3 * state * tokens);
+            work.bytes += static_cast<double>(state * sizeof(float) * divide_up(tokens, batch));
+            continue;
         }
         for (int64_t token = 1; token <= tokens; ++token) {
             const int64_t keys = sizes.slides(layer) ? std::min(position + token, sizes.window) : position + token;

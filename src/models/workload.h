@@ -19,7 +19,7 @@ struct Workload {
 };
 
 /// Of one Session::evaluate of `tokens` tokens, `batch` at a time, when the session holds `position` already.
-/// It counts the weights and the KV cache.
+/// It counts the weights, the KV cache and the recurrent state.
 Workload workload(const Model& model, int64_t position, int64_t tokens, int64_t batch);
 
 }  // namespace tenon::models

@@ -10,11 +10,12 @@ import pytest
 import gguf
 from native import cc
 from paths import ROOT
-from tiny_models import TEXT, save_model, stock
+from tiny_models import QWEN35, TEXT, save_model, stock
 
 KINDS = {"weights": "weights", "kv_cache": "KV cache", "recurrent_state": "recurrent state", "compute": "compute"}
 MODELS = {
     "llama": {"head_dim": 32},
+    "qwen3.5": QWEN35,
     # So many heads that attention's scratch, which is not monotonic in tokens or cells, decides the peak.
     "many heads": {"num_hidden_layers": 1, "num_attention_heads": 16, "num_key_value_heads": 16, "head_dim": 128},
 }
@@ -54,6 +55,8 @@ def reported(errors):
         ("llama", 1200, "-c 800 -b 100 -fa off"),
         ("llama", 30, "-c 70 -ctk q8_0 -ctv q4_0"),
         ("llama", 30, "-c 40 --device Reference -ngl 2"),
+        ("qwen3.5", 1200, "-c 800"),
+        ("qwen3.5", 30, "-c 40 --device Reference -ngl 3"),
         ("many heads", 30, "-c 1280 -b 1"),
         ("many heads", 2000, "-c 1280 -b 4"),
     ],
@@ -69,10 +72,11 @@ def test_a_run_to_the_end_of_the_context_allocates_the_plan_and_no_more(
     assert reported(errors) == devices
 
     buffers = Counter(size for device in devices for kind in KINDS if kind != "weights" and (size := device[kind]))
-    requests = Counter(map(int, re.findall(r"^mmap (\d+)", errors, re.MULTILINE)))
-    assert buffers <= requests
-    # The rest are the threads' workspaces.
-    assert max(requests - buffers, default=0) < 2**19
+    during_run = errors[: errors.index("\nmemory: ")]
+    taken, returned = (Counter(map(int, re.findall(rf"\n{call} (\d+)", during_run))) for call in ("mmap", "munmap"))
+    # A buffer that grew would have been returned. The rest are the threads' workspaces, which no plan counts.
+    assert buffers <= taken - returned
+    assert max(taken - buffers, default=0) < 2**22
     tensor_data = models[name].stat().st_size - gguf.GGUFReader(models[name]).data_offset
     assert sum(device["weights"] for device in devices) == tensor_data
 

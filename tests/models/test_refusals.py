@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gguf
-from tiny_models import edit_json, edit_tensors, save_model
+from tiny_models import edit_json, edit_tensors, rewrite_gguf, save_model
 
 NORM = "model.norm.weight"
 UP = "model.layers.1.mlp.up_proj.weight"
@@ -115,24 +115,6 @@ def test_shard_index(tenon, tmp_path):
         assert expected in refusal(tenon, folder)
     index.unlink()
     assert "neither model.safetensors nor" in refusal(tenon, folder)
-
-
-def rewrite_gguf(source, target, keys, tensors):
-    """Copies a file with changes; None removes a key or tensor."""
-    reader = gguf.GGUFReader(source)
-    values = {name: field.contents() for name, field in reader.fields.items() if not name.startswith("GGUF.")} | keys
-    writer = gguf.GGUFWriter(target, values.pop("general.architecture"))
-    for name, value in values.items():
-        if value is not None:
-            writer.add_key_value(name, value, gguf.GGUFValueType.get_type(value))
-    for name, data in ({tensor.name: tensor.data for tensor in reader.tensors} | tensors).items():
-        if data is not None:
-            writer.add_tensor(name, data)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return target
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,17 @@ import numpy as np
 import pytest
 
 import gguf
-from tiny_models import TEXT, edit_tensors, normalised_error, reference_greedy, save_model, speak_only_ascii, stock
+from tiny_models import (
+    TEXT,
+    edit_tensors,
+    normalised_error,
+    reference_greedy,
+    save_model,
+    speak_only_ascii,
+    stock,
+    stock_greedy,
+    tensor_types,
+)
 
 # Each type, with the most that it may change the logits of a random model.
 TYPES = {
@@ -22,16 +32,6 @@ TYPES = {
     "q4_k_s": 0.15,
     "q4_k_m": 0.15,
 }
-
-
-def stock_greedy(model, prompt, count):
-    output = stock("llama-simple", "-m", model, "-n", count, prompt).decode(errors="replace")
-    assert output.startswith(prompt)
-    return output[len(prompt) : -1]
-
-
-def tensor_types(path):
-    return {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader(path).tensors}
 
 
 def save_f32(tenon, **settings):

@@ -22,12 +22,18 @@ std::string describe(const Shape& shape) {
     return text + "]";
 }
 
+int64_t Rewrite::Interleave::source(int64_t index) const {
+    if (index < first) return index;
+    const int64_t place = (index - first) / unit % (groups * length);
+    return index + (place % groups * length + place / groups - place) * unit;
+}
+
 size_t StoredTensor::size() const {
     return ggml_row_size(type, shape.elements());
 }
 
 bool StoredTensor::needs_f32() const {
-    return shape.rank() == 1;
+    return shape.rank() == 1 || name.ends_with(".ssm_conv1d.weight");
 }
 
 ggml_tensor* StoredTensor::declare(ggml_context* context, ggml_type as) const {

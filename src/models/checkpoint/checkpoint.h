@@ -23,6 +23,29 @@ struct Shape {
 /// "[576, 1536]"
 std::string describe(const Shape& shape);
 
+/// What turns a tensor of a Hugging Face folder into GGUF's.
+struct Rewrite {
+    enum class Function { none, plus_one, negated_exp };
+
+    /// From `first` on, `groups` runs of `length` units each are interleaved: a0 a1 b0 b1 becomes a0 b0 a1 b1.
+    struct Interleave {
+        int64_t groups = 1;
+        int64_t length = 1;
+        int64_t unit = 1;
+        int64_t first = 0;
+
+        bool moves() const { return groups > 1 && length > 1; }
+        /// Where what belongs at `index` comes from.
+        int64_t source(int64_t index) const;
+    };
+
+    Function function = Function::none;
+    /// Of a matrix's rows, or a vector's elements.
+    Interleave outputs = {};
+    /// Of a matrix's columns.
+    Interleave inputs = {};
+};
+
 struct StoredTensor {
     std::string name;
     ggml_type type = GGML_TYPE_F32;
@@ -30,8 +53,7 @@ struct StoredTensor {
     std::span<const std::byte> bytes;  ///< aligned only in a GGUF file
     size_t file = 0;                   ///< index into Checkpoint::files
     size_t offset = 0;                 ///< in a GGUF file
-    /// Not 0 when the two halves of each head of this size are still to be interleaved, as GGUF has them.
-    int64_t interleave = 0;
+    Rewrite rewrite = {};              ///< still to be done
 
     size_t size() const;
     /// Whether the ops that read it take no other type.

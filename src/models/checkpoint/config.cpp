@@ -27,6 +27,7 @@ struct ModelType {
     int64_t context;
     int64_t kv_heads;
     int64_t head_size;
+    double rotary_fraction = 1;
 };
 
 constexpr ModelType model_types[] = {
@@ -34,6 +35,8 @@ constexpr ModelType model_types[] = {
     {"mistral", "MistralForCausalLM", "llama", Window::every_layer, 131072, 8, 0},
     {"qwen2", "Qwen2ForCausalLM", "qwen2", Window::later_layers_if_enabled, 32768, 32, 0},
     {"qwen3", "Qwen3ForCausalLM", "qwen3", Window::later_layers_if_enabled, 32768, 32, 128},
+    {"qwen3_5", "Qwen3_5ForConditionalGeneration", "qwen35", Window::never, 32768, 4, 256, 0.25},
+    {"qwen3_5_text", "Qwen3_5ForCausalLM", "qwen35", Window::never, 32768, 4, 256, 0.25},
 };
 
 /// A JSON object's members, checked for kind. Null counts as absent.
@@ -148,16 +151,30 @@ void read_yarn(const Fields& scaling, int64_t context, int64_t original_context,
     rope.magnitude = scaling.number("attention_factor", implied) / usual;
 }
 
-void read_rope(const Fields& fields, Config& config) {
+void read_sections(const Fields& scaling, Rope& rope) {
+    rope.sections = {11, 11, 10, 0};
+    const json* list = scaling.find("mrope_section", &json::is_array, "a list");
+    if (list == nullptr) return;
+    require(list->size() == 3 && std::ranges::all_of(*list, &json::is_number_unsigned),
+            "mrope_section is not three whole numbers");
+    std::copy(list->begin(), list->end(), rope.sections.begin());
+}
+
+void read_rope(const Fields& fields, const ModelType& model_type, Config& config) {
     const Fields old_spelling = fields.section("rope_scaling");
     const Fields scaling = old_spelling.empty() ? fields.section("rope_parameters") : old_spelling;
     require(!scaling.has_sections(), "RoPE parameters that differ between layers are not supported");
-    require(scaling.number("partial_rotary_factor", fields.number("partial_rotary_factor", 1)) == 1,
-            "partial_rotary_factor is not supported");
 
     Hyperparameters& model = config.model;
     Rope& rope = model.rope;
-    rope.dimensions = model.head_size;
+    // The models that turn only a part of each head by default are those that also take images.
+    const bool partial = model_type.rotary_fraction < 1;
+    const double fraction =
+        scaling.number("partial_rotary_factor", fields.number("partial_rotary_factor", model_type.rotary_fraction));
+    require(fraction == 1 || (partial && fraction > 0 && fraction < 1),
+            "a partial_rotary_factor of {} is not supported", fraction);
+    if (partial) read_sections(scaling, rope);
+    rope.dimensions = static_cast<int64_t>(static_cast<double>(model.head_size) * fraction);
     rope.base = scaling.number("rope_theta", fields.number("rope_theta", rope.base));
 
     const char* original_key = "original_max_position_embeddings";
@@ -191,16 +208,40 @@ void read_window(const Fields& fields, Window kind, Hyperparameters& model) {
     }
 }
 
-Config read_fields(const Fields& fields) {
-    const ModelType& type = find_model_type(fields);
-    require(fields.section("quantization_config").empty(),
+DeltaNet read_delta_net(const Fields& fields, int64_t layers) {
+    DeltaNet net = {.period = fields.count("full_attention_interval", 4),
+                    .key_heads = fields.count("linear_num_key_heads", 16),
+                    .value_heads = fields.count("linear_num_value_heads", 32),
+                    .head_size = fields.count("linear_key_head_dim", 128),
+                    .taps = fields.count("linear_conv_kernel_dim", 4)};
+    require(fields.count("linear_value_head_dim", 128) == net.head_size,
+            "linear_value_head_dim differs from linear_key_head_dim, which is not supported");
+
+    const std::vector<std::string> types = fields.texts("layer_types");
+    if (types.empty()) return net;
+    require(std::ssize(types) == layers, "layer_types has {} entries for {} layers", types.size(), layers);
+    net.period = std::ranges::find(types, "full_attention") - types.begin() + 1;
+    for (int64_t layer = 0; layer < layers; ++layer) {
+        require(types[layer] == (net.includes(layer) ? "linear_attention" : "full_attention"),
+                "layer_types has '{}' for layer {}; only linear attention with full attention at regular intervals is "
+                "supported",
+                types[layer], layer);
+    }
+    return net;
+}
+
+Config read_fields(const Fields& whole) {
+    const ModelType& type = find_model_type(whole);
+    require(whole.section("quantization_config").empty(),
             "the weights are quantised (quantization_config); use the original model or a GGUF file");
+    // Of a multimodal model, only the text model is taken.
+    const Fields fields = whole.section("text_config").empty() ? whole : whole.section("text_config");
     const std::string activation = fields.text("hidden_act", "silu");
     require(activation == "silu" || activation == "swish", "hidden_act is '{}', and only silu is supported",
             activation);
 
     Config config;
-    config.tied_embeddings = fields.flag("tie_word_embeddings", false);
+    config.tied_embeddings = whole.flag("tie_word_embeddings", false) || fields.flag("tie_word_embeddings", false);
     Hyperparameters& model = config.model;
     model.architecture = &find_architecture(type.architecture);
     model.layers = fields.count("num_hidden_layers");
@@ -213,8 +254,13 @@ Config read_fields(const Fields& fields) {
     model.kv_heads = fields.count("num_key_value_heads", derive_kv_heads ? model.heads : type.kv_heads);
     model.head_size = fields.count("head_dim", type.head_size == 0 ? model.embedding / model.heads : type.head_size);
     model.norm_epsilon = fields.number("rms_norm_eps", 1e-6);
-    read_rope(fields, config);
+    read_rope(fields, type, config);
     read_window(fields, type.window, model);
+    if (model.architecture->recurrent_mixer != nullptr) {
+        model.delta_net = read_delta_net(fields, model.layers);
+        // The vision tower, and the layer that drafts tokens for speculative decoding.
+        config.unused_prefixes = {"model.visual.", "mtp."};
+    }
     validate(model);
     return config;
 }

@@ -11,6 +11,8 @@ namespace tenon::models {
 struct Config {
     Hyperparameters model;
     bool tied_embeddings = false;
+    /// Starts of the names of tensors that play no part in continuing a text.
+    std::vector<std::string> unused_prefixes;
     /// Llama 3's scaling: what each of RoPE's frequencies is divided by. Empty for other models.
     std::vector<float> rope_factors;
 };

@@ -15,6 +15,14 @@ void normalise(std::vector<StoredTensor>& tensors, bool tied_embeddings) {
     // Old versions of transformers saved RoPE's frequencies, which follow from the configuration.
     std::erase_if(tensors, [](const StoredTensor& tensor) { return tensor.name.ends_with("rotary_emb.inv_freq"); });
 
+    constexpr std::string_view text_model = "model.language_model.";
+    for (StoredTensor& tensor : tensors) {
+        if (tensor.name.starts_with(text_model)) tensor.name.replace(0, text_model.size(), "model.");
+        // A convolution of each channel by itself has an axis of one input channel.
+        auto& extents = tensor.shape.extents;
+        if (tensor.name.ends_with(".conv1d.weight") && extents[1] == 1) std::swap(extents[1], extents[2]);
+    }
+
     const auto find = [&](std::string_view name) { return std::ranges::find(tensors, name, &StoredTensor::name); };
     if (find("embed_tokens.weight") != tensors.end()) {
         for (StoredTensor& tensor : tensors) {
@@ -48,10 +56,7 @@ std::vector<StoredTensor> translate(const Checkpoint& checkpoint, const Hyperpar
         } else if (const auto found = by_name.find(weight.hub_name); found != by_name.end()) {
             StoredTensor& tensor = translated.emplace_back(*found->second);
             tensor.name = weight.name;
-            // transformers always pairs an element with the one half a head away; ggml's normal mode pairs neighbours.
-            if (weight.rotated && model.architecture->rope_mode == GGML_ROPE_TYPE_NORMAL) {
-                tensor.interleave = model.head_size;
-            }
+            tensor.rewrite = weight.rewrite;
         }
     }
     return translated;
@@ -64,7 +69,7 @@ Checkpoint open_folder(const std::string& folder) {
     Checkpoint checkpoint;
     checkpoint.sources = folder_sources(folder);
     checkpoint.rope_factors = std::move(config.rope_factors);
-    add_safetensors(checkpoint, folder);
+    add_safetensors(checkpoint, folder, config.unused_prefixes);
     try {
         normalise(checkpoint.tensors, config.tied_embeddings);
         check_weights(config.model, checkpoint.tensors, &Weight::hub_name);

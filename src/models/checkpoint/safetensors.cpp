@@ -24,6 +24,10 @@ bool exists(const std::string& path) {
     return access(path.c_str(), F_OK) == 0;
 }
 
+bool has_prefix(const std::string& name, Prefixes prefixes) {
+    return std::ranges::any_of(prefixes, [&](const std::string& prefix) { return name.starts_with(prefix); });
+}
+
 std::vector<uint64_t> whole_numbers(const json& entry, const char* key) {
     const auto list = entry.find(key);
     require(list != entry.end() && list->is_array() && std::ranges::all_of(*list, &json::is_number_unsigned),
@@ -64,7 +68,8 @@ StoredTensor read_entry(const json& entry, std::span<const std::byte> data) {
     return tensor;
 }
 
-std::vector<StoredTensor> read_file_tensors(const std::string& path, std::span<const std::byte> bytes) {
+std::vector<StoredTensor> read_file_tensors(const std::string& path, std::span<const std::byte> bytes,
+                                            Prefixes unused) {
     const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
     require(!text.starts_with("version https://git-lfs"), "{} is a Git LFS pointer, not the weights; run git lfs pull",
             path);
@@ -79,7 +84,7 @@ std::vector<StoredTensor> read_file_tensors(const std::string& path, std::span<c
 
     std::vector<StoredTensor> tensors;
     for (const auto& item : header.items()) {
-        if (item.key() == "__metadata__") continue;
+        if (item.key() == "__metadata__" || has_prefix(item.key(), unused)) continue;
         try {
             tensors.push_back(read_entry(item.value(), bytes.subspan(sizeof length + length)));
             tensors.back().name = item.key();
@@ -97,12 +102,13 @@ std::vector<StoredTensor> read_file_tensors(const std::string& path, std::span<c
 }
 
 /// For each shard, the tensors to take from it.
-std::map<std::string, std::set<std::string>> read_index(const std::string& path) {
+std::map<std::string, std::set<std::string>> read_index(const std::string& path, Prefixes unused) {
     const json index = read_json_file(path);
     const auto map = index.find("weight_map");
     require(map != index.end() && map->is_object(), "{} has no weight_map", path);
     std::map<std::string, std::set<std::string>> shards;
     for (const auto& item : map->items()) {
+        if (has_prefix(item.key(), unused)) continue;
         require(item.value().is_string(), "{} gives no file name for tensor '{}'", path, item.key());
         const auto& name = item.value().get_ref<const std::string&>();
         require(name.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos && name.ends_with(".safetensors"),
@@ -114,20 +120,20 @@ std::map<std::string, std::set<std::string>> read_index(const std::string& path)
 
 }  // namespace
 
-void add_safetensors(Checkpoint& checkpoint, const std::string& folder) {
+void add_safetensors(Checkpoint& checkpoint, const std::string& folder, Prefixes unused) {
     const std::string single = folder + "/model.safetensors";
     const std::string index = single + ".index.json";
     if (exists(single)) {
-        checkpoint.tensors = read_file_tensors(single, checkpoint.files.emplace_back(single).bytes());
+        checkpoint.tensors = read_file_tensors(single, checkpoint.files.emplace_back(single).bytes(), unused);
         return;
     }
     require(exists(index),
             "{} has neither model.safetensors nor model.safetensors.index.json; other weight formats are not read",
             folder);
 
-    for (auto& [shard, wanted] : read_index(index)) {
+    for (auto& [shard, wanted] : read_index(index, unused)) {
         const std::string path = tenon::format("{}/{}", folder, shard);
-        for (StoredTensor& tensor : read_file_tensors(path, checkpoint.files.emplace_back(path).bytes())) {
+        for (StoredTensor& tensor : read_file_tensors(path, checkpoint.files.emplace_back(path).bytes(), unused)) {
             require(wanted.erase(tensor.name) == 1, "{} holds tensor '{}', which the index does not put there", path,
                     tensor.name);
             tensor.file = checkpoint.files.size() - 1;

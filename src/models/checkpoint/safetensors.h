@@ -4,7 +4,10 @@
 
 namespace tenon::models {
 
-/// Maps a folder's model.safetensors, or the shards that its index lists. Tensors keep their own names.
-void add_safetensors(Checkpoint& checkpoint, const std::string& folder);
+using Prefixes = std::span<const std::string>;
+
+/// Maps a folder's model.safetensors, or the shards that its index lists. Tensors keep their own names. Those
+/// whose names have an unused prefix are not looked at.
+void add_safetensors(Checkpoint& checkpoint, const std::string& folder, Prefixes unused);
 
 }  // namespace tenon::models

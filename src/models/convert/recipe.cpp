@@ -34,7 +34,7 @@ bool is_sensitive(int64_t layer, int64_t layers) {
 }
 
 ggml_type layer_type(const Recipe& recipe, const Hyperparameters& model, std::string_view name) {
-    const bool values = name.ends_with(".attn_v.weight");
+    const bool values = name.ends_with(".attn_v.weight") || name.ends_with(".attn_qkv.weight");
     if (!values && !name.ends_with(".ffn_down.weight")) return recipe.type;
 
     const int64_t layer = layer_of(name).value_or(0);

@@ -18,19 +18,25 @@ constexpr int64_t largest_slab_elements = 1 << 24;
 /// Encodes single rows of one tensor. Each thread has its own.
 class RowEncoder {
 public:
-    RowEncoder(const StoredTensor& tensor, ggml_type type, int64_t length)
-        : tensor_(tensor), type_(type), stored_(ggml_row_size(tensor.type, length)), values_(length) {}
+    RowEncoder(const StoredTensor& tensor, ggml_type type)
+        : tensor_(tensor),
+          type_(type),
+          columns_(tensor.shape.rank() == 1 ? tensor.rewrite.outputs : tensor.rewrite.inputs),
+          stored_(ggml_row_size(tensor.type, tensor.shape.row_length())),
+          values_(tensor.shape.row_length()) {}
 
     void encode(int64_t row, std::byte* output) {
         // Copied first, because safetensors data need not be aligned.
-        std::memcpy(stored_.data(), &tensor_.bytes[source_row(row) * stored_.size()], stored_.size());
+        std::memcpy(stored_.data(), &tensor_.bytes[tensor_.rewrite.outputs.source(row) * stored_.size()],
+                    stored_.size());
         if (tensor_.type == GGML_TYPE_F32) {
             std::memcpy(values_.data(), stored_.data(), stored_.size());
         } else {
             ggml_get_type_traits(tensor_.type)->to_float(stored_.data(), values_.data(), std::ssize(values_));
         }
+        const bool changed = rewrite_values();
         check_range();
-        if (type_ == tensor_.type) {
+        if (type_ == tensor_.type && !changed) {
             std::memcpy(output, stored_.data(), stored_.size());
         } else {
             ggml_quantize_chunk(type_, values_.data(), output, 0, 1, std::ssize(values_), nullptr);
@@ -38,11 +44,16 @@ public:
     }
 
 private:
-    int64_t source_row(int64_t row) const {
-        const int64_t head = tensor_.interleave;
-        if (head == 0) return row;
-        const int64_t within = row % head;
-        return row - within + within / 2 + (within % 2) * (head / 2);
+    bool rewrite_values() {
+        const Rewrite::Function function = tensor_.rewrite.function;
+        if (function == Rewrite::Function::none && !columns_.moves()) return false;
+        const std::vector<float> original = values_;
+        for (int64_t i = 0; i < std::ssize(values_); ++i) {
+            values_[i] = original[columns_.source(i)];
+            if (function == Rewrite::Function::plus_one) values_[i] += 1;
+            if (function == Rewrite::Function::negated_exp) values_[i] = -std::exp(values_[i]);
+        }
+        return true;
     }
 
     void check_range() const {
@@ -59,6 +70,7 @@ private:
 
     const StoredTensor& tensor_;
     ggml_type type_;
+    Rewrite::Interleave columns_;
     std::vector<std::byte> stored_;
     std::vector<float> values_;
 };
@@ -66,8 +78,7 @@ private:
 }  // namespace
 
 void TensorEncoder::encode(const StoredTensor& tensor, ggml_type type, const Sink& sink) {
-    // A bias is reordered by element where its matrix is reordered by row.
-    const int64_t length = tensor.interleave != 0 && tensor.shape.rank() == 1 ? 1 : tensor.shape.row_length();
+    const int64_t length = tensor.shape.row_length();
     const int64_t rows = tensor.shape.elements() / length;
     const size_t row_size = ggml_row_size(type, length);
     const int64_t slab_rows = 1 + std::min(slab_elements_per_thread * threads_, largest_slab_elements) / length;
@@ -81,7 +92,7 @@ void TensorEncoder::encode(const StoredTensor& tensor, ggml_type type, const Sin
         std::exception_ptr failure;
         pool_.run(threads_, [&](int) {
             try {
-                RowEncoder encoder(tensor, type, length);
+                RowEncoder encoder(tensor, type);
                 for (int64_t row = next++; row < count; row = next++)
                     encoder.encode(first + row, &slab_[row * row_size]);
             } catch (...) {

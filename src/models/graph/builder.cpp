@@ -35,11 +35,12 @@ void GraphBuilder::add_model() {
 
     for (layer_ = 0; layer_ < model().layers; ++layer_) {
         prefix_ = layer_prefix(layer_);
-        ggml_tensor* mixed = architecture.mixer.build(*this, normalise("attn_norm", x));
+        ggml_tensor* mixed = mixer_of(model(), layer_).build(*this, normalise("attn_norm", x));
         // The cache is filled by now, and what the last layer goes on to compute serves only the logits.
         if (in_last_layer() && !graph_.shape.logits) return;
         x = ggml_add(context(), mixed, still_wanted(x));
-        x = ggml_add(context(), architecture.feed_forward.build(*this, normalise("ffn_norm", x)), x);
+        x = ggml_add(context(), architecture.feed_forward.build(*this, normalise(architecture.feed_forward_norm, x)),
+                     x);
     }
 
     prefix_.clear();
@@ -49,7 +50,12 @@ void GraphBuilder::add_model() {
     if (ggml_tensor* bias = weights_.find("output.bias")) x = ggml_add(context(), x, bias);
     graph_.logits = ggml_set_name(x, "logits");
     ggml_set_output(x);
-    ggml_build_forward_expand(graph_.nodes, x);
+    emit(x);
+}
+
+ggml_tensor* GraphBuilder::emit(ggml_tensor* node) {
+    ggml_build_forward_expand(graph_.nodes, node);
+    return node;
 }
 
 ggml_tensor* GraphBuilder::project(const char* name, ggml_tensor* x) {
@@ -83,17 +89,17 @@ void GraphBuilder::store(ggml_tensor* keys, ggml_tensor* values) {
     const int64_t channels = model().kv_size();
     ggml_tensor* cells = input(graph_.cells, "cells", GGML_TYPE_I64, tokens);
     const auto write = [&](ggml_tensor* target, ggml_tensor* rows) {
-        ggml_build_forward_expand(graph_.nodes, ggml_set_rows(context(), target, rows, cells));
+        emit(ggml_set_rows(context(), target, rows, cells));
     };
     const auto merge_heads = [&](ggml_tensor* x) { return ggml_view_2d(context(), x, channels, tokens, x->nb[2], 0); };
 
-    write(cache_.layer(layer_).keys, merge_heads(keys));
+    write(cache().keys, merge_heads(keys));
     if (cache_.transposed_values()) {
         // Each channel is a matrix of rows of one element, and all are written at the same indices.
-        write(ggml_reshape_3d(context(), cache_.layer(layer_).values, 1, cache_.cells(), channels),
+        write(ggml_reshape_3d(context(), cache().values, 1, cache_.cells(), channels),
               ggml_permute(context(), ggml_reshape_3d(context(), values, 1, channels, tokens), 0, 2, 1, 3));
     } else {
-        write(cache_.layer(layer_).values, merge_heads(values));
+        write(cache().values, merge_heads(values));
     }
 }
 
@@ -103,9 +109,9 @@ ggml_tensor* GraphBuilder::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_
     const bool attends = logits || !in_last_layer();
 
     // The three products become neighbours, with the keys last so that their rotation meets their store.
-    if (attends) ggml_build_forward_expand(graph_.nodes, queries);
-    ggml_build_forward_expand(graph_.nodes, values);
-    ggml_build_forward_expand(graph_.nodes, keys);
+    if (attends) emit(queries);
+    emit(values);
+    emit(keys);
     store(keys, values);
     if (!attends) return ggml_reshape_2d(context(), queries, sizes.query_size(), tokens);
 
@@ -119,24 +125,24 @@ ggml_tensor* GraphBuilder::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_
     const float scale =
         sizes.attention_scale != 0 ? sizes.attention_scale : 1 / std::sqrt(static_cast<float>(sizes.head_size));
     queries = by_head(queries);
-    keys = cached(cache_.layer(layer_).keys);
-    values = cache_.layer(layer_).values;
+    keys = cached(cache().keys);
+    values = cache().values;
 
     if (!cache_.transposed_values()) {
         ggml_tensor* result = ggml_flash_attn_ext(context(), queries, keys, cached(values), mask, scale, 0, 0);
         ggml_flash_attn_ext_set_prec(result, GGML_PREC_F32);
-        return still_wanted(ggml_reshape_2d(context(), result, sizes.query_size(), tokens));
+        return ggml_reshape_2d(context(), result, sizes.query_size(), tokens);
     }
     ggml_tensor* scores = ggml_mul_mat(context(), keys, queries);
     ggml_mul_mat_set_prec(scores, GGML_PREC_F32);
     values = ggml_view_3d(context(), values, cells, sizes.head_size, sizes.kv_heads, values->nb[1],
                           sizes.head_size * values->nb[1], 0);
     ggml_tensor* result = ggml_mul_mat(context(), values, ggml_soft_max_ext(context(), scores, mask, scale, 0));
-    return still_wanted(ggml_cont_2d(context(), by_head(result), sizes.query_size(), tokens));
+    return ggml_cont_2d(context(), by_head(result), sizes.query_size(), tokens);
 }
 
 ggml_tensor* GraphBuilder::still_wanted(ggml_tensor* rows) {
-    if (!in_last_layer() || graph_.shape.tokens == 1) return rows;
+    if (!in_last_layer() || graph_.shape.tokens == 1 || !graph_.shape.logits) return rows;
     return ggml_get_rows(context(), rows, input(graph_.last, "last", GGML_TYPE_I32, 1));
 }
 

@@ -39,6 +39,12 @@ public:
     ggml_context* context() const { return graph_.context.get(); }
     const Hyperparameters& model() const { return weights_.hyperparameters(); }
 
+    /// Of the current layer.
+    ggml_tensor* weight(const std::string& name) const { return weights_.find(prefix_ + name); }
+    const Cache::Layer& cache() const { return cache_.layer(layer_); }
+
+    /// Adds a node to the graph now, whether or not the logits depend on it.
+    ggml_tensor* emit(ggml_tensor* node);
     /// Multiplies by the current layer's NAME.weight, and adds NAME.bias if there is one.
     ggml_tensor* project(const char* name, ggml_tensor* x);
     /// RMS norm, scaled by the current layer's NAME.weight.
@@ -46,15 +52,16 @@ public:
     /// From a row for each token to a row for each head of each token.
     ggml_tensor* split_heads(ggml_tensor* x);
     ggml_tensor* rotate(ggml_tensor* heads);
-    /// Stores the keys and values, and attends over the cache. Gives a row for each token still wanted.
+    /// Stores the keys and values, and attends over the cache. Gives a row for each token.
     ggml_tensor* attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values);
+    /// Each token's row, or in the last layer only the last token's. A mixer's result must have passed through this.
+    ggml_tensor* still_wanted(ggml_tensor* rows);
 
 private:
     GraphBuilder(const Weights& weights, const Cache& cache, GraphShape shape);
 
     void add_model();
     void store(ggml_tensor* keys, ggml_tensor* values);
-    ggml_tensor* still_wanted(ggml_tensor* rows);
     ggml_tensor* input(ggml_tensor*& slot, const char* name, ggml_type type, int64_t length, int64_t rows = 1);
     bool in_last_layer() const { return layer_ == model().layers - 1; }
 

@@ -14,6 +14,7 @@ Cache::Cache(const Weights& weights, const SessionOptions& options)
     const int64_t channels = model.kv_size();
     for (ggml_backend_dev_t device : weights.placement().devices()) {
         TensorGroup& kv = kv_groups_.emplace_back(device, 2 * model.layers);
+        TensorGroup& states = state_groups_.emplace_back(device, 2 * model.layers);
         for (int64_t index = 0; index < model.layers; ++index) {
             if (weights.placement().device_of(index, model.layers) != device) continue;
             const auto create = [&](TensorGroup& group, const char* name, ggml_type type, int64_t length,
@@ -22,10 +23,17 @@ Cache::Cache(const Weights& weights, const SessionOptions& options)
                                      tenon::format("{}.{}", name, index).c_str());
             };
             Layer& layer = layers_[index];
+            if (model.is_recurrent(index)) {
+                const DeltaNet& net = model.delta_net;
+                layer.past_inputs = create(states, "past_inputs", GGML_TYPE_F32, net.taps - 1, net.channels());
+                layer.state = create(states, "state", GGML_TYPE_F32, net.state_size(), 1);
+                continue;
+            }
             layer.keys = create(kv, "keys", options.key_type, channels, cells_);
             layer.values = transposed_values_ ? create(kv, "values", options.value_type, cells_, channels)
                                               : create(kv, "values", options.value_type, channels, cells_);
         }
+        checked(states.allocate(weights.backing()), "the recurrent state does not fit");
         if (!kv.allocate(weights.backing())) {
             fail_in_library(tenon::format("a context of {} tokens does not fit; try a smaller one", options.context));
         }
@@ -42,6 +50,7 @@ void Cache::expose(int64_t cells) {
         ggml_backend_tensor_memset(tensor, 0, start + exposed_ * cell_size, (cells - exposed_) * cell_size);
     };
     for (const Layer& layer : layers_) {
+        if (layer.keys == nullptr) continue;
         clear(layer.keys, 0, layer.keys->nb[1]);
         if (transposed_values_) {
             for (int64_t channel = 0; channel < layer.values->ne[1]; ++channel)
@@ -51,6 +60,12 @@ void Cache::expose(int64_t cells) {
         }
     }
     exposed_ = cells;
+}
+
+void Cache::clear_state() {
+    for (const TensorGroup& group : state_groups_) {
+        if (group.buffer() != nullptr) ggml_backend_buffer_clear(group.buffer(), 0);
+    }
 }
 
 }  // namespace tenon::models

@@ -17,6 +17,9 @@ public:
         // Of attention, with the token at position p in cell p.
         ggml_tensor* keys = nullptr;
         ggml_tensor* values = nullptr;
+        // Of a recurrent layer, as F32. Each graph reads them and writes them back.
+        ggml_tensor* past_inputs = nullptr;  ///< for each channel, the convolution's last inputs
+        ggml_tensor* state = nullptr;        ///< the delta rule's matrix for each head
     };
 
     /// It is real if the weights are. The options must be resolved.
@@ -30,10 +33,14 @@ public:
     bool transposed_values() const { return transposed_values_; }
     const Layer& layer(int64_t index) const { return layers_[index]; }
     uint64_t kv_bytes(ggml_backend_dev_t device) const { return bytes_on(device, kv_groups_); }
+    uint64_t state_bytes(ggml_backend_dev_t device) const { return bytes_on(device, state_groups_); }
 
     /// Zeroes those of the first `cells` that attention has not read before: a masked NaN would still spread. Cells
     /// beyond stay untouched, and so take no host memory.
     void expose(int64_t cells);
+
+    /// Gives the recurrent layers the state that precedes a text.
+    void clear_state();
 
 private:
     int64_t cells_;
@@ -41,6 +48,7 @@ private:
     bool transposed_values_;
     std::vector<Layer> layers_;
     std::vector<TensorGroup> kv_groups_;
+    std::vector<TensorGroup> state_groups_;
 };
 
 }  // namespace tenon::models

@@ -77,6 +77,7 @@ MemoryUse GraphRunner::memory() const {
             {.device = ggml_backend_dev_name(device),
              .weights = weights_.bytes(device),
              .kv_cache = cache_.kv_bytes(device),
+             .recurrent_state = cache_.state_bytes(device),
              .compute = real ? ggml_backend_sched_get_buffer_size(scheduler_.get(), backend) : reserved_[i],
              .mapped = maps_host_memory(device)});
     }

@@ -70,7 +70,7 @@ std::vector<Limit> present_limits(const ModelFile& file, const Placement& placem
     // Every device's buffers are in host memory.
     const auto add_host_limit = [&](const char* name, std::optional<uint64_t> bytes, auto needed) {
         // For what is in no buffer: graphs, compiled Programs, threads' workspaces and the sampler.
-        constexpr uint64_t heap = 32 << 20;
+        const uint64_t heap = (32 + uint64_t{2} * threads) << 20;
         if (bytes) limits.push_back({name, excess(*bytes, heap), needed});
     };
     add_host_limit("in the system", free_system_memory(), &MemoryUse::total);

@@ -39,6 +39,17 @@ struct Settings {
     json values;
 };
 
+/// config.json, with the text model's section of a multimodal one filling in what the top level lacks.
+Settings text_model_settings(const std::string& folder) {
+    Settings settings(folder, "config.json");
+    const json section = settings["text_config"];
+    if (!section.is_object()) return settings;
+    for (const auto& entry : section.items()) {
+        if (settings[entry.key().c_str()].is_null()) settings.values[entry.key()] = entry.value();
+    }
+    return settings;
+}
+
 class FolderImport {
 public:
     explicit FolderImport(std::string folder) : folder_(std::move(folder)) {}
@@ -91,7 +102,8 @@ private:
         static constexpr Class classes[] = {{"GPT2Tokenizer", "gpt2", "gpt-2", false},
                                             {"Qwen2Tokenizer", "qwen2", "qwen2", true},
                                             {"Qwen2Tokenizer", "qwen3", "qwen2", true},
-                                            {"Qwen3_5Tokenizer", "qwen3_5", "qwen35", true}};
+                                            {"Qwen3_5Tokenizer", "qwen3_5", "qwen35", true},
+                                            {"Qwen3_5Tokenizer", "qwen3_5_text", "qwen35", true}};
         const json& name = tokenizer_["tokenizer_class"];
         const Class* found = std::ranges::find_if(classes, [&](const Class& entry) {
             if (!name.is_string()) return model_["model_type"] == entry.model_type;
@@ -270,7 +282,7 @@ private:
     Settings tokenizer_{folder_, "tokenizer_config.json"};
     Settings special_{folder_, "special_tokens_map.json"};
     Settings generation_{folder_, "generation_config.json"};
-    Settings model_{folder_, "config.json"};
+    Settings model_ = text_model_settings(folder_);
     Vocabulary vocabulary_;
     bool has_pipeline_ = false;  ///< whether there is a tokenizer.json, which outranks the settings
     bool has_template_ = false;

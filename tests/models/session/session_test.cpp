@@ -12,7 +12,7 @@
 namespace tenon::models {
 namespace {
 
-void write_model(const std::string& path) {
+void write_model(const std::string& path, const char* architecture) {
     Vocabulary vocabulary;
     vocabulary.model = TokenizerModel::sentencepiece;
     for (int byte = 0; byte < 256; ++byte) vocabulary.tokens.push_back(tenon::format("<0x{:02X}>", byte));
@@ -20,11 +20,14 @@ void write_model(const std::string& path) {
     vocabulary.scores.assign(256, 0);
 
     Hyperparameters model;
-    model.architecture = &find_architecture("qwen3");
+    model.architecture = &find_architecture(architecture);
     model.layers = model.heads = model.kv_heads = 2;
     model.embedding = model.feed_forward = model.head_size = model.rope.dimensions = 32;
     model.vocabulary = model.context = 256;
     model.norm_epsilon = 1e-5;
+    if (model.architecture->recurrent_mixer != nullptr) {
+        model.delta_net = {.period = 2, .key_heads = 1, .value_heads = 2, .head_size = 16, .taps = 4};
+    }
 
     const gguf_context_ptr gguf(gguf_init_empty());
     write_hyperparameters(model, gguf.get());
@@ -37,15 +40,17 @@ void write_model(const std::string& path) {
         for (float& value : std::span(static_cast<float*>(tensor->data), weight.shape.elements())) {
             ++angle;
             value = static_cast<float>(std::sin(angle * angle) / 2);
+            if (weight.name.ends_with("ssm_a")) value = -0.1F;
         }
         gguf_add_tensor(gguf.get(), ggml_set_name(tensor, weight.name.c_str()));
     }
     ASSERT_TRUE(gguf_write_to_file(gguf.get(), path.c_str(), false));
 }
 
-Model tiny_model(const std::function<void(const ModelFile&)>& before_loading = nullptr) {
+Model tiny_model(const char* architecture = "qwen3",
+                 const std::function<void(const ModelFile&)>& before_loading = nullptr) {
     const std::string path = testing::TempDir() + tenon::format("tenon-session-{}.gguf", getpid());
-    write_model(path);
+    write_model(path, architecture);
     if (before_loading) before_loading(ModelFile(path));
     Model model(path);
     unlink(path.c_str());
@@ -73,8 +78,46 @@ TEST(Session, RewindingForgets) {
     EXPECT_THROW(detour.rewind(6), Error);
 }
 
-TEST(Session, WorksAgainAfterBeingCancelledAtAnyPoll) {
-    const Model model = tiny_model();
+TEST(Session, WithRecurrentLayersRewindsOnlyToTheStart) {
+    const Model model = tiny_model("qwen35");
+    Session session(model);
+    evaluate(session, {1, 2, 3});
+    const std::vector<float> expected = evaluate(session, {4, 5});
+
+    session.rewind(0);
+    evaluate(session, {1, 2, 3});
+    EXPECT_THROW(session.rewind(2), Error);
+    session.rewind(3);
+    EXPECT_EQ(evaluate(session, {4, 5}), expected);
+}
+
+TEST(Session, WithRecurrentLayersNeverGoesOnFromAHalfChangedState) {
+    const Model model = tiny_model("qwen35");
+    std::atomic<int> polls_left = INT32_MAX;
+    Session session(model, {.batch = 2, .cancelled = [&] { return polls_left-- <= 0; }});
+    evaluate(session, {1, 2, 3});
+    const std::vector<float> expected = evaluate(session, {4});
+
+    session.rewind();
+    evaluate(session, {1, 2, 3});
+    polls_left = 1;
+    EXPECT_THROW(evaluate(session, {7, 8, 9}), Cancelled);
+    polls_left = INT32_MAX;
+    EXPECT_THROW(evaluate(session, {4}), Error);
+
+    session.rewind();
+    evaluate(session, {1, 2, 3});
+    polls_left = 0;
+    EXPECT_THROW(evaluate(session, {4}), Cancelled);
+    polls_left = 1;
+    EXPECT_EQ(evaluate(session, {4}), expected) << "a single token is cancelled before it begins, or not at all";
+}
+
+class EachKindOfSession : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Session, EachKindOfSession, testing::Values("qwen3", "qwen35"));
+
+TEST_P(EachKindOfSession, WorksAgainAfterBeingCancelledAtAnyPoll) {
+    const Model model = tiny_model(GetParam().c_str());
     const std::vector<Token> tokens = {1, 2, 3, 4, 5};
     std::atomic<int> polls_left = INT32_MAX;
     Session session(model, {.batch = 2, .cancelled = [&] { return polls_left-- <= 0; }});
@@ -103,7 +146,8 @@ TEST(Session, KeepsToItsPlanWithBatchesOfEverySizeAndRewinds) {
     for (const bool flash_attention : {true, false}) {
         const SessionOptions options = {.context = 4200, .batch = 24, .threads = 1, .flash_attention = flash_attention};
         MemoryUse planned;
-        const Model model = tiny_model([&](const ModelFile& file) { planned = plan_memory(file, {}, options); });
+        const Model model =
+            tiny_model("qwen3", [&](const ModelFile& file) { planned = plan_memory(file, {}, options); });
         Session session(model, options);
         for (int64_t position = options.context - options.batch; position > 0; position -= 1000) {
             if (session.position() == 0) session.evaluate(std::vector<Token>(position, 7));
