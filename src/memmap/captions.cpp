@@ -25,7 +25,8 @@ std::string without_memory(const Plan& plan, bool fused) {
         bytes += tensor.bytes.size();
     }
     if (count == 0) return "";
-    return tenon::format(" {}: {}, {}.", fused ? "Fused away" : "In no buffer", counted(count, "tensor"), Bytes{bytes});
+    return tenon::format(" {}: {} of {} in all.", fused ? "Fused away" : "In no buffer", counted(count, "tensor"),
+                         Bytes{bytes});
 }
 
 std::string peak_caption(const Plan& plan, const Usage& usage) {

@@ -21,6 +21,8 @@ constexpr double close_up_width = 330;
 constexpr double character_width = 6.6;
 /// Views are drawn where a step is at least this wide.
 constexpr double legible_step = 4;
+/// What is alive at the peak is at least this wide. It is often the logits, which live for one step in a thousand.
+constexpr double peak_width = 6;
 
 constexpr uint64_t close_up_steps = 32;
 
@@ -29,7 +31,7 @@ constexpr std::string_view style =
     ".plan{font-size:17px}.buffer{font-size:14px}.caption{font-size:12px}.warning{font-size:12px;fill:#9a5b00}"
     ".end{text-anchor:end}.middle{text-anchor:middle}.name{fill:#10161f}.ground{fill:#f4f6f9}.rule{fill:#dde2ea}"
     ".edged{stroke:#fff;stroke-width:.6}.view{fill:none;stroke:#1b2330;stroke-opacity:.65}.curve{fill:#7d8ba1}"
-    ".peak{fill:#d6293a}.gap{fill:#d6293a;fill-opacity:.3}";
+    ".dashed{stroke:#d6293a;stroke-dasharray:4 3}.peak{fill:#d6293a}.gap{fill:#d6293a;fill-opacity:.3}";
 
 std::string escaped(std::string_view text) {
     std::string markup;
@@ -40,7 +42,8 @@ std::string escaped(std::string_view text) {
 }
 
 double text_width(std::string_view text) {
-    return character_width * static_cast<double>(text.size());
+    const auto capitals = std::ranges::count_if(text, [](char c) { return c >= 'A' && c <= 'Z'; });
+    return character_width * (static_cast<double>(text.size()) + 0.2 * static_cast<double>(capitals));
 }
 
 /// 1, 2 or 5 times a power of ten.
@@ -63,6 +66,17 @@ struct Frame {
     double bottom() const { return top + height; }
     bool shows(const Box& box) const { return box.x1 > first && box.x0 < last; }
 };
+
+/// Those of the boxes at `x` that are narrower than `width` grow to it.
+std::vector<Box> widened_at(double x, std::vector<Box> boxes, double width) {
+    for (Box& box : boxes) {
+        if (box.x0 < x && x < box.x1 && box.x1 - box.x0 < width) {
+            box.x0 = std::max(box.x1 - width, 0.0);
+            box.x1 = box.x0 + width;
+        }
+    }
+    return boxes;
+}
 
 /// Draws from the top down.
 class Picture {
@@ -158,7 +172,7 @@ private:
         const Usage& usage = buffer.usage;
         const std::vector<Box> boxes = boxes_by_address(plan, buffer);
         rectangle(frame.left, frame.left + frame.width, frame.top, frame.bottom(), R"(class="ground")");
-        draw_boxes(plan, boxes, frame);
+        draw_boxes(plan, widened_at(usage.peak.step + 0.5, boxes, peak_width / frame.scale()), frame);
         if (frame.scale() >= legible_step) draw_views(plan, boxes, frame);
 
         const Frame curve = curve_below(frame);
@@ -169,7 +183,7 @@ private:
             rectangle(peak - reach, peak + reach, frame.y(gap.end), frame.y(gap.begin), R"(class="gap")",
                       tenon::format("a gap of {}", Bytes{gap.size()}));
         }
-        rectangle(peak - 0.5, peak + 0.5, frame.top - 4, curve.bottom(), R"(class="peak")");
+        body_ += tenon::format(R"(<path class="dashed" d="M{:.1f} {}V{}"/>)", peak, frame.top - 4, curve.bottom());
 
         const uint64_t interval = round_interval(60 / frame.scale());
         for (auto step = static_cast<uint64_t>(std::ceil(frame.first / interval)) * interval; step < frame.last;

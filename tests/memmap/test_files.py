@@ -55,7 +55,11 @@ def test_a_weight_has_its_layers_column_and_an_area_like_its_size(picture):
 
 
 def test_a_long_graph_gets_a_close_up(picture):
-    assert "Around the peak" in picture(scattered(400, 0)).itertext()
+    plan = scattered(400, 0)
+    plan.add("logits", "MUL_MAT", 100, 1000, (410, 410))
+    root = picture(plan)
+    assert "Around the peak" in root.itertext()
+    assert rectangles(root)["logits, 1000 B"][2] == pytest.approx(6)
     assert "Around the peak" not in picture(small()).itertext()
 
 

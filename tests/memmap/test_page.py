@@ -163,6 +163,14 @@ def test_names_stay_text(show):
     assert page.evaluate("[document.scripts.length, document.images.length]") == [2, 0]
 
 
+def test_a_peak_of_one_step_in_thousands_can_be_seen_and_hovered_over(show):
+    plan = scattered(3000, 0)
+    plan.add("logits", "MUL_MAT", 100, 1000, (3010, 3010))
+    page = show(plan)
+    assert colour(page, 0.997, 0.5) == page.each(".legend .swatch", "e.style.background")[0]
+    assert hover(page, 0.997, 0.5)["name"] == "logits"
+
+
 def test_an_empty_graph(show):
     assert show(Allocations()).each(".caption") == ["0 B in 0 buffers; 0 tensors, 0 nodes."]
 

@@ -32,7 +32,7 @@ def summary(tenon):
 
 def test_gives_each_buffer_and_what_is_alive_at_its_peak(summary):
     assert summary(small().text()).split("\n\n") == [
-        "stdin: 17 MiB in 3 buffers; 15 tensors, 7 nodes. Fused away: 1 tensor, 64 MiB.",
+        "stdin: 17 MiB in 3 buffers; 15 tensors, 7 nodes. Fused away: 1 tensor of 64 MiB in all.",
         "CPU compute: 8 MiB\n"
         " Peak of 7 MiB alive at node 4 (wide-0), with 1 MiB (12.5%) in 1 gap.\n"
         " 4 MiB q-0 MUL_MAT f32 1048576x1x1x1 nodes 0 to 5\n"
@@ -145,7 +145,7 @@ def test_three_zeros_are_thousands_unless_the_column_shows_decimals(summary):
 def test_says_what_a_spreadsheet_has_lost(summary):
     plan = small()
     plan.rows[11]["size"] = "1.05E+08"
-    assert re.search("Fused away: 1 tensor, 100 MiB.\nA spreadsheet has rounded", summary(plan.text()))
+    assert re.search("Fused away: 1 tensor of 100 MiB in all.\nA spreadsheet has rounded", summary(plan.text()))
     plan.rows.sort(key=lambda row: row["tensor_name"])
     assert "The rows are out of order" in summary(plan.text())
 
@@ -182,3 +182,13 @@ def test_names_the_line_and_cell_that_it_cannot_read(tenon, tmp_path, column, va
 def test_refuses_other_files(tenon, tmp_path, contents, message):
     (tmp_path / "other.csv").write_text(contents)
     assert message in tenon.refuses("map", tmp_path / "other.csv")
+
+
+def test_a_real_run_adds_up_to_what_the_command_allocated(tenon, tiny_gguf, tmp_path):
+    run = tenon.attempt("run", "-m", tiny_gguf, "-p", "Hello", "-n", 1, "--map", tmp_path / "maps")
+    allocated = re.search(r"KV cache ([\d,]+); compute ([\d,]+)", run.stderr.decode()).groups()
+    text = tenon("map", tmp_path / "maps" / "allocs0.csv")
+    for role, size in zip(("KV cache", "compute"), allocated, strict=True):
+        shown, unit = re.search(rf"{role}: ([\d.]+) (.)iB", text).groups()
+        assert float(shown) * {"K": 1024, "M": MIB}[unit] == pytest.approx(int(size.replace(",", "")), rel=0.01)
+    assert text.count(": 3 layers of ") == 2

@@ -129,6 +129,7 @@ class Card {
     const painter = new Painter(this.part(".boxes"), area);
     if (!this.byLayer) painter.fill(GROUND, { ...area, y0: 0, y1: buffer.extent });
     painter.boxes(this.owners);
+    if (!this.byLayer) painter.widen(this.owners.filter(({ x0, x1 }) => x0 <= buffer.peakStep && buffer.peakStep < x1));
     if (this.showsViews) this.views.forEach((box) => painter.view(box));
     if (matches) {
       painter.fill("#ffffffd0", area);
@@ -194,9 +195,10 @@ class Card {
     const xScale = this.plot.clientWidth / (area.x1 - area.x0);
     const yScale = this.plot.clientHeight / (area.y1 - area.y0);
     let found = null;
-    let nearest = 3;
+    let nearest = PEAK_WIDTH;
     for (const box of this.showsViews ? this.boxes : this.owners) {
-      const across = box.tensor.source ? Math.abs(box.x0 + 0.5 - x) * xScale - 3 : Math.max(box.x0 - x, x - box.x1) * xScale;
+      const fromBar = Math.abs(box.x0 + 0.5 - x) * xScale - 3;
+      const across = box.tensor.source ? fromBar : Math.max(box.x0 - x, x - box.x1) * xScale;
       const distance = Math.max(0, across, Math.max(box.y0 - y, y - box.y1) * yScale);
       if (distance <= nearest) [found, nearest] = [box, distance];
     }

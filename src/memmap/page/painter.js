@@ -6,6 +6,8 @@ const [INK, GROUND, PEAK] = ["--ink", "--ground", "--peak"].map((name) =>
 
 /** Views are drawn where a step is at least this many pixels wide. */
 const LEGIBLE_STEP = 4;
+/** What is alive at the peak is at least this wide. It is often the logits, which live for one step in a thousand. */
+const PEAK_WIDTH = 6;
 
 /** Clears a canvas, to draw the part of a chart from `x0` to `x1` across and from `y0` to `y1` up. */
 class Painter {
@@ -69,6 +71,16 @@ class Painter {
     }
   }
 
+  /** Draws again, wider, those of the boxes at the peak that are too narrow to notice. */
+  widen(boxes) {
+    const width = (PEAK_WIDTH * this.pixel) / this.xScale;
+    const narrow = boxes.filter((box) => box.x1 - box.x0 < width && this.shows(box));
+    for (const box of narrow) {
+      const x0 = Math.max(this.area.x0, Math.min((box.x0 + box.x1 - width) / 2, this.area.x1 - width));
+      this.fill(palette[box.tensor.colour], { ...box, x0, x1: x0 + width });
+    }
+  }
+
   /** A bar over a view's bytes at its step, and a line back to the start of its source. */
   view(box) {
     const { source } = box.tensor;
@@ -109,6 +121,9 @@ class Painter {
       if (this.shows(gap)) this.fill("#d6293a4d", gap);
     }
     const line = { ...this.area, x0: middle, x1: middle };
-    if (this.shows(line)) this.fill(PEAK, line);
+    if (!this.shows(line)) return;
+    const [left, , width] = this.rectangle(line, Math.round(this.pixel));
+    this.context.fillStyle = PEAK;
+    for (let top = 0; top < this.height; top += 7 * width) this.context.fillRect(left, top, width, 4 * width);
   }
 }
