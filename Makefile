@@ -1,8 +1,16 @@
 # A thin layer over the CMake presets. Each target installs what it needs on Debian, and names it elsewhere.
 
 MODEL  =
-PROMPT = The three most useful things to know about tensors are
-TOKENS = 96
+TOKENS = 128
+# In the default model's chat format, so that its answer comes to an end.
+define PROMPT
+<|im_start|>user
+Explain in a few sentences what a neural network is.<|im_end|>
+<|im_start|>assistant
+
+endef
+# That prompt is answered greedily, and so repeatably. One from the command line is sampled.
+RUN_FLAGS = $(if $(filter file,$(origin PROMPT)),--temp 0)
 
 TENON_ORACLES ?= $(CURDIR)/build/oracles
 export TENON_ORACLES
@@ -21,7 +29,7 @@ all:
 	@cmake --build --preset release --target products >&2
 
 run: all
-	@build/bin/tenon run $(if $(MODEL),-m "$$MODEL") -p "$$PROMPT" -n $(TOKENS)
+	@build/bin/tenon run $(if $(MODEL),-m "$$MODEL") -p "$$PROMPT" -n $(TOKENS) $(RUN_FLAGS)
 run: export MODEL := $(MODEL)
 run: export PROMPT := $(value PROMPT)
 
