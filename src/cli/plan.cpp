@@ -46,7 +46,7 @@ std::string as_table(const Report& report) {
                                     in_mebibytes(report.budget), Grouped{shortfall}, in_mebibytes(shortfall));
     }
     return text + tenon::format("\nThe largest context that fits in {} is {}{}.\n", in_mebibytes(report.budget),
-                                context, context == report.longest_tried ? "; no longer one was tried" : "");
+                                context, context == report.longest_tried ? ", the longest that was tried" : "");
 }
 
 std::string as_json(const Report& report) {

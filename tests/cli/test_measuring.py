@@ -1,5 +1,6 @@
-"""tenon bench, --trace and bench/compare.py. These check what is reported, never how fast it was."""
+"""tenon bench, --trace, --map and bench/compare.py. These check what is reported, never how fast it was."""
 
+import csv
 import json
 import re
 import subprocess
@@ -50,6 +51,39 @@ def test_a_trace_never_replaces_another_kind_of_file(tiny_gguf):
     assert done.returncode == 1
     assert "is not a trace" in done.stderr
     assert tiny_gguf.read_bytes() == before
+
+
+def compute_bytes(allocations):
+    """The end of the last tensor or scratch in the compute buffer."""
+    rows = list(csv.DictReader(allocations.read_text().splitlines()))
+    assert "blk.0.attn_q.weight" in {row["tensor_name"] for row in rows}
+    ranges = [(row["offset"], row["size"]) for row in rows if row["storage"] in ("input", "output", "transient")]
+    ranges += [(row["scratch_offset"], row["scratch_size"]) for row in rows if row["scratch_size"]]
+    return max(int(offset) + int(size) for offset, size in ranges)
+
+
+def test_run_maps_each_distinct_plan_once_and_can_trace_too(tiny_gguf, tmp_path):
+    arguments = ["-m", tiny_gguf, "-c", 512]
+    recording = ["--map", "new/maps", "--trace", "trace.json"]
+    output_of(TENON, "run", *arguments, "-p", "The river", "-n", 20, "--ignore-eos", *recording, cwd=tmp_path)
+    # What was reserved, the prompt, and all the steps of decoding.
+    files = sorted((tmp_path / "new" / "maps").iterdir())
+    assert [path.name for path in files] == ["allocs0.csv", "allocs1.csv", "allocs2.csv"]
+    planned = json.loads(output_of(TENON, "plan", *arguments, "--json"))["devices"][0]["compute"]
+    assert compute_bytes(files[2]) < compute_bytes(files[1]) < compute_bytes(files[0])
+    assert 0 <= planned - compute_bytes(files[0]) < 256
+    assert spans(tmp_path / "trace.json")
+
+
+def test_exec_maps_a_client_that_changes_its_folder(tiny_gguf, tmp_path):
+    script = f"cd /; {LLAMA_BENCH} -m {tiny_gguf} -p 0 -n 2 -r 1 -t 1"
+    output_of(TENON, "exec", "--map", "maps", "--", "sh", "-c", script, cwd=tmp_path)
+    assert compute_bytes(tmp_path / "maps" / "allocs0.csv") > 0
+
+
+def test_a_map_folder_that_cannot_be_made_is_an_error(tenon, tiny_gguf):
+    assert "cannot create the folder" in tenon.refuses("run", "-m", tiny_gguf, "-p", "a", "--map", tiny_gguf)
+    assert "cannot create the folder" in tenon.refuses("exec", "--map", tiny_gguf / "maps", "true")
 
 
 def test_the_comparison_gives_ratios_to_each_peer(tmp_path):
