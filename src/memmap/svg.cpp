@@ -149,11 +149,11 @@ private:
             const Tensor& view = plan.tensors[box.tensor];
             if (!view.source || !frame.shows(box)) continue;
             const Tensor& source = plan.tensors[*view.source];
-            body_ +=
-                tenon::format(R"(<path class="view" d="M{:.1f} {:.1f}V{:.1f}V{:.1f}H{:.1f}">)"
-                              "<title>{}, a view of {}</title></path>\n",
-                              frame.x(box.x0 + 0.5), frame.y(box.y0), frame.y(box.y1), frame.y((box.y0 + box.y1) / 2),
-                              frame.x(plan.lifetime(source).begin), escaped(label(view)), escaped(label(source)));
+            body_ += tenon::format(R"(<path class="view" d="M{:.1f} {:.1f}V{:.1f}V{:.1f}H{:.1f}">)"
+                                   "<title>{}, a view of {}</title></path>\n",
+                                   frame.x(box.x0 + 0.5), frame.y(box.y0), frame.y(box.y1),
+                                   frame.y(box.y0 + (box.y1 - box.y0) / 8), frame.x(plan.lifetime(source).begin),
+                                   escaped(label(view)), escaped(label(source)));
         }
     }
 

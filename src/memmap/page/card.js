@@ -25,7 +25,7 @@ function labelAxis(axis, side, low, high, labels) {
 class Card {
   /** `group` has a zoom and the cards that share it and their scale. */
   constructor(plan, buffer, group) {
-    Object.assign(this, { plan, buffer, group, zoom: group.zoom, matches: null, marked: null, frame: 0 });
+    Object.assign(this, { plan, buffer, group, zoom: group.zoom, searching: false, marked: null, frame: 0 });
     this.root = document.getElementById("card").content.firstElementChild.cloneNode(true);
     this.plot = this.part(".plot");
     this.part("h2").textContent = buffer.title;
@@ -54,7 +54,7 @@ class Card {
     this.part("summary").textContent = isCompute ? "Largest tensors alive at the peak" : "Largest tensors";
     this.part("details").open = isCompute;
     for (const tensor of this.buffer.largest) {
-      const texts = [bytes(tensor.size), tensor.op, tensor.type, tensor.shape, stepsOf(this.plan, tensor)];
+      const texts = [bytes(tensor.size), tensor.op, tensor.type, tensor.shape, stepsOf(tensor)];
       const name = element("td", "", swatch(tensor.colour), tensor.name);
       const row = element("tr", "", name, ...texts.map((text) => element("td", "", text)));
       row.addEventListener("pointerenter", () => this.mark(tensor));
@@ -110,9 +110,9 @@ class Card {
     return this.plot.clientWidth / (x1 - x0) >= LEGIBLE_STEP;
   }
 
-  /** `matches` is a set of tensors, or null to show all alike. */
-  highlight(matches) {
-    this.matches = matches;
+  /** During a search, the tensors that do not match fade. */
+  highlight(searching) {
+    this.searching = searching;
     this.redraw();
   }
 
@@ -125,16 +125,17 @@ class Card {
   }
 
   draw() {
-    const { area, buffer, matches } = this;
+    const { area, buffer } = this;
     const painter = new Painter(this.part(".boxes"), area);
-    if (!this.byLayer) painter.fill(GROUND, { ...area, y0: 0, y1: buffer.extent });
-    painter.boxes(this.owners);
-    if (!this.byLayer) painter.widen(this.owners.filter(({ x0, x1 }) => x0 <= buffer.peakStep && buffer.peakStep < x1));
-    if (this.showsViews) this.views.forEach((box) => painter.view(box));
-    if (matches) {
-      painter.fill("#ffffffd0", area);
-      const isMatch = ({ tensor }) => matches.has(tensor) || (this.byLayer && tensor.views.some((v) => matches.has(v)));
-      painter.boxes(this.boxes.filter(isMatch), Math.round(2 * painter.pixel));
+    const ground = { ...area, y0: 0, y1: this.byLayer ? 0 : buffer.extent };
+    const withPeak = (boxes) => (this.byLayer ? boxes : boxes.concat(painter.widened(boxes, buffer.peakStep)));
+    if (this.searching) {
+      const isMatch = ({ tensor }) => tensor.isMatch || (this.byLayer && tensor.views.some((view) => view.isMatch));
+      const others = this.owners.filter((box) => !isMatch(box));
+      painter.boxes(ground, others, withPeak(this.boxes.filter(isMatch)), Math.round(2 * painter.pixel));
+    } else {
+      painter.boxes(ground, [], withPeak(this.owners), 1);
+      if (this.showsViews) this.views.forEach((box) => painter.view(box));
     }
     if (!this.byLayer) {
       const below = new Painter(this.part(".curve"), { ...area, y0: 0, y1: this.whole.y1 });
@@ -215,7 +216,7 @@ class Card {
   hoverOverPlot(event) {
     const tensor = event.buttons === 0 ? this.boxAt(pointIn(this.plot, event))?.tensor : null;
     this.mark(tensor ?? null);
-    if (tensor) showDetails(tensor.name, factsOf(this.plan, tensor), event.clientX, event.clientY);
+    if (tensor) showDetails(tensor.name, factsOf(tensor), event.clientX, event.clientY);
   }
 
   hoverOverCurve(event) {
@@ -248,6 +249,6 @@ class Card {
     const frame = this.plot.getBoundingClientRect();
     const right = frame.left + (frame.width * (box.x1 - area.x0)) / (area.x1 - area.x0);
     const bottom = frame.bottom - (frame.height * (box.y0 - area.y0)) / (area.y1 - area.y0);
-    showDetails(tensor.name, factsOf(this.plan, tensor), right, bottom);
+    showDetails(tensor.name, factsOf(tensor), right, bottom);
   }
 }

@@ -4,12 +4,14 @@ const { palette, plans } = JSON.parse(document.getElementById("data").textConten
 
 function unpackTensor([name, op, type, shape, storage, placed, source, step, offset, size, begin, end, colour]) {
   const key = `${name} ${op} ${type} ${storage}`.toLowerCase();
-  return { name, op, type, shape, storage, placed, source, step, offset, size, begin, end, colour, key, views: [] };
+  const later = { views: [], plan: null, isMatch: false };
+  return { name, op, type, shape, storage, placed, source, step, offset, size, begin, end, colour, key, ...later };
 }
 
 for (const plan of plans) {
   const tensors = (plan.tensors = plan.tensors.map(unpackTensor));
   for (const tensor of tensors) {
+    tensor.plan = plan;
     tensor.source = tensors[tensor.source] ?? null;
     tensor.source?.views.push(tensor);
   }

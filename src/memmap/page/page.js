@@ -56,25 +56,29 @@ function layOut() {
 
 function find() {
   const words = search.value.toLowerCase().split(" ").filter(Boolean);
-  const isMatch = (tensor) => words.length > 0 && words.every((word) => tensor.key.includes(word));
-  found = [...new Set(columns)]
-    .flatMap((index) => plans[index].tensors.filter(isMatch).map((tensor) => ({ plan: plans[index], tensor })))
-    .sort((a, b) => b.tensor.size - a.tensor.size);
+  const searching = words.length > 0;
+  found = [];
   visited = -1;
-  const matches = words.length > 0 ? new Set(found.map(({ tensor }) => tensor)) : null;
+  for (const index of new Set(columns)) {
+    for (const tensor of plans[index].tensors) {
+      tensor.isMatch = searching && words.every((word) => tensor.key.includes(word));
+      if (tensor.isMatch) found.push(tensor);
+    }
+  }
   for (const card of cards) {
     card.mark(null);
-    card.highlight(matches);
+    card.highlight(searching);
   }
-  const absent = found.filter(({ tensor }) => !tensor.placed).length;
+  const absent = found.filter((tensor) => !tensor.placed).length;
   const count = `${grouped(found.length)} ${found.length === 1 ? "match" : "matches"}`;
   const remark = absent > 0 ? `, ${grouped(absent)} without memory` : "";
-  document.getElementById("matches").value = matches ? count + remark : "";
+  document.getElementById("matches").value = searching ? count + remark : "";
 }
 
 function visit(index) {
+  if (visited < 0) found.sort((a, b) => b.size - a.size);
   visited = (index + found.length) % found.length;
-  const { plan, tensor } = found[visited];
+  const tensor = found[visited];
   document.getElementById("matches").value = `${grouped(visited + 1)} of ${grouped(found.length)}`;
   for (const card of cards) card.mark(null);
   const holder = cards.find((card) => card.holds(tensor));
@@ -82,7 +86,7 @@ function visit(index) {
     holder.reveal(tensor);
   } else {
     const { left, bottom } = search.getBoundingClientRect();
-    showDetails(tensor.name, factsOf(plan, tensor), left, bottom);
+    showDetails(tensor.name, factsOf(tensor), left, bottom);
   }
 }
 

@@ -1,8 +1,18 @@
 // Drawing on a canvas.
 
 const [INK, GROUND, PEAK] = ["--ink", "--ground", "--peak"].map((name) =>
-  getComputedStyle(document.documentElement).getPropertyValue(name),
+  getComputedStyle(document.documentElement).getPropertyValue(name).trim(),
 );
+
+/** A colour such as #d6293a as a pixel of an image, mixed with white if `strength` is below 1. */
+function packed(colour, strength) {
+  const channel = (at) => 255 - strength * (255 - parseInt(colour.slice(at, at + 2), 16));
+  return new Uint32Array(new Uint8ClampedArray([channel(1), channel(3), channel(5), 255]).buffer)[0];
+}
+
+const WHITE = packed("#ffffff", 1);
+const STRONG = palette.map((colour) => packed(colour, 1));
+const FADED = palette.map((colour) => packed(colour, 0.2));
 
 /** Views are drawn where a step is at least this many pixels wide. */
 const LEGIBLE_STEP = 4;
@@ -15,8 +25,8 @@ class Painter {
     this.area = area;
     this.pixel = devicePixelRatio;
     // Setting the size is what clears it.
-    this.width = canvas.width = Math.round(canvas.clientWidth * this.pixel);
-    this.height = canvas.height = Math.round(canvas.clientHeight * this.pixel);
+    this.width = canvas.width = Math.max(1, Math.round(canvas.clientWidth * this.pixel));
+    this.height = canvas.height = Math.max(1, Math.round(canvas.clientHeight * this.pixel));
     this.xScale = this.width / (area.x1 - area.x0);
     this.yScale = this.height / (area.y1 - area.y0);
     this.context = canvas.getContext("2d");
@@ -49,35 +59,52 @@ class Painter {
     this.context.fillRect(...this.rectangle(box, least));
   }
 
-  boxes(boxes, least) {
-    const { context, pixel } = this;
-    const roomy = [];
-    let colour = null;
-    for (const box of boxes) {
-      if (!this.shows(box)) continue;
-      const [left, top, width, height] = this.rectangle(box, least);
-      if (colour !== box.tensor.colour) context.fillStyle = palette[(colour = box.tensor.colour)];
-      // A hairline parts neighbours of one colour.
-      const gap = Math.min(width, height) > 3 * pixel ? 1 : 0;
-      context.fillRect(left, top + gap, width - gap, height - gap);
-      if (width > 36 * pixel && height > 13 * pixel) roomy.push([box.tensor.name, left, top + height / 2, width]);
-    }
-    context.font = `${11 * pixel}px system-ui, sans-serif`;
-    context.textBaseline = "middle";
-    context.fillStyle = "#10161f";
-    for (const [name, left, middle, width] of roomy) {
-      if (context.measureText(name).width + 12 * pixel > width) continue;
-      context.fillText(name, Math.max(left, 0) + 4 * pixel, middle);
-    }
+  /** Those of the boxes at the peak that are too narrow to notice, made wider. */
+  widened(boxes, peakStep) {
+    const width = (PEAK_WIDTH * this.pixel) / this.xScale;
+    const isNarrow = (box) => box.x0 <= peakStep && peakStep < box.x1 && box.x1 - box.x0 < width && this.shows(box);
+    return boxes.filter(isNarrow).map((box) => {
+      const x0 = Math.max(this.area.x0, Math.min((box.x0 + box.x1 - width) / 2, this.area.x1 - width));
+      return { ...box, x0, x1: x0 + width };
+    });
   }
 
-  /** Draws again, wider, those of the boxes at the peak that are too narrow to notice. */
-  widen(boxes) {
-    const width = (PEAK_WIDTH * this.pixel) / this.xScale;
-    const narrow = boxes.filter((box) => box.x1 - box.x0 < width && this.shows(box));
-    for (const box of narrow) {
-      const x0 = Math.max(this.area.x0, Math.min((box.x0 + box.x1 - width) / 2, this.area.x1 - width));
-      this.fill(palette[box.tensor.colour], { ...box, x0, x1: x0 + width });
+  /** Covers the whole canvas. Setting pixels is several times as fast as thousands of calls of fillRect. */
+  boxes(ground, faded, strong, least) {
+    const { context, pixel } = this;
+    const image = context.createImageData(this.width, this.height);
+    const pixels = new Uint32Array(image.data.buffer);
+    const set = (colour, left, top, width, height) => {
+      const right = Math.min(left + width, this.width);
+      const bottom = Math.min(top + height, this.height);
+      for (let y = Math.max(top, 0); y < bottom; ++y) {
+        for (let x = Math.max(left, 0); x < right; ++x) pixels[y * this.width + x] = colour;
+      }
+    };
+    const roomy = [];
+    const setAll = (boxes, colours, leastSide, ink) => {
+      for (const box of boxes) {
+        if (!this.shows(box)) continue;
+        const [left, top, width, height] = this.rectangle(box, leastSide);
+        // A hairline parts neighbours of one colour.
+        const gap = Math.min(width, height) > 3 * pixel ? 1 : 0;
+        set(WHITE, left, top, gap, height);
+        set(colours[box.tensor.colour], left + gap, top + gap, width - gap, height - gap);
+        const hasRoom = width > 36 * pixel && height > 13 * pixel;
+        if (hasRoom) roomy.push([box.tensor.name, ink, left, top + height / 2, width]);
+      }
+    };
+    if (this.shows(ground)) set(packed(GROUND, 1), ...this.rectangle(ground));
+    setAll(faded, FADED, 1, "#a5adba");
+    setAll(strong, STRONG, least, INK);
+    context.putImageData(image, 0, 0);
+
+    context.font = `${11 * pixel}px system-ui, sans-serif`;
+    context.textBaseline = "middle";
+    for (const [name, ink, left, middle, width] of roomy) {
+      if (context.measureText(name).width + 12 * pixel > width) continue;
+      context.fillStyle = ink;
+      context.fillText(name, Math.max(left, 0) + 4 * pixel, middle);
     }
   }
 
@@ -86,9 +113,9 @@ class Painter {
     const { source } = box.tensor;
     const step = box.x0 + 0.5;
     const start = source.storage === "client" ? 0 : source.begin;
-    const middle = (box.y0 + box.y1) / 2;
+    const belowName = box.y0 + (box.y1 - box.y0) / 8;
     const bar = { ...box, x0: step, x1: step };
-    const tie = { x0: Math.min(start, step), x1: Math.max(start, step), y0: middle, y1: middle };
+    const tie = { x0: Math.min(start, step), x1: Math.max(start, step), y0: belowName, y1: belowName };
     if (this.shows(bar)) this.fill(INK, bar, Math.round(1.5 * this.pixel));
     if (this.shows(tie)) this.fill("#1b233066", tie);
   }

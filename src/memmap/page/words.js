@@ -22,14 +22,14 @@ function exactBytes(size) {
   return size < 1024 ? bytes(size) : `${bytes(size)} (${grouped(size)} bytes)`;
 }
 
-function stepsOf(plan, { begin, end }) {
+function stepsOf({ plan, begin, end }) {
   if (begin === end) return "";
   const last = end - 1;
   return `${plan.stepWord}${begin === last ? " " : `s ${grouped(begin)} to `}${grouped(last)}`;
 }
 
-function factsOf(plan, tensor) {
-  const { source, views } = tensor;
+function factsOf(tensor) {
+  const { plan, source, views } = tensor;
   return {
     size: exactBytes(tensor.size),
     offset: tensor.placed ? exactBytes(tensor.offset) : "none: it has no memory",
@@ -37,7 +37,7 @@ function factsOf(plan, tensor) {
     type: `${tensor.type} ${tensor.shape}`.trim(),
     storage: tensor.storage,
     [plan.stepWord]: tensor.step === null ? "" : grouped(tensor.step),
-    [tensor.storage === "client" ? "used" : "alive"]: stepsOf(plan, tensor),
+    [tensor.storage === "client" ? "used" : "alive"]: stepsOf(tensor),
     "view of": source ? `${source.name}, from byte ${grouped(tensor.offset - source.offset)}` : "",
     views: views.length > 0 ? grouped(views.length) : "",
   };
