@@ -267,7 +267,7 @@ private:
         if (!buffer.layers.empty()) return;
         entry(R"(class="name")", 1, "view");
         entry(R"(class="peak")", 1, "peak");
-        entry(R"(class="gap")", 10, "gap at the peak");
+        if (!buffer.usage.gaps.empty()) entry(R"(class="gap")", 10, "gap at the peak");
     }
 
     Colours colours_;
