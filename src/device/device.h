@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstring>
 #include <functional>
 #include <memory>
 #include <span>
@@ -49,6 +50,17 @@ public:
     /// Sets aside what its threads need for themselves to run this step, so that no run has to allocate it.
     /// The addresses of tensors that are only being measured are null.
     virtual void reserve(const ir::Program& /*program*/, ir::Step /*step*/, Addresses /*addresses*/, int /*threads*/) {}
+
+    // A device may only queue the work of `Executable::run`. These are ordered with it.
+
+    /// Queued, but `from` may be reused on return.
+    virtual void upload(std::byte* to, const std::byte* from, size_t bytes) { std::memcpy(to, from, bytes); }
+    /// The bytes are there on return.
+    virtual void download(std::byte* to, const std::byte* from, size_t bytes) { std::memcpy(to, from, bytes); }
+    /// An event: the point that the queue has reached.
+    virtual uint64_t record() { return 0; }
+    /// Blocks until the work before the event is done. Throws if that work failed.
+    virtual void wait(uint64_t /*event*/) {}
 };
 
 enum class DeviceKind { cpu, gpu, integrated_gpu, accelerator };
@@ -84,6 +96,8 @@ public:
 
     virtual const MemoryKind& memory() const = 0;
     virtual bool can_access(const MemoryKind& kind) const = 0;
+    /// Host memory that the device copies to and from quickly, if it has such a kind.
+    virtual const MemoryKind* pinned_memory() const { return nullptr; }
 
     virtual bool supports(const ir::Operation& operation, const ir::Inputs& inputs, const ir::Layout& output) const = 0;
     /// Whether one kernel computes this fused step without storing its intermediates.
