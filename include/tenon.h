@@ -39,6 +39,16 @@ struct tenon_device_limits {
 /// available. Returns false on failure.
 GGML_API bool tenon_device_measure(ggml_backend_dev_t device, int n_threads, struct tenon_device_limits* limits);
 
+/// What the process has sent to a device.
+struct tenon_traffic {
+    uint64_t messages;
+    uint64_t bytes;
+    uint64_t buffers_registered;
+};
+
+/// Returns false unless the back end is one of ggml-hexagon.h's.
+GGML_API bool tenon_hexagon_traffic(ggml_backend_t backend, struct tenon_traffic* traffic);
+
 #ifdef __cplusplus
 }
 #endif

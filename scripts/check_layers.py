@@ -18,6 +18,7 @@ ARROWS: dict[str, set[str]] = {
     "compile": {"device", "memplan"},
     "backends/reference": {"device"},
     "backends/cpu": {"device", "backends/reference"},
+    "backends/hexagon": {"device"},
     "runtime": {"compile"},
     "abi": {"runtime", "gguf", PUBLIC},
     "exec": {"base"},

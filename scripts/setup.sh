@@ -32,6 +32,8 @@ elif [ "$purpose" = test ]; then
         "espeak-ng espeak-ng"
         "chromium-headless-shell chromium-headless-shell"
         "qemu-user qemu-x86_64"
+        "clang-19 clang++-19"
+        "lld-19 ld.lld-19"
     )
 fi
 

@@ -15,6 +15,10 @@ class DirectRunner;
 struct LoweredGraph;
 }  // namespace tenon::abi
 
+namespace tenon::runtime {
+class Decoder;
+}
+
 struct ggml_backend_buffer_type {
     const tenon::device::MemoryKind* kind;
     ggml_backend_dev_t device;
@@ -60,6 +64,8 @@ struct ggml_backend {
     bool use_ref = false;
     /// Computes graphs that arrive already allocated. Made on first use.
     std::shared_ptr<tenon::abi::DirectRunner> direct = nullptr;
+    /// The graph that ggml-hexagon.h steps through, if one has been compiled.
+    std::shared_ptr<tenon::runtime::Decoder> decoder = nullptr;
 };
 
 namespace tenon::abi {
@@ -87,5 +93,7 @@ void* find_cpu_function(std::string_view name);
 
 ggml_backend_dev_t cpu_device_handle();
 ggml_backend_dev_t reference_device_handle();
+/// Null if there is none.
+ggml_backend_dev_t hexagon_device_handle();
 
 }  // namespace tenon::abi

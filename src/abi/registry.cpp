@@ -22,6 +22,7 @@ struct Registry {
     std::deque<ggml_backend_device> devices;
     std::deque<ggml_backend_buffer_type> buffer_types;
     ggml_backend_dev_t cpu = nullptr;
+    ggml_backend_dev_t hexagon = nullptr;
     /// Never listed unless the client asks, since clients use whatever is listed.
     ggml_backend_dev_t reference = nullptr;
 
@@ -49,6 +50,7 @@ struct Registry {
             handle.buft = buffer_type_for(device->memory(), &handle);
             reg.devices.push_back(&handle);
             if (device == &runtime::cpu_device()) cpu = &handle;
+            if (device == runtime::hexagon_device()) hexagon = &handle;
         }
         return &reg;
     }
@@ -123,6 +125,10 @@ ggml_backend_dev_t cpu_device_handle() {
 
 ggml_backend_dev_t reference_device_handle() {
     return registry().reference;
+}
+
+ggml_backend_dev_t hexagon_device_handle() {
+    return registry().hexagon;
 }
 
 }  // namespace tenon::abi

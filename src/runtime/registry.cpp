@@ -1,18 +1,28 @@
 #include "runtime/registry.h"
 
 #include "backends/cpu/device.h"
+#include "backends/hexagon/device.h"
 #include "backends/reference/device.h"
 
 namespace tenon::runtime {
 
 std::span<const Family> families() {
     // Never destroyed, because clients free their back ends from static destructors.
-    static const auto* const found = new std::vector<Family>{{"CPU", {&cpu_device()}}};
+    static const auto* const found = [] {
+        auto* const all = new std::vector<Family>;
+        if (hexagon_device() != nullptr) all->push_back({"HTP", {hexagon_device()}});
+        all->push_back({"CPU", {&cpu_device()}});
+        return all;
+    }();
     return *found;
 }
 
 const device::Device& cpu_device() {
     return cpu::device();
+}
+
+const device::Device* hexagon_device() {
+    return hexagon::find_device();
 }
 
 const device::Device& reference_device() {

@@ -18,6 +18,9 @@ std::span<const Family> families();
 
 const device::Device& cpu_device();
 
+/// Null if there is none.
+const device::Device* hexagon_device();
+
 /// The oracle. It belongs to no family, because clients give work to every device that is listed.
 const device::Device& reference_device();
 

@@ -19,9 +19,8 @@ constexpr auto nan_byte = std::byte{0xff};
 /// Bytes that end where an unreadable page begins.
 class GuardedBytes {
 public:
-    explicit GuardedBytes(int64_t size)
-        : memory_(device::host_memory().allocate(round_up(size, page) + page)),
-          data_(memory_->base() + round_up(size, page) - size) {
+    GuardedBytes(const device::MemoryKind& kind, int64_t size)
+        : memory_(kind.allocate(round_up(size, page) + page)), data_(memory_->base() + round_up(size, page) - size) {
         std::fill_n(data_, size, nan_byte);
         mprotect(data_ + size, page, PROT_NONE);
     }
@@ -155,14 +154,14 @@ Values Trial::execute(const ir::Program& program, const device::Device& device, 
     for (const ir::Buffer& buffer : program.buffers) {
         if (buffer.planned()) arena_size = std::max(arena_size, buffer.offset + buffer.size);
     }
-    const GuardedBytes arena(round_up(arena_size, compile::arena_alignment));
+    const GuardedBytes arena(device.memory(), round_up(arena_size, compile::arena_alignment));
     std::vector<GuardedBytes> externals;
     std::vector<std::byte*> addresses(program.buffers.size());
     for (size_t id = 0; id < addresses.size(); ++id) {
         const ir::Buffer& buffer = program.buffers[id];
         if (buffer.planned()) addresses[id] = arena.data() + buffer.offset;
         if (buffer.storage != ir::Storage::external) continue;
-        addresses[id] = externals.emplace_back(buffer.size).data();
+        addresses[id] = externals.emplace_back(device.memory(), buffer.size).data();
         std::ranges::copy(contents_[id], addresses[id]);
     }
 

@@ -120,7 +120,9 @@ ggml_tensor* GraphBuilder::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_
         return by_head(ggml_view_3d(context(), all, sizes.head_size, sizes.kv_heads, cells,
                                     ggml_row_size(all->type, sizes.head_size), all->nb[1], 0));
     };
-    ggml_tensor* mask = sizes.slides(layer_) ? input(graph_.window_mask, "window_mask", GGML_TYPE_F16, cells, tokens)
+    // A device that makes the mask itself reads the window from the name.
+    const std::string sliding = "window_mask." + std::to_string(sizes.window);
+    ggml_tensor* mask = sizes.slides(layer_) ? input(graph_.window_mask, sliding.c_str(), GGML_TYPE_F16, cells, tokens)
                                              : input(graph_.causal_mask, "causal_mask", GGML_TYPE_F16, cells, tokens);
     const float scale =
         sizes.attention_scale != 0 ? sizes.attention_scale : 1 / std::sqrt(static_cast<float>(sizes.head_size));
