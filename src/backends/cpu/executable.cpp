@@ -56,24 +56,28 @@ struct alignas(64) Progress {
 /// decode, and would otherwise lie idle during attention and at every meeting.
 class Forager {
 public:
-    void aim_at(std::span<const std::byte> stream) {
-        if (stream.data() == start_) return;
-        start_ = stream.data();
+    void aim_at(const Streams& streams) {
+        if (streams.start == streams_.start) return;
+        streams_ = streams;
         // More could push what was fetched first out of the second-level cache.
-        left_ = stream.first(std::min<size_t>(stream.size(), 256 << 10));
+        streams_.bytes = std::min<int64_t>(streams.bytes, (256 << 10) / streams.count);
+        done_ = 0;
     }
 
     /// Returns false if nothing is left to fetch.
-    bool fetch(size_t bytes) {
-        bytes = std::min(bytes, left_.size());
-        for (size_t at = 0; at < bytes; at += 64) __builtin_prefetch(left_.data() + at, 0, 2);
-        left_ = left_.subspan(bytes);
-        return bytes > 0;
+    bool fetch(int bytes) {
+        if (done_ >= streams_.bytes) return false;
+        for (; bytes > 0; done_ += 64) {
+            for (int i = 0; i < streams_.count; ++i, bytes -= 64) {
+                __builtin_prefetch(streams_.start + i * streams_.distance + done_, 0, 2);
+            }
+        }
+        return true;
     }
 
 private:
-    const std::byte* start_ = nullptr;
-    std::span<const std::byte> left_;
+    Streams streams_;
+    int64_t done_ = 0;
 };
 
 class StagedExecutable final : public device::Executable {
@@ -148,8 +152,8 @@ private:
                     const auto end = static_cast<uint32_t>(divide_up(grains * (thread + 1), threads));
                     shares_[index * threads + thread].assign({first, end});
                     if (first == end) continue;
-                    const auto stream = job.phase->stream(first * job.grain, std::min(end * job.grain, job.items));
-                    if (!stream.empty()) streams[thread] = stream;
+                    const Streams own = job.phase->streams(first * job.grain, std::min(end * job.grain, job.items));
+                    if (own.bytes > 0) streams[thread] = own;
                 }
             }
         }
@@ -209,8 +213,8 @@ private:
     int threads_ = 0;
     /// For each job, one for each thread.
     std::vector<Share> shares_;
-    /// For each stage and thread: the thread's first stream in that stage or a later one.
-    std::vector<std::span<const std::byte>> streams_;
+    /// For each stage and thread: the thread's first streams in that stage or a later one.
+    std::vector<Streams> streams_;
     std::vector<Progress> progress_;
     std::atomic<bool> halted_ = false;
     std::exception_ptr error_;

@@ -80,6 +80,15 @@ struct Tile {
     Activation gate;
 };
 
+/// A matrix cut into bands of rows, which are read side by side: a core gets more from memory by following several
+/// streams than by following one. The last bands may be short or empty.
+struct Bands {
+    static constexpr int count = 4;
+
+    int64_t band_rows;
+    int64_t matrix_rows;
+};
+
 struct Upcoming {
     const std::byte* data;
     int64_t bytes;
@@ -91,8 +100,9 @@ struct ProductKernels {
     /// Null where plain floats serve.
     void (*prepare)(const float* x, int64_t length, std::byte* prepared);
 
-    /// For a few columns: streams the weights once, straight from their own layout.
-    void (*multiply_rows)(const Weights& weights, const Tile& tile);
+    /// For a few columns: streams the weights once, straight from their own layout. It does the tile's rows in each
+    /// of the bands, counting from the band's start.
+    void (*multiply_rows)(const Weights& weights, const Tile& tile, Bands bands);
 
     /// From this many columns on, it pays to unpack `panel_rows` rows into a panel whose vector lanes are rows.
     int64_t min_panel_columns;

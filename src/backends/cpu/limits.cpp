@@ -33,6 +33,7 @@ device::Limits measure_limits(const Kernels& kernels, int threads) {
     constexpr int pieces = 512;
     constexpr int64_t piece_bytes = 2 << 20;
     const auto memory = device::host_memory().allocate(pieces * piece_bytes);
+    memory->expect_dense_use();
     memory->fill(0, 1, memory->size());
 
     ThreadPool pool;

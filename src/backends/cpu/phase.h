@@ -3,12 +3,21 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "backends/cpu/worker.h"
 
 namespace tenon::cpu {
+
+/// Ranges of memory that are each read in order, side by side.
+struct Streams {
+    const std::byte* start = nullptr;
+    /// Of each.
+    int64_t bytes = 0;
+    int count = 1;
+    /// From one's start to the next one's.
+    int64_t distance = 0;
+};
 
 /// Work made of independent items, which threads share in any way. How they do never changes the result.
 class Phase {
@@ -23,8 +32,8 @@ public:
     virtual void run(int64_t first, int64_t end, Worker& worker) const = 0;
 
     virtual int64_t items(int /*threads*/) const { return items_; }
-    /// The memory that these items begin by reading in order, if that is much and is known before the phase starts.
-    virtual std::span<const std::byte> stream(int64_t /*first*/, int64_t /*end*/) const { return {}; }
+    /// The memory that these items begin by reading, if that is much and is known before the phase starts.
+    virtual Streams streams(int64_t /*first*/, int64_t /*end*/) const { return {}; }
 
     /// Gives a thread all the memory that it needs for any of the items.
     virtual void furnish(Worker& worker) const { worker.reserve(workspace_bytes_); }

@@ -29,7 +29,7 @@ public:
 
     void furnish(Worker& worker) const override { phase_->furnish(worker); }
 
-    std::span<const std::byte> stream(int64_t first, int64_t end) const override { return phase_->stream(first, end); }
+    Streams streams(int64_t first, int64_t end) const override { return phase_->streams(first, end); }
 
     void run(int64_t first, int64_t end, Worker& worker) const override {
         const int64_t begin = trace_clock_ns();

@@ -44,13 +44,14 @@ private:
 };
 
 /// How a product is cut into items. An item is a block of one factor's rows, for a block of one group's columns;
-/// the column block varies fastest, so that a thread's consecutive items use the same panel.
+/// the column block varies fastest, so that a thread's consecutive items use the same panel. A panel's rows are
+/// neighbours; otherwise a block has as many rows from each of the matrix's Bands.
 struct Tiling {
     explicit Tiling(const Product& product) : passes(product.gate == Activation::identity ? 1 : 2) {
         const Routing& routing = *product.routing;
         const Factor& first = product.factors.front();
-        // Sixteen rows of the result fill a cache line, so threads do not write to the same one.
-        block_rows = 16;
+        // Small blocks even out the threads' ends, but with short rows whole vectors of results matter more.
+        block_rows = Bands::count * (row_bytes(first.weights.type, first.weights.shape[0]) < 1024 ? 8 : 4);
         if (routing.most_columns >= first.kernels->min_panel_columns) {
             block_rows = first.kernels->panel_rows;
             for (const Factor& factor : product.factors) {
@@ -94,13 +95,16 @@ public:
             ends_[i] = product_.factors[i].weights.data + product_.factors[i].weights.extent();
     }
 
-    std::span<const std::byte> stream(int64_t first, int64_t end) const override {
+    Streams streams(int64_t first, int64_t end) const override {
         if (!product_.routing->is_fixed()) return {};
         const Item item = item_at(first);
         const Weights weights = matrix_of(item.factor, product_.routing->group(item.group).matrix);
-        const std::byte* const start = weights.data + item.row_block * tiling_.block_rows * weights.stride;
-        const int64_t bytes = divide_up(end - first, tiling_.column_blocks) * tiling_.block_rows * weights.stride;
-        return {start, static_cast<size_t>(std::min(bytes, weights.end - start))};
+        const int count = tiling_.panel_bytes > 0 ? 1 : Bands::count;
+        const int64_t block_bytes = tiling_.block_rows / count * weights.stride;
+        const int64_t blocks = tiling_.factor_blocks[item.factor];
+        return {weights.data + item.row_block * block_bytes,
+                std::min(divide_up(end - first, tiling_.column_blocks), blocks - item.row_block) * block_bytes, count,
+                blocks * block_bytes};
     }
 
     void run(int64_t first, int64_t end, Worker& worker) const override {
@@ -151,8 +155,10 @@ private:
         const int64_t blocks = by_panel || tiling_.column_blocks > 1
                                    ? 1
                                    : std::min(end - index, tiling_.factor_blocks[item.factor] - item.row_block);
-        const int64_t first_row = item.row_block * tiling_.block_rows;
-        const int64_t rows = std::min(blocks * tiling_.block_rows, factor.weights.shape[1] - first_row);
+        const int64_t block_rows = by_panel ? tiling_.block_rows : tiling_.block_rows / Bands::count;
+        const Bands bands{tiling_.factor_blocks[item.factor] * block_rows, factor.weights.shape[1]};
+        const int64_t first_row = item.row_block * block_rows;
+        const int64_t rows = std::min(blocks * block_rows, bands.matrix_rows - first_row);
         const int64_t panel_id = index - item.column_block;
 
         for (int64_t column = item.column_block * max_tile_columns; column < group.columns;
@@ -178,7 +184,7 @@ private:
                     current.kernels->multiply_panel(panel, weights.length, tile,
                                                     upcoming(weights, first_row + rows, column, count, group.columns));
                 } else {
-                    current.kernels->multiply_rows(weights, tile);
+                    current.kernels->multiply_rows(weights, tile, bands);
                 }
             }
         }

@@ -12,12 +12,12 @@ struct FloatQuad {
     static void dots(const Weights& weights, const std::byte* const* rows, const std::byte* const (&columns)[Columns],
                      F32* out) {
         F32 sums[Columns][4] = {};
-        Lookahead lookahead(rows[0] + 4 * weights.stride);
         for_parts(weights.length, [&](auto part) {
-            lookahead.advance<4 * sizeof(typename Format::Packed)>();
             F32 x[Columns];
             unroll<Columns>([&](auto c) { x[c] = part.load(columns[c]); });
             unroll<4>([&](auto r) {
+                look_ahead<sizeof(typename Format::Packed)>(rows[r] +
+                                                            part.at * (sizeof(typename Format::Packed) / width));
                 const F32 w = part.template load<Format>(rows[r]);
                 unroll<Columns>([&](auto c) { sums[c][r] = fma(w, x[c], sums[c][r]); });
             });
@@ -88,7 +88,7 @@ void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Up
             with_count<step_columns>(tile.column_count - column, [&](auto count) {
                 accumulate<count>(reinterpret_cast<const F32*>(panel), first, end, tile.columns + column, sums,
                                   trickle);
-                if (end == length) finish(tile, tile.first_row, column, count, sums, panel_vectors);
+                if (end == length) finish(tile, column, count, sums, panel_vectors);
             });
         }
     }

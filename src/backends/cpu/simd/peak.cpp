@@ -25,10 +25,13 @@ V obscured(V value) {
 
 [[gnu::flatten]] int64_t read(const std::byte* memory, int64_t bytes) {
     U32 sum{};
-    Lookahead lookahead(memory);
-    for (int64_t at = 0; at < bytes; at += 256) {
-        lookahead.advance<256>();
-        unroll<256 / vector_bytes>([&](auto i) { sum ^= load<U32>(memory + at + i * vector_bytes); });
+    const int64_t band_bytes = bytes / Bands::count;
+    for (int64_t at = 0; at < band_bytes; at += 64) {
+        unroll<Bands::count>([&](auto band) {
+            const std::byte* const line = memory + band * band_bytes + at;
+            look_ahead<64>(line);
+            unroll<64 / vector_bytes>([&](auto i) { sum ^= load<U32>(line + i * vector_bytes); });
+        });
     }
     obscured(sum);
     return bytes;

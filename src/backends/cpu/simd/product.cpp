@@ -4,14 +4,13 @@
 
 namespace tenon::cpu::TENON_ISA {
 
-[[gnu::flatten]] void finish(const Tile& tile, int64_t row, int64_t first_column, int64_t columns, const F32* sums,
-                             int vectors) {
-    const int64_t end_row = smaller(row + vectors * width, tile.first_row + tile.rows);
+[[gnu::flatten]] void finish(const Tile& tile, int64_t first_column, int64_t columns, const F32* sums, int vectors) {
+    const int64_t end_row = tile.first_row + tile.rows;
     const auto each = [&](auto value_of) {
         for (int64_t i = 0; i < columns; ++i) {
             const Column column = tile.columns[first_column + i];
             const F32* sum = sums + i * vectors;
-            for_parts(row, end_row, [&](auto part) {
+            for_parts(tile.first_row, end_row, [&](auto part) {
                 const F32 value = column.addend != nullptr ? *sum + part.load(column.addend) : *sum;
                 part.store(column.output, value_of(value, part, column.output));
                 ++sum;

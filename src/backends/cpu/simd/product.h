@@ -16,25 +16,16 @@ inline constexpr int panel_rows = panel_vectors * width;
 inline constexpr int row_columns = many_registers ? 4 : 2;
 
 /// Stores products into the tile's columns from `first_column` on, with their addends and gates.
-/// Each column has `vectors` consecutive vectors in `sums`, for the rows from `row` on; those past the tile are
-/// dropped.
-void finish(const Tile& tile, int64_t row, int64_t first_column, int64_t columns, const F32* sums, int vectors);
+/// Each column has `vectors` consecutive vectors in `sums`, which cover the tile's rows.
+void finish(const Tile& tile, int64_t first_column, int64_t columns, const F32* sums, int vectors);
 
-/// Walks ahead of a reader of consecutive rows. The hardware's prefetcher stops at each page, and starts slowly.
-class Lookahead {
-public:
-    explicit Lookahead(const std::byte* next_rows) : next_(reinterpret_cast<uintptr_t>(next_rows) + distance) {}
-
-    template <int Bytes>
-    void advance() {
-        unroll<divide_up(Bytes, 64)>([&](auto line) { prefetch(reinterpret_cast<const void*>(next_ + 64 * line)); });
-        next_ += Bytes;
-    }
-
-private:
-    static constexpr int distance = 4096;
-    uintptr_t next_;
-};
+/// Fetches ahead of a reader who is at `place` and moves on by `Bytes`. The hardware's prefetcher stops at each page,
+/// and starts slowly.
+template <int Bytes>
+inline void look_ahead(const std::byte* place) {
+    constexpr int distance = 768;
+    unroll<divide_up(Bytes, 64)>([&](auto line) { prefetch(place + distance + 64 * line); });
+}
 
 /// Spreads the fetching of upcoming weights evenly over a loop, so that memory and the multiplier work at once.
 class Trickle {
@@ -52,47 +43,62 @@ private:
     int64_t step_;
 };
 
-/// Multiplies the tile's rows from `row` to `end` by its columns from `column` on.
+/// Multiplies the rows from `row` to `end` of each band by the tile's columns from `column` on.
 template <class Quad, int Columns>
-[[gnu::flatten, gnu::noinline]] void multiply_strip(const Weights& matrix, const Tile& tile, int64_t row, int64_t end,
-                                                    int64_t column) {
+[[gnu::flatten, gnu::noinline]] void multiply_strip(const Weights& matrix, const Tile& tile, Bands bands, int64_t row,
+                                                    int64_t end, int64_t column) {
+    static_assert(Bands::count == 4);
     const Weights weights = matrix;
     const std::byte* inputs[Columns];
     unroll<Columns>([&](auto c) { inputs[c] = tile.columns[column + c].input; });
     // Results are finished in batches, since the call costs as much as a short row.
-    constexpr int batch = 4;
+    constexpr int batch = 32 / width;
     for (; row < end; row += batch * width) {
         const int64_t rows = smaller(batch * width, end - row);
-        F32 quads[batch * lanes][Columns];
-        const std::byte* const first = weights.data + row * weights.stride;
-        for (int64_t quad = 0; quad < round_up(rows, width) / 4; ++quad) {
+        F32 quads[batch * width][Columns];
+        for (int64_t i = 0; i < rows; ++i) {
             const std::byte* sources[4];
-            unroll<4>([&](auto i) { sources[i] = first + smaller(4 * quad + i, rows - 1) * weights.stride; });
-            Quad::dots(weights, sources, inputs, quads[quad]);
+            unroll<4>([&](auto band) {
+                sources[band] =
+                    weights.data + smaller(band * bands.band_rows + row + i, bands.matrix_rows - 1) * weights.stride;
+            });
+            Quad::dots(weights, sources, inputs, quads[i]);
         }
-        F32 sums[Columns * batch];
+        for (int64_t i = rows; i % width != 0; ++i) unroll<Columns>([&](auto c) { quads[i][c] = F32{}; });
+
+        F32 sums[4][Columns * batch];
         for (int v = 0; v * width < rows; ++v) {
             unroll<Columns>([&](auto c) {
-                F32 own[lanes];
-                unroll<lanes>([&](auto lane) { own[lane] = quads[v * lanes + lane][c]; });
-                sums[c * batch + v] = fold_across_lanes(own, Plus{});
+                F32 four[4];
+                unroll<4>([&](auto i) {
+                    F32 own[lanes];
+                    unroll<lanes>([&](auto lane) { own[lane] = quads[v * width + 4 * lane + i][c]; });
+                    four[i] = fold_across_lanes(own, Plus{});
+                });
+                transpose_within_lanes(four);
+                unroll<4>([&](auto band) { sums[band][c * batch + v] = four[band]; });
             });
         }
-        finish(tile, row, column, Columns, sums, batch);
+        for (int band = 0; band < 4; ++band) {
+            Tile part = tile;
+            part.first_row = band * bands.band_rows + row;
+            part.rows = smaller(rows, bands.matrix_rows - part.first_row);
+            finish(part, column, Columns, sums[band], batch);
+        }
     }
 }
 
 /// multiply_rows, from a `Quad` whose `dots(weights, rows, inputs, out)` multiplies four rows by some columns, and
 /// gives for each column a vector whose lanes add up to the four products.
 template <class Quad>
-void multiply_rows(const Weights& weights, const Tile& tile) {
-    const int64_t end = tile.first_row + tile.rows;
+void multiply_rows(const Weights& weights, const Tile& tile, Bands bands) {
+    const int64_t end = smaller(tile.first_row + tile.rows, bands.matrix_rows);
     // If the columns take several passes, a strip must stay in cache between them.
-    const int64_t strip = tile.column_count <= row_columns ? tile.rows : 4 * width;
+    const int64_t strip = tile.column_count <= row_columns ? tile.rows : width;
     for (int64_t row = tile.first_row; row < end; row += strip) {
         for (int64_t column = 0; column < tile.column_count; column += row_columns) {
             with_count<row_columns>(tile.column_count - column, [&](auto count) {
-                multiply_strip<Quad, count>(weights, tile, row, smaller(row + strip, end), column);
+                multiply_strip<Quad, count>(weights, tile, bands, row, smaller(row + strip, end), column);
             });
         }
     }

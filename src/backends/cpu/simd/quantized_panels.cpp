@@ -160,7 +160,7 @@ void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Up
             F32 sums[count * panel_vectors];
             multiply_columns<C, count>(reinterpret_cast<const PanelBlock<C>*>(panel), length / block_elements,
                                        tile.columns + column, sums, trickle);
-            finish(tile, tile.first_row, column, count, sums, panel_vectors);
+            finish(tile, column, count, sums, panel_vectors);
         });
     }
 }

@@ -62,17 +62,16 @@ struct QuantizedQuad {
                 });
             };
         };
-        Lookahead lookahead(rows[0] + 4 * weights.stride);
         for (int64_t unit = 0; unit < whole_units; ++unit) {
             for_four_rows<Unpack>([&](auto r) {
-                if (r % 2 == 0) lookahead.advance<2 * fixed_unit_bytes<Unpack>()>();
+                look_ahead<fixed_unit_bytes<Unpack>()>(rows[r] + unit * bytes);
                 for_groups<Unpack>(rows[r] + unit * bytes, weights, add_to(r, unit));
             });
         }
         if constexpr (may_end_within_unit<Unpack>()) {
             if (const auto rest = static_cast<int>(blocks % Unpack::blocks); rest > 0) {
-                lookahead.advance<3 * fixed_unit_bytes<Unpack>()>();
                 for_four_rows<Unpack>([&](auto r) {
+                    look_ahead<fixed_unit_bytes<Unpack>()>(rows[r] + whole_units * bytes);
                     for_groups_at_end<Unpack>(rows[r] + whole_units * bytes, weights, rest, add_to(r, whole_units));
                 });
             }
@@ -91,11 +90,10 @@ struct CrosswiseQuad {
 
     template <int Columns>
     static void add_unit(const Weights& weights, const std::byte* const* units,
-                         const std::byte* const (&columns)[Columns], int64_t unit, int valid_blocks,
-                         Lookahead& lookahead, F32* sums) {
+                         const std::byte* const (&columns)[Columns], int64_t unit, int valid_blocks, F32* sums) {
         const typename Unpack::Crosswise crosswise(units);
         unroll<groups>([&](auto g) {
-            lookahead.advance<4 * bytes / groups>();
+            unroll<4>([&](auto r) { look_ahead<bytes / groups>(units[r] + g * (bytes / groups)); });
             WeightGroup rows[4];
             unroll<4>([&](auto r) { rows[r] = Unpack(units[r], weights, valid_blocks).template group<g>(); });
             CrossFactors w = crosswise.template factors<g>();
@@ -129,15 +127,14 @@ struct CrosswiseQuad {
         const int64_t whole_units = blocks / Unpack::blocks;
         F32 sums[Columns] = {};
         const std::byte* units[4];
-        Lookahead lookahead(rows[0] + 4 * weights.stride);
         for (int64_t unit = 0; unit < whole_units; ++unit) {
             unroll<4>([&](auto r) { units[r] = rows[r] + unit * bytes; });
-            add_unit(weights, units, columns, unit, Unpack::blocks, lookahead, sums);
+            add_unit(weights, units, columns, unit, Unpack::blocks, sums);
         }
         if (const auto rest = static_cast<int>(blocks % Unpack::blocks); may_end_within_unit<Unpack>() && rest > 0) {
             LastUnit<Unpack> last[4];
             unroll<4>([&](auto r) { units[r] = last[r].readable(rows[r] + whole_units * bytes, weights); });
-            add_unit(weights, units, columns, whole_units, rest, lookahead, sums);
+            add_unit(weights, units, columns, whole_units, rest, sums);
         }
         unroll<Columns>([&](auto c) { out[c] = sums[c]; });
     }

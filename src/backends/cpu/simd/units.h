@@ -118,7 +118,7 @@ inline I32 correction(I32 stored_sum) {
     }
 }
 
-using MultiplyRows = void (*)(const Weights& weights, const Tile& tile);
+using MultiplyRows = void (*)(const Weights& weights, const Tile& tile, Bands bands);
 MultiplyRows quantized_multiply_rows(Type type);
 
 }  // namespace tenon::cpu::TENON_ISA
