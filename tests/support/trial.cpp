@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <map>
 
 #include "backends/reference/device.h"
 #include "base/arithmetic.h"
@@ -16,20 +17,36 @@ namespace {
 
 constexpr auto nan_byte = std::byte{0xff};
 
-/// Bytes that end where an unreadable page begins.
+/// Bytes on a device, which start as NaNs. In host memory they end where an unreadable page begins. In other memory
+/// a margin follows them, which shows a write past the end.
 class GuardedBytes {
 public:
     GuardedBytes(const device::MemoryKind& kind, int64_t size)
-        : memory_(kind.allocate(round_up(size, page) + page)), data_(memory_->base() + round_up(size, page) - size) {
-        std::fill_n(data_, size, nan_byte);
-        mprotect(data_ + size, page, PROT_NONE);
+        : size_(size), start_(kind.is_host() ? round_up(size, page) - size : 0), margin_(kind.is_host() ? 0 : 256) {
+        memory_ = kind.allocate(start_ + size + (kind.is_host() ? page : margin_));
+        memory_->fill(start_, static_cast<uint8_t>(nan_byte), size + margin_);
+        if (kind.is_host()) mprotect(data() + size, page, PROT_NONE);
     }
-    std::byte* data() const { return data_; }
+
+    std::byte* data() const { return memory_->base() + start_; }
+
+    void write(std::span<const std::byte> bytes) {
+        if (!bytes.empty()) memory_->write(start_, bytes.data(), bytes.size());
+    }
+
+    std::vector<std::byte> read() const {
+        std::vector<std::byte> bytes(size_ + margin_);
+        if (!bytes.empty()) memory_->read(start_, bytes.data(), bytes.size());
+        require(std::count(bytes.begin() + size_, bytes.end(), nan_byte) == margin_, "a kernel wrote past its buffer");
+        return bytes;
+    }
 
 private:
     static constexpr int64_t page = 64 << 10;
+    int64_t size_;
+    int64_t start_;
+    int64_t margin_;
     std::unique_ptr<device::Memory> memory_;
-    std::byte* data_;
 };
 
 /// Calls `visit(address, index of its first element)` for each block.
@@ -127,6 +144,17 @@ ir::TensorId Trial::keep(ir::TensorId tensor) {
     return tensor;
 }
 
+std::string Trial::description() const {
+    std::string text = format("seed {}:", seed_);
+    for (const ir::Op& op : program_.ops) {
+        text += format(" {}", ir::info(op.operation.id()).name);
+        for (const ir::TensorId input : op.inputs) {
+            if (input != ir::none) text += " " + describe(program_.tensors[input]);
+        }
+    }
+    return text;
+}
+
 ir::Program Trial::compiled(const device::Device& device, bool fused) const {
     ir::Program program = program_;
     const std::array devices{&device};
@@ -155,23 +183,30 @@ Values Trial::execute(const ir::Program& program, const device::Device& device, 
         if (buffer.planned()) arena_size = std::max(arena_size, buffer.offset + buffer.size);
     }
     const GuardedBytes arena(device.memory(), round_up(arena_size, compile::arena_alignment));
-    std::vector<GuardedBytes> externals;
+    std::map<size_t, GuardedBytes> externals;
     std::vector<std::byte*> addresses(program.buffers.size());
     for (size_t id = 0; id < addresses.size(); ++id) {
         const ir::Buffer& buffer = program.buffers[id];
         if (buffer.planned()) addresses[id] = arena.data() + buffer.offset;
         if (buffer.storage != ir::Storage::external) continue;
-        addresses[id] = externals.emplace_back(device.memory(), buffer.size).data();
-        std::ranges::copy(contents_[id], addresses[id]);
+        GuardedBytes& bytes = externals.try_emplace(id, device.memory(), buffer.size).first->second;
+        bytes.write(contents_[id]);
+        addresses[id] = bytes.data();
     }
 
     device::RunOptions options;
     options.threads = threads;
-    device.open()->load(program, program.ops, addresses)->run(options);
+    const std::unique_ptr<device::Backend> backend = device.open();
+    const std::unique_ptr<device::Executable> executable = backend->load(program, program.ops, addresses);
+    executable->run(options);
+    backend->wait(backend->record());
 
     Values values;
     for (const ir::TensorId id : kept_) {
-        const device::View view = device::view_of(program, id, addresses);
+        const ir::Tensor& tensor = program.tensors[id];
+        const ir::Buffer& buffer = program.buffers[tensor.buffer];
+        std::vector<std::byte> bytes = (buffer.planned() ? arena : externals.at(tensor.buffer)).read();
+        const device::View view{tensor, bytes.data() + buffer.offset + tensor.offset};
         const size_t start = values.size();
         values.resize(start + view.elements());
         for_blocks(view, [&](const std::byte* block, int64_t first) {

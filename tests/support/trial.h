@@ -24,10 +24,10 @@ struct RunSettings {
     bool fused = false;
 };
 
-/// A Program with seeded random inputs, which can be compiled and run on any host device.
+/// A Program with seeded random inputs, which can be compiled and run on any device.
 class Trial {
 public:
-    explicit Trial(uint32_t seed) : random_(seed) {}
+    explicit Trial(uint32_t seed) : seed_(seed), random_(seed) {}
 
     int64_t number(int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random_); }
     bool coin() { return number(0, 1) == 1; }
@@ -53,6 +53,8 @@ public:
 
     const ir::Program& program() const { return program_; }
     const ir::Layout& layout(ir::TensorId id) const { return program_.tensors[id]; }
+    /// The seed, the ops and their inputs' shapes.
+    std::string description() const;
 
     ir::Program compiled(const device::Device& device, bool fused) const;
     Values run(const device::Device& device, RunSettings settings = {}) const;
@@ -65,6 +67,7 @@ private:
     ir::Layout space_out(const ir::TensorType& type, Spacing spacing);
     Values execute(const ir::Program& program, const device::Device& device, int threads) const;
 
+    uint32_t seed_;
     std::mt19937 random_;
     ir::Program program_;
     /// For each buffer; empty for those that are planned.

@@ -1,1 +1,1 @@
-tenon_test(backends/cpu tenon_test_support)
+tenon_test(backends/cpu tenon_device_suite)

@@ -3,29 +3,14 @@
 #include "backends/cpu/device.h"
 #include "backends/cpu/instruction_sets.h"
 #include "backends/cpu/ops/ops.h"
-#include "base/format.h"
 
 namespace tenon::testing {
-namespace {
-
-std::string describe_trial(int seed, const ir::Program& program) {
-    std::string text = format("seed {}:", seed);
-    for (const ir::Op& op : program.ops) {
-        text += format(" {}", ir::info(op.operation.id()).name);
-        for (const ir::TensorId input : op.inputs) {
-            if (input != ir::none) text += " " + describe(program.tensors[input]);
-        }
-    }
-    return text;
-}
-
-}  // namespace
 
 void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build) {
     for (int seed = 0; seed < count; ++seed) {
         Trial trial(seed);
         build(trial);
-        SCOPED_TRACE(describe_trial(seed, trial.program()));
+        SCOPED_TRACE(trial.description());
         const Values expected = trial.expected();
         for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
             SCOPED_TRACE(kernels.name);
@@ -39,12 +24,6 @@ void check_kernels(int count, double tolerance, const std::function<void(Trial&)
             ASSERT_TRUE(same_bits(actual, trial.run(*device, {.threads = 3, .fused = true})));
         }
     }
-}
-
-ir::Shape random_shape(Trial& trial) {
-    const auto length =
-        trial.one_of<int64_t>({trial.number(1, 15), trial.number(16, 150), 64, trial.number(600, 1100)});
-    return {length, trial.number(1, 20), trial.number(1, 4), trial.number(1, 3)};
 }
 
 }  // namespace tenon::testing

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "support/trial.h"
+#include "support/cases.h"
 
 namespace tenon::testing {
 
@@ -16,8 +16,5 @@ inline constexpr double quantized_tolerance = 5e-4;
 /// Builds `count` seeded trials. With each instruction set that this processor has, every step must run on a kernel of
 /// the CPU's own, agree with the reference back end, and give the same bits on one thread as on three.
 void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build);
-
-/// Rows that are shorter than a vector, end within one, or are long enough to be shared among threads.
-ir::Shape random_shape(Trial& trial);
 
 }  // namespace tenon::testing

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "support/trial.h"
+
+// Each adds ops of random shapes, strides and types to a trial, and keeps their results.
+namespace tenon::testing::cases {
+
+void arithmetic(Trial& trial);
+void scale(Trial& trial);
+void norms(Trial& trial);
+void scaled_norm(Trial& trial);
+void soft_max(Trial& trial);
+void rope(Trial& trial);
+void activation(Trial& trial, ir::UnaryFunction function);
+void gated_unit(Trial& trial, ir::GluFunction function);
+void converting_copy(Trial& trial);
+void transposing_copy(Trial& trial);
+void concat(Trial& trial);
+void get_rows(Trial& trial);
+void set_rows(Trial& trial);
+void product(Trial& trial, Type type);
+void batched_product(Trial& trial, Type type);
+void expert_product(Trial& trial, Type type);
+void ssm_conv(Trial& trial);
+void gated_delta_net(Trial& trial);
+void attention_over_masked_garbage(Trial& trial);
+/// A norm, then products of its result with biases or residuals, and perhaps a gate.
+void projection(Trial& trial, std::initializer_list<Type> types);
+void attention(Trial& trial, int64_t queries, int64_t keys);
+void attention_from_products(Trial& trial, int64_t queries, int64_t keys);
+
+}  // namespace tenon::testing::cases

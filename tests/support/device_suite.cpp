@@ -1,0 +1,219 @@
+#include "support/device_suite.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "support/cases.h"
+
+namespace tenon::testing {
+namespace {
+
+constexpr Type weight_types[] = {Type::f32,  Type::f16,   Type::bf16,   Type::q4_0,  Type::q4_1, Type::q5_0,
+                                 Type::q5_1, Type::q8_0,  Type::q2_k,   Type::q3_k,  Type::q4_k, Type::q5_k,
+                                 Type::q6_k, Type::mxfp4, Type::iq4_nl, Type::iq4_xs};
+
+/// The multiply-adds behind each element of a product or of attention; 0 for other ops.
+int64_t depth_of(const ir::Program& program, const ir::Op& op) {
+    if (op.operation.is<ir::FlashAttention>()) return 2 * program.tensors[op.inputs[1]].shape[1];
+    const bool is_product = op.operation.is<ir::MulMat>() || op.operation.is<ir::MulMatId>();
+    return is_product ? program.tensors[op.inputs[0]].shape[0] : 0;
+}
+
+ir::TensorId indices(Trial& trial, Type type, const ir::Shape& shape, int64_t limit) {
+    Values values(ir::TensorType{type, shape}.elements());
+    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * 7 % limit);
+    return trial.tensor(type, shape, values, Spacing::dense);
+}
+
+void attend_as_a_model(Trial& trial, int64_t queries, int64_t keys) {
+    const int64_t length = trial.one_of({32, 64, 128, 256});
+    const Type type = trial.one_of({Type::f16, Type::f16, Type::q8_0});
+    Values mask(keys * queries);
+    for (int64_t i = 0; i < keys * queries; ++i) mask[i] = i % keys > keys / 2 + i / keys ? -INFINITY : 0;
+    trial.keep(trial.apply(ir::FlashAttention{0.1F, 0, 0},
+                           {trial.tensor(Type::f32, {length, queries, 2 * trial.number(1, 4), 1}),
+                            trial.tensor(type, {length, keys, 2, 1}), trial.tensor(type, {length, keys, 2, 1}),
+                            trial.tensor(Type::f16, {keys, queries, 1, 1}, mask, Spacing::dense)}));
+}
+
+}  // namespace
+
+void DeviceSuite::check(const std::function<void(Trial&)>& build, Support support) {
+    const DeviceUnderTest& settings = GetParam();
+    const device::Device& device = *device_;
+    int tried = 0;
+    for (int drawn = 0; tried < settings.trials && drawn < 20 * settings.trials; ++drawn) {
+        Trial trial(next_seed_++);
+        build(trial);
+        const ir::Program& program = trial.program();
+        int64_t work = 0;
+        bool rounds = false;
+        bool supported = true;
+        for (const ir::Op& op : program.ops) {
+            const ir::Tensor& output = program.tensors[op.output];
+            work += output.elements() * (depth_of(program, op) + 4);
+            rounds |= depth_of(program, op) != 0 || info(output.type).quantized;
+            supported &= device.supports(op.operation, program.inputs_of(op), output);
+        }
+        SCOPED_TRACE(trial.description());
+        ASSERT_TRUE(supported || support == Support::optional) << device.name() << " lacks a kernel";
+        if (!supported || work > settings.most_work) continue;
+        ++tried;
+
+        const Values expected = trial.expected();
+        const double tolerance = rounds ? settings.product_tolerance : settings.tolerance;
+        ASSERT_LE(relative_error(trial.run(device), expected), tolerance);
+        if (std::ranges::max(trial.compiled(device, true).ops, {}, &ir::Op::step_size).step_size == 1) continue;
+        ASSERT_LE(relative_error(trial.run(device, {.fused = true}), expected), tolerance) << "when fused";
+    }
+    EXPECT_TRUE(tried > 0 || support == Support::optional) << "every trial was too large";
+}
+
+TEST_P(DeviceSuite, MemoryAndTransfersKeepTheirOrder) {
+    std::vector<uint32_t> sent(300'001);
+    std::iota(sent.begin(), sent.end(), 1);
+    const size_t bytes = sent.size() * sizeof sent[0];
+    const auto memory = device_->memory().allocate(bytes);
+    const auto backend = device_->open();
+    std::vector<uint32_t> seen = sent;
+    backend->upload(memory->base(), reinterpret_cast<const std::byte*>(seen.data()), bytes);
+    std::ranges::fill(seen, 0);
+    memory->fill(5, 0xab, 1001);
+    std::memset(reinterpret_cast<std::byte*>(sent.data()) + 5, 0xab, 1001);
+    memory->write(2001, &sent[3], 7);
+    std::memcpy(reinterpret_cast<std::byte*>(sent.data()) + 2001, &sent[3], 7);
+    backend->download(reinterpret_cast<std::byte*>(seen.data()), memory->base(), bytes);
+    EXPECT_TRUE(seen == sent);
+    memory->read(4000, seen.data(), 4);
+    EXPECT_EQ(seen[0], sent[1000]);
+}
+
+TEST_P(DeviceSuite, Elementwise) {
+    using F = ir::UnaryFunction;
+    using G = ir::GluFunction;
+    check(cases::arithmetic);
+    check(cases::scale);
+    check([](Trial& trial) {
+        const ir::Shape shape{trial.number(1, 300), trial.number(1, 4), trial.number(1, 9), 1};
+        const ir::TensorId x = trial.tensor(Type::f32, shape);
+        trial.keep(trial.apply(ir::Clamp{-0.5F, 1}, {x}));
+        trial.keep(trial.apply(ir::Fill{3}, {x}));
+        trial.keep(trial.apply(ir::AddId{}, {x, trial.tensor(Type::f32, {shape[0], 5, 1, 1}),
+                                             indices(trial, Type::i32, {shape[1], shape[2], 1, 1}, 5)}));
+        for (const F function : {F::exp, F::negate, F::softplus, F::tanh, F::square}) {
+            trial.keep(trial.apply(ir::Unary{function}, {x}));
+        }
+        trial.keep(trial.apply(ir::Glu{G::swiglu_oai, false, 1.702F, 1}, {x, trial.tensor(Type::f32, shape)}));
+    });
+    for (const F function : {F::relu, F::sigmoid, F::silu, F::gelu}) {
+        check([&](Trial& trial) { cases::activation(trial, function); });
+    }
+    for (const G function : {G::swiglu, G::geglu}) {
+        check([&](Trial& trial) { cases::gated_unit(trial, function); });
+    }
+    for (int function = 0; function <= static_cast<int>(F::hard_swish); ++function) {
+        check(
+            [&](Trial& trial) {
+                Values x = trial.normal(70, 3);
+                if (F(function) == F::sqrt || F(function) == F::log) {
+                    for (float& value : x) value = std::abs(value);
+                }
+                trial.keep(trial.apply(ir::Unary{F(function), 0.1F, 0.8F, 0.5F, -1e-6F},
+                                       {trial.tensor(Type::f32, {35, 2, 1, 1}, x, Spacing::scattered)}));
+            },
+            Support::optional);
+    }
+}
+
+TEST_P(DeviceSuite, NormsSoftMaxAndRope) {
+    for (const auto build : {cases::norms, cases::scaled_norm, cases::soft_max, cases::rope}) check(build);
+}
+
+TEST_P(DeviceSuite, SumsAndRanks) {
+    check([](Trial& trial) {
+        const ir::TensorId x = trial.tensor(Type::f32, {trial.one_of({4, 60, 128, 300}), trial.number(1, 9), 2, 1});
+        trial.keep(trial.apply(ir::SumRows{}, {x}));
+        trial.keep(trial.apply(ir::Argsort{trial.coin()}, {x}));
+    });
+    // The order of the indices is free, so what they choose is summed.
+    check([](Trial& trial) {
+        const int64_t length = trial.number(8, 300);
+        const int64_t count = trial.number(1, 8);
+        const ir::TensorId best = trial.apply(ir::TopK{count}, {trial.tensor(Type::f32, {length, 1, 1, 1})});
+        const ir::TensorId chosen = trial.apply(ir::GetRows{}, {trial.tensor(Type::f32, {1, length, 1, 1}), best});
+        trial.keep(trial.apply(ir::SumRows{}, {trial.view(chosen, ir::Layout::dense({Type::f32, {count, 1, 1, 1}}))}));
+    });
+}
+
+TEST_P(DeviceSuite, Movement) {
+    for (const auto build : {cases::transposing_copy, cases::concat}) check(build);
+    for (const auto build : {cases::converting_copy, cases::set_rows}) check(build, Support::optional);
+    check([](Trial& trial) {
+        const ir::Shape shape{32 * trial.number(1, 9), trial.number(1, 20), 1, 1};
+        const ir::TensorId x = trial.tensor(Type::f32, shape);
+        trial.keep(trial.apply(ir::Repeat{{shape[0], 2 * shape[1], 3, 1}}, {x}));
+        trial.keep(trial.apply(ir::Copy{{Type::f16, {32, shape[1], shape[0] / 32, 1}}}, {x}));
+        const ir::TensorId cache = trial.tensor(trial.one_of({Type::f16, Type::f32}), {shape[0], 47, 1, 1});
+        trial.keep(trial.apply(ir::SetRows{}, {x, indices(trial, Type::i64, {shape[1], 1, 1, 1}, 47), cache}, cache));
+    });
+    check(cases::get_rows);
+    check([](Trial& trial) {
+        for (const Type type : weight_types) {
+            trial.keep(trial.apply(ir::GetRows{}, {trial.tensor(type, {256 * trial.number(1, 2), 5, 1, 1}),
+                                                   indices(trial, Type::i32, {3, 1, 1, 1}, 5)}));
+        }
+    });
+}
+
+TEST_P(DeviceSuite, Products) {
+    for (const Type type : weight_types) {
+        SCOPED_TRACE(describe(type));
+        check([&](Trial& trial) { cases::product(trial, type); });
+    }
+}
+
+TEST_P(DeviceSuite, BatchedAndExpertProducts) {
+    for (const Type type : weight_types) {
+        check([&](Trial& trial) { cases::expert_product(trial, type); });
+    }
+    for (const Type type : {Type::f32, Type::f16, Type::q8_0}) {
+        check([&](Trial& trial) { cases::batched_product(trial, type); }, Support::optional);
+    }
+}
+
+TEST_P(DeviceSuite, Projections) {
+    check([](Trial& trial) { cases::projection(trial, {Type::f32, Type::f16, Type::bf16}); });
+    check([](Trial& trial) { cases::projection(trial, {Type::q4_0, Type::q8_0, Type::q4_k, Type::q6_k}); });
+    check([](Trial& trial) { cases::projection(trial, {Type::q8_0}); });
+}
+
+TEST_P(DeviceSuite, Attention) {
+    for (const int64_t queries : {1, 3, 21}) {
+        const auto keys = [&](Trial& trial) { return trial.number(1, queries > 3 ? 60 : 600); };
+        check([&](Trial& trial) { attend_as_a_model(trial, queries, keys(trial)); });
+        check([&](Trial& trial) { cases::attention_from_products(trial, queries, keys(trial)); });
+        check([&](Trial& trial) { cases::attention(trial, queries, keys(trial)); }, Support::optional);
+    }
+    check(cases::attention_over_masked_garbage);
+}
+
+TEST_P(DeviceSuite, RecurrentLayers) {
+    for (const auto build : {cases::ssm_conv, cases::gated_delta_net}) check(build);
+}
+
+TEST_P(DeviceSuite, SizesOfRealModels) {
+    if (GetParam().most_work < 1'000'000'000) GTEST_SKIP() << "too slow for this device";
+    for (const Type type : {Type::f16, Type::q8_0, Type::q4_k}) {
+        check([&](Trial& trial) {
+            const ir::Shape x{trial.one_of({2048, 8192}), trial.one_of({1, 1, 4, 150}), 1, 1};
+            trial.keep(
+                trial.apply(ir::MulMat{}, {trial.tensor(type, {x[0], trial.number(260, 520), 1, 1}, Spacing::dense),
+                                           trial.tensor(Type::f32, x, Spacing::dense)}));
+        });
+    }
+    check([](Trial& trial) { attend_as_a_model(trial, 1, 4096); });
+    check([](Trial& trial) { attend_as_a_model(trial, 130, 512); });
+}
+
+}  // namespace tenon::testing

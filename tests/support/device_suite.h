@@ -1,0 +1,41 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "support/trial.h"
+
+namespace tenon::testing {
+
+struct DeviceUnderTest {
+    /// Null skips the tests.
+    const device::Device* (*find)();
+    /// How many random trials each kind of op gets.
+    int trials = 4;
+    /// Trials with more multiply-adds than this are passed over, for the sake of emulated devices. From a billion on,
+    /// products and attention of a real model's size are tried too.
+    int64_t most_work = 1'000'000;
+    /// Limits on relative_error: for products and attention, which may round their operands, and for all else.
+    double product_tolerance = 5e-4;
+    double tolerance = 1e-7;
+};
+
+/// Compares a device with the reference back end, on the ops and fusions of language models. A test program links
+/// tenon_device_suite, and says:
+///
+///     INSTANTIATE_TEST_SUITE_P(Name, DeviceSuite, ::testing::Values(DeviceUnderTest{find_device}));
+class DeviceSuite : public ::testing::TestWithParam<DeviceUnderTest> {
+protected:
+    void SetUp() override {
+        device_ = GetParam().find();
+        if (device_ == nullptr) GTEST_SKIP() << "there is no such device";
+    }
+
+    /// Whether a device may leave a case's ops to the CPU, because the case goes beyond what models use.
+    enum class Support { required, optional };
+    void check(const std::function<void(Trial&)>& build, Support support = Support::required);
+
+    const device::Device* device_ = nullptr;
+    uint32_t next_seed_ = 0;
+};
+
+}  // namespace tenon::testing
