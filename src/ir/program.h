@@ -33,8 +33,10 @@ enum class Storage : uint8_t {
 struct Buffer {
     int64_t size = 0;
     Storage storage = Storage::external;
-    /// Where a planned buffer starts in the arena.
+    /// Where a planned buffer starts in its arena.
     int64_t offset = 0;
+    /// There is an arena for each kind of memory that the Program is compiled for.
+    int16_t arena = 0;
 
     bool planned() const { return storage != Storage::external && storage != Storage::elided; }
     bool filled_by_client() const { return storage == Storage::input || storage == Storage::input_and_output; }
@@ -50,6 +52,9 @@ struct Tensor : Layout {
 /// A run of ops that one kernel computes together. fusion.h gives the form of each.
 enum class Fusion : uint8_t { unfused, scaled_norm, projection, attention };
 
+/// A Copy of one run of bytes from host memory to its device's, or back. The runtime does it, and no kernel.
+enum class Transfer : uint8_t { no, upload, download };
+
 struct Op {
     Operation operation;
     std::array<TensorId, max_inputs> inputs{none, none, none, none, none, none, none, none, none, none};
@@ -60,6 +65,7 @@ struct Op {
     /// The first op of a step says how many ops, itself included, the step has.
     uint16_t step_size = 1;
     Fusion fusion = Fusion::unfused;
+    Transfer transfer = Transfer::no;
     /// An index into the devices that the Program is compiled for; `none` until it is placed.
     int16_t device = none;
 };
