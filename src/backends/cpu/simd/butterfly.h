@@ -22,16 +22,26 @@ inline void transpose(V* square) {
     if constexpr (2 * Distance < width) transpose<2 * Distance>(square);
 }
 
-/// Of four vectors, lane by lane. It interleaves, which needs no table of indices.
+/// In each lane, runs of `Run` elements from `a` and `b` in turn, from the first or the second `Half` of the lane.
+/// This needs no table of indices.
+template <int Run, int Half, class V>
+inline V zip(V a, V b) {
+    return shuffle(a, b,
+                   [](int i) { return i / Run % 2 * width + i / 4 * 4 + Half * 2 + (Run == 1 ? i % 4 / 2 : i % 2); });
+}
+
+/// Combines the two halves of `zip`.
+template <int Run, class V, class Combine>
+inline V interleave(V a, V b, Combine combine) {
+    return combine(zip<Run, 0>(a, b), zip<Run, 1>(a, b));
+}
+
+/// Of four vectors, lane by lane.
 template <class V>
 inline void transpose_within_lanes(V* four) {
     unroll<2>([&](auto /*round*/) {
         V mixed[4];
-        unroll<4>([&](auto i) {
-            mixed[i] = shuffle(four[i / 2], four[i / 2 + 2], [](int j) {
-                return j % 2 * width + j / 4 * 4 + decltype(i)::value % 2 * 2 + j % 4 / 2;
-            });
-        });
+        unroll<4>([&](auto i) { mixed[i] = zip<1, i % 2>(four[i / 2], four[i / 2 + 2]); });
         unroll<4>([&](auto i) { four[i] = mixed[i]; });
     });
 }

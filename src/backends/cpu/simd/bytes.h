@@ -110,6 +110,19 @@ inline U8 gather_entries(Address address) {
         unroll<7>([&](auto i) { entries = _mm512_mask_set1_epi64(entries, 2 << i, load<int64_t>(address(i + 1))); });
         return as<U8>(entries);
     }
+#elif defined(__AVX2__)
+    // A broadcast is only a load, and any port can blend.
+    constexpr int words = sizeof(Entry) / 4;
+    const auto everywhere = [&](int i) {
+        return words == 2 ? _mm256_set1_epi64x(load<int64_t>(address(i)))
+                          : _mm256_set1_epi32(load<int32_t>(address(i)));
+    };
+    __m256i entries = everywhere(0);
+    unroll<width / words - 1>([&](auto i) {
+        constexpr int place = (2 * words - 1) << (decltype(i)::value + 1) * words;
+        entries = _mm256_blend_epi32(entries, everywhere(i + 1), place);
+    });
+    return as<U8>(entries);
 #endif
     using Entries = std::conditional_t<sizeof(Entry) == 8, U64, U32>;
     return as<U8>(generate<Entries>([&](int i) { return load<Entry>(address(i)); }));
@@ -133,6 +146,19 @@ inline F32 gather_f16_crosswise(const std::byte* const* rows) {
             _mm512_permutex2var_epi16(load<__m512i>(rows[j]), indices, load<__m512i>(rows[j + 1])));
     };
     return _mm512_cvtph_ps(_mm256_blend_epi32(two_rows(0), two_rows(2), 0b1010'1010));
+#elif defined(__AVX2__)
+    // One load has the first block's field in its first lane, and the second's in its second.
+    constexpr int words[2] = {Offset / 2, (Stride + Offset - 16) / 2};
+    static_assert(words[0] < 4 && words[1] < 4);
+    const auto two_rows = [&](int j) {
+        return _mm256_unpacklo_epi16(load<__m256i>(rows[j]), load<__m256i>(rows[j + 1]));
+    };
+    const auto four_rows = [&](int word) {
+        return as<U64>(word < 2 ? _mm256_unpacklo_epi32(two_rows(0), two_rows(2))
+                                : _mm256_unpackhi_epi32(two_rows(0), two_rows(2)));
+    };
+    return AsF16::widen(
+        as<Halves>(__builtin_shufflevector(four_rows(words[0]), four_rows(words[1]), words[0] % 2, 6 + words[1] % 2)));
 #else
     return AsF16::widen(generate<Halves>([&](int i) { return load<uint16_t>(rows[i % 4] + i / 4 * Stride + Offset); }));
 #endif
@@ -145,16 +171,10 @@ inline F32 widen_repeated_f16(U32 words) {
     return AsF16::widen(load<Halves>(&packed));
 }
 
-/// The first eight of sixteen elements are the F16 at `halves`, and the others the next one. This is vector `V` of
-/// them.
-template <int V>
-inline F32 spread_f16_pair(const uint16_t* halves) {
-#if defined(__AVX512F__)
-    const auto choice = as<__m256i>(generate<Halves>([](int i) { return i < 8 ? 0x0100 : 0x0302; }));
-    return _mm512_cvtph_ps(_mm256_shuffle_epi8(_mm256_set1_epi32(load<int32_t>(halves)), choice));
-#else
-    return splat_f16(halves[V * width / 8]);
-#endif
+/// Two neighbouring F16s, over and over.
+inline F32 splat_f16_pair(const uint16_t* halves) {
+    using Pairs = uint32_t __attribute__((vector_size(sizeof(Halves))));
+    return AsF16::widen(as<Halves>(load<uint32_t>(halves) - Pairs{}));
 }
 
 /// Each byte of `indices`, from 0 to 15, chooses a byte from its own lane of `table`.

@@ -70,12 +70,39 @@ private:
 #endif
 };
 
-/// Element i of each lane is the sum of that lane of `totals[i]`, in which a lane holds 32 products.
-template <int Bits>
-inline I32 fold_blocks(const I32* totals) {
+/// Four dot products at once. Element i of each lane sums that lane of `weights(i, step)` times `x(i, step)`, over
+/// `Steps` steps. Weights are as for Dot.
+template <int Bits, int Steps, class WeightsOf, class ActivationsOf>
+inline I32 four_dots(WeightsOf weights, ActivationsOf x) {
+    // How many products fit in 16 bits.
+    [[maybe_unused]] constexpr int room = 256 >> Bits;
+    I32 sums[4];
+#if defined(__AVX2__) && !defined(__AVX512VNNI__) && !defined(__AVXVNNI__)
+    // Sums stay in 16 bits for as long as they fit, since widening them takes the multiplier.
+    if constexpr (4 * Steps <= room) {
+        unroll<4>([&](auto i) {
+            I16 pairs{};
+            unroll<Steps>([&](auto step) {
+                pairs += as<I16>(_mm256_maddubs_epi16(as<__m256i>(weights(i, step)), as<__m256i>(x(i, step))));
+            });
+            sums[i] = as<I32>(pairs);
+        });
+        const auto add_narrow = [](I32 a, I32 b) { return as<I32>(as<I16>(a) + as<I16>(b)); };
+        const auto widen = [](I32 a) { return as<I32>(_mm256_madd_epi16(as<__m256i>(a), _mm256_set1_epi16(1))); };
+        const I32 first = interleave<1>(sums[0], sums[1], add_narrow);
+        const I32 second = interleave<1>(sums[2], sums[3], add_narrow);
+        if constexpr (8 * Steps <= room) return widen(interleave<2>(first, second, add_narrow));
+        return interleave<2>(widen(first), widen(second), Plus{});
+    }
+#endif
+    unroll<4>([&](auto i) {
+        Dot<Bits> dot(I32{});
+        unroll<Steps>([&](auto step) { dot.template add<step, Steps>(weights(i, step), x(i, step)); });
+        sums[i] = dot.total();
+    });
 #if defined(__AVX2__)
-    // Sixteen products of 4-bit weights fit in 16 bits, where packing and a multiplication by one add neighbours.
-    if constexpr (Bits <= 4) {
+    // Packing to 16 bits, and a multiplication by one, add neighbours.
+    if constexpr (8 * Steps <= room) {
         const auto add_neighbours = [](I32 a, I32 b) {
 #if defined(__AVX512F__)
             return as<I32>(_mm512_madd_epi16(_mm512_packs_epi32(as<__m512i>(a), as<__m512i>(b)), _mm512_set1_epi16(1)));
@@ -83,10 +110,10 @@ inline I32 fold_blocks(const I32* totals) {
             return as<I32>(_mm256_madd_epi16(_mm256_packs_epi32(as<__m256i>(a), as<__m256i>(b)), _mm256_set1_epi16(1)));
 #endif
         };
-        return add_neighbours(add_neighbours(totals[0], totals[1]), add_neighbours(totals[2], totals[3]));
+        return add_neighbours(add_neighbours(sums[0], sums[1]), add_neighbours(sums[2], sums[3]));
     }
 #endif
-    return fold_within_lanes(totals, Plus{});
+    return interleave<2>(interleave<1>(sums[0], sums[1], Plus{}), interleave<1>(sums[2], sums[3], Plus{}), Plus{});
 }
 
 /// Adds to `totals[c][v]` the products of `Steps` vectors of weights `codes[step][v]`, which have four weights of a

@@ -8,6 +8,8 @@ namespace {
 
 template <class Format>
 struct FloatQuad {
+    static constexpr int most_columns = row_columns;
+
     template <int Columns>
     static void dots(const Weights& weights, const std::byte* const* rows, const std::byte* const (&columns)[Columns],
                      F32* out) {

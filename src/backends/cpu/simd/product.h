@@ -12,7 +12,7 @@ namespace tenon::cpu::TENON_ISA {
 inline constexpr int panel_vectors = 2;
 inline constexpr int panel_rows = panel_vectors * width;
 
-/// The most columns that one pass over unpacked weights serves.
+/// The most columns for which there are registers to keep the sums of four rows apart.
 inline constexpr int row_columns = many_registers ? 4 : 2;
 
 /// Stores products into the tile's columns from `first_column` on, with their addends and gates.
@@ -88,16 +88,16 @@ template <class Quad, int Columns>
     }
 }
 
-/// multiply_rows, from a `Quad` whose `dots(weights, rows, inputs, out)` multiplies four rows by some columns, and
-/// gives for each column a vector whose lanes add up to the four products.
+/// multiply_rows, from a `Quad` whose `dots(weights, rows, inputs, out)` multiplies four rows by up to `most_columns`
+/// columns, and gives for each column a vector whose lanes add up to the four products.
 template <class Quad>
 void multiply_rows(const Weights& weights, const Tile& tile, Bands bands) {
     const int64_t end = smaller(tile.first_row + tile.rows, bands.matrix_rows);
     // If the columns take several passes, a strip must stay in cache between them.
-    const int64_t strip = tile.column_count <= row_columns ? tile.rows : width;
+    const int64_t strip = tile.column_count <= Quad::most_columns ? tile.rows : width;
     for (int64_t row = tile.first_row; row < end; row += strip) {
-        for (int64_t column = 0; column < tile.column_count; column += row_columns) {
-            with_count<row_columns>(tile.column_count - column, [&](auto count) {
+        for (int64_t column = 0; column < tile.column_count; column += Quad::most_columns) {
+            with_count<Quad::most_columns>(tile.column_count - column, [&](auto count) {
                 multiply_strip<Quad, count>(weights, tile, bands, row, smaller(row + strip, end), column);
             });
         }

@@ -171,10 +171,15 @@ const ProductKernels* quantized_product(const TypeInfo& type) {
     return with_unpacker(type.type, [&](auto unpacker) -> const ProductKernels* {
         using Unpack = typename decltype(unpacker)::type;
         constexpr Coding coding = panel_coding(Unpack::coding);
+        // Packing a panel costs less than a second pass of slow unpacking, and more than one of quick unpacking.
+        constexpr int passes = requires {
+            Unpack::is_bulky;
+        }
+        ? 1 : 2;
         static const ProductKernels kernels{quantized_bytes,
                                             quantize,
                                             quantized_multiply_rows(type.type),
-                                            2 * row_columns + 1,
+                                            passes * row_columns + 1,
                                             panel_rows,
                                             panel_bytes<coding>,
                                             pack_panel<Unpack>,

@@ -32,6 +32,23 @@ F32 add_products(F32 sum, const WeightGroup& w, const ActivationGroup& x) {
     return sum;
 }
 
+/// The same for two groups of a type whose half blocks have their own scales. It adds up each half while it is still
+/// an integer, so that a vector of Factors is used as it lies.
+template <int Pair, class Unpack>
+F32 add_halves(F32 sum, const Unpack& unit, const WeightGroup* w, const ActivationGroup* x) {
+    constexpr Coding coding = Unpack::coding;
+    const auto x_scale = as<F32>(
+        shuffle(x[0].summaries, x[1].summaries, [](int i) { return i % 4 / 2 * width + i / 4 * 4 + block_scale; }));
+    const I32 x_sum = shuffle(x[0].summaries, x[1].summaries,
+                              [](int i) { return i % 4 / 2 * width + i / 4 * 4 + first_half_sum + i % 2; });
+    const I32 totals = four_dots<coding.bits, 1>([&](int i, int /*step*/) { return w[i / 2].halves[i % 2]; },
+                                                 [&](int i, int /*step*/) { return x[i / 2].halves[i % 2]; });
+    F32 products = to_float(totals + correction<coding.zero, 1>(x_sum)) * unit.factors.vectors[Pair];
+    if constexpr (coding.has_offsets)
+        products = fma(unit.mins.vectors[Pair], to_float(x_sum) * (1.0F / sum_factor), products);
+    return fma(products, x_scale, sum);
+}
+
 template <class Unpack, class Body>
 void for_four_rows(Body body) {
     if constexpr (requires { Unpack::is_bulky; }) {
@@ -42,8 +59,23 @@ void for_four_rows(Body body) {
     }
 }
 
+/// Calls `body(row, unit)` with the whole unit at `offset` in each of four rows.
+template <class Unpack, class Body>
+void for_four_units(const Weights& weights, const std::byte* const* rows, int64_t offset, Body body) {
+    const auto unit = [&](int row) { return Unpack(rows[row] + offset, weights, Unpack::blocks); };
+    if constexpr (requires { Unpack::is_bulky; }) {
+        // A bulky unit fills the processor's window, so the slow starts of the four would not overlap by themselves.
+        const Unpack units[4] = {unit(0), unit(1), unit(2), unit(3)};
+        for_four_rows<Unpack>([&](int row) { body(row, units[row]); });
+    } else {
+        unroll<4>([&](auto row) { body(row, unit(row)); });
+    }
+}
+
 template <class Unpack>
 struct QuantizedQuad {
+    static constexpr int most_columns = row_columns;
+
     template <int Columns>
     static void dots(const Weights& weights, const std::byte* const* rows, const std::byte* const (&columns)[Columns],
                      F32* out) {
@@ -63,9 +95,19 @@ struct QuantizedQuad {
             };
         };
         for (int64_t unit = 0; unit < whole_units; ++unit) {
-            for_four_rows<Unpack>([&](auto r) {
+            for_four_units<Unpack>(weights, rows, unit * bytes, [&](auto r, const Unpack& whole) {
                 look_ahead<fixed_unit_bytes<Unpack>()>(rows[r] + unit * bytes);
-                for_groups<Unpack>(rows[r] + unit * bytes, weights, add_to(r, unit));
+                if constexpr (Unpack::coding.by_halves) {
+                    unroll<groups / 2>([&](auto pair) {
+                        const WeightGroup w[2] = {whole.template group<2 * pair>(),
+                                                  whole.template group<2 * pair + 1>()};
+                        unroll<Columns>([&](auto c) {
+                            sums[c][r] = add_halves<pair>(sums[c][r], whole, w, inputs[c] + unit * groups + 2 * pair);
+                        });
+                    });
+                } else {
+                    unroll<groups>([&](auto g) { add_to(r, unit)(g, whole.template group<g>()); });
+                }
             });
         }
         if constexpr (may_end_within_unit<Unpack>()) {
@@ -84,6 +126,8 @@ struct QuantizedQuad {
 /// which leaves a quarter of the work on floats. With so few bits, that work would otherwise set the speed.
 template <class Unpack>
 struct CrosswiseQuad {
+    /// A column has one sum here, not one for each row.
+    static constexpr int most_columns = 4;
     static constexpr Coding coding = Unpack::coding;
     static constexpr int groups = Unpack::blocks / lanes;
     static constexpr int bytes = fixed_unit_bytes<Unpack>();
@@ -103,16 +147,10 @@ struct CrosswiseQuad {
             }
             unroll<Columns>([&](auto c) {
                 const ActivationGroup& x = reinterpret_cast<const ActivationGroup*>(columns[c])[unit * groups + g];
-                I32 totals[4];
-                unroll<4>([&](auto r) {
-                    Dot<coding.bits> dot(I32{});
-                    dot.template add<0, 2>(rows[r].halves[0], x.halves[0]);
-                    dot.template add<1, 2>(rows[r].halves[1], x.halves[1]);
-                    totals[r] = dot.total();
-                });
+                const I32 totals = four_dots<coding.bits, 2>([&](int r, int half) { return rows[r].halves[half]; },
+                                                             [&](int /*r*/, int half) { return x.halves[half]; });
                 const I32 x_sum = spread_summary<block_sum>(x);
-                F32 products =
-                    to_float(fold_blocks<coding.bits>(totals) + correction<coding.zero, 1>(x_sum)) * w.scales;
+                F32 products = to_float(totals + correction<coding.zero, 1>(x_sum)) * w.scales;
                 if constexpr (coding.has_offsets)
                     products = fma(w.offsets, to_float(x_sum) * (1.0F / sum_factor), products);
                 sums[c] = fma(products, as<F32>(spread_summary<block_scale>(x)), sums[c]);

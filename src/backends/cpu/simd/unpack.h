@@ -12,10 +12,12 @@
 //   coding      what its groups mean
 //   group<G>()  the unit's G-th group
 //   Crosswise   optional; made from the same unit of four rows, its factors<G>() decodes their scales together
+//   factors     if its halves have their own scales: all sixteen, as Factors, and `mins` for the offsets
 //   is_bulky    optional; if so, its code is not repeated for each of several rows
 namespace tenon::cpu::TENON_ISA {
 
 /// weight = scale * (code - zero) + offset
+/// `zero` is 0 or a power of two; unless the type is Crosswise, at least 4.
 struct Coding {
     int bits;
     int zero;
@@ -77,23 +79,36 @@ struct SmallBlocks {
     }
 };
 
-/// Sixteen floats that belong to the parts of a large block.
+/// A float for each of the sixteen half blocks in a unit. Each vector serves two groups, and has a block's floats in
+/// that block's lane, so that no shuffle has to cross lanes.
 struct Factors {
-    F32 vectors[16 / width];
+    static constexpr int count = 16 / width;
+    F32 vectors[count];
+
+    /// Which half block element `i` of vector `v` belongs to.
+    static constexpr int half_at(int v, int i) { return 2 * ((2 * v + i % 4 / 2) * lanes + i / 4) + i % 2; }
+
+    /// From sixteen signed bytes in order: those of vector `V`, times 2^24.
+    template <int V>
+    static I32 top_bytes(const void* bytes) {
+        if constexpr (lanes == 1)
+            return as<I32>(as<U32>(sign_extend(static_cast<const std::byte*>(bytes) + V * width)) << 24);
+        // An index with its top bit set gives zero.
+        const auto indices = generate<U8>([](int i) { return i % 4 == 3 ? half_at(V, i / 4) : 128; });
+        return as<I32>(look_up(gather_lanes(bytes, [](int) { return 0; }), indices));
+    }
 
     Factors() = default;
 
     /// Sixteen signed bytes, each times `scale`.
     Factors(const void* bytes, F32 scale) {
-        unroll<16 / width>([&](auto v) {
-            vectors[v] = to_float(sign_extend(static_cast<const std::byte*>(bytes) + v * width)) * scale;
-        });
+        unroll<count>([&](auto v) { vectors[v] = to_float(top_bytes<v>(bytes)) * (scale * 0x1p-24F); });
     }
 
-    /// Lane i is filled with factor `First + i * Step`.
-    template <int First, int Step>
+    /// Each lane is filled with the float for one half of its block in group `G`.
+    template <int G, int Half>
     F32 spread() const {
-        return shuffle(vectors[First / width], [](int i) { return First % width + i / 4 * Step; });
+        return shuffle(vectors[G / 2], [](int i) { return i / 4 * 4 + G % 2 * 2 + Half; });
     }
 };
 
@@ -133,9 +148,11 @@ struct UnpackAny {
     Factors factors;
 
     UnpackAny(const std::byte* bytes, const Weights& weights, int valid_blocks) {
-        if (valid_blocks < blocks) std::memset(static_cast<void*>(this), 0, sizeof *this);
-        weights.type->unpack(bytes, int64_t{valid_blocks} * block_elements, values, reinterpret_cast<float*>(&factors),
-                             nullptr);
+        if (valid_blocks < blocks) std::memset(values, 0, sizeof values);
+        float scales[16] = {};
+        weights.type->unpack(bytes, int64_t{valid_blocks} * block_elements, values, scales, nullptr);
+        unroll<Factors::count>(
+            [&](auto v) { factors.vectors[v] = generate<F32>([&](int i) { return scales[Factors::half_at(v, i)]; }); });
     }
 
     template <int G>
@@ -144,7 +161,7 @@ struct UnpackAny {
         unroll<2>([&](auto half) {
             group.halves[half] = from_signed(
                 gather_lanes(values + 16 * half, [](int lane) { return (G * lanes + lane) * block_elements; }));
-            group.scales[half] = factors.spread<2 * G * lanes + half, 2>();
+            group.scales[half] = factors.spread<G, half>();
         });
         return group;
     }

@@ -19,8 +19,8 @@ struct CodebookBlocks : LargeBlocks<B> {
     /// Sets the factors to scale * (2 * code + 1), from the codes of the halves of each block.
     template <class Code>
     void set_factors(F32 scale, Code codes_of) {
-        unroll<16 / width>([&](auto v) {
-            const auto halves = generate<U32>([&](int i) { return v * width + i; });
+        unroll<Factors::count>([&](auto v) {
+            const auto halves = generate<U32>([&](int i) { return Factors::half_at(v, i); });
             this->factors.vectors[v] = to_float(as<I32>(2 * codes_of(halves) + 1)) * scale;
         });
     }
@@ -36,9 +36,9 @@ struct CodebookBlocks : LargeBlocks<B> {
 
     /// For codes in the top four bits of a word for each block.
     void set_factors(F32 scale, const BlockWords& words) {
-        unroll<16 / width>([&](auto v) {
+        unroll<Factors::count>([&](auto v) {
             const U32 codes = [&]<int... I>(std::integer_sequence<int, I...>)->U32 {
-                return __builtin_shufflevector(words, words, ((decltype(v)::value * width + I) / 2)...);
+                return __builtin_shufflevector(words, words, (Factors::half_at(decltype(v)::value, I) / 2)...);
             }
             (std::make_integer_sequence<int, width>{}) >> 28;
             this->factors.vectors[v] = to_float(as<I32>(2 * codes + 1)) * scale;
@@ -53,7 +53,7 @@ struct CodebookBlocks : LargeBlocks<B> {
         unroll<2>([&](auto half) {
             group.halves[half] = gather_entries<Entry>(
                 [&](int i) { return entry((2 * (G * lanes + i / in_half) + half) * in_half + i % in_half); });
-            group.scales[half] = this->factors.template spread<2 * G * lanes + half, 2>();
+            group.scales[half] = this->factors.template spread<G, half>();
         });
         return group;
     }
@@ -117,7 +117,7 @@ struct UnpackIq2Xxs : CodebookBlocks<BlockIq2Xxs, false> {
 
     UnpackIq2Xxs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
         BlockWords pairs[2];
-        std::memcpy(pairs, unit->groups, sizeof pairs);
+        unroll<2>([&](auto i) { std::memcpy(&pairs[i], unit->groups + 4 * i, sizeof pairs[i]); });
         const BlockWords words = __builtin_shufflevector(pairs[0], pairs[1], 1, 3, 5, 7, 9, 11, 13, 15);
         expand_signs(words, signs);
         set_factors(splat_f16(unit->scale) / 8, words);
@@ -207,8 +207,8 @@ struct UnpackIq1S : CodebookBlocks<BlockIq1S, false> {
         entries.join(unit->entries_low, [&](auto v, U32 place) {
             return block_words([](int i) { return (decltype(v)::value * width + i) / 4; }) >> place % 4 * 3;
         });
-        unroll<16 / width>([&](auto v) {
-            const U32 codes = block_words([](int i) { return (decltype(v)::value * width + i) / 2; }) >> 12 & 7;
+        unroll<Factors::count>([&](auto v) {
+            const U32 codes = block_words([](int i) { return Factors::half_at(decltype(v)::value, i) / 2; }) >> 12 & 7;
             factors.vectors[v] = to_float(as<I32>(2 * codes + 1)) * (splat_f16(unit->scale) / 8);
         });
     }

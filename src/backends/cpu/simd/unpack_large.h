@@ -5,6 +5,8 @@
 // The unpack steps of the K types and IQ4_XS.
 namespace tenon::cpu::TENON_ISA {
 
+using LaneBytes = uint8_t __attribute__((vector_size(16)));
+
 /// Q4_K and Q5_K.
 template <class B, int Bits>
 struct UnpackWithMins : LargeBlocks<B> {
@@ -16,9 +18,11 @@ struct UnpackWithMins : LargeBlocks<B> {
         const Lane plain = __builtin_shufflevector(words, words, 1, 1, 2, 2);
         const Lane nibbles = __builtin_shufflevector(words, words, 3, 3, 3, 3) >> Lane{0, 0, 0, 4};
         const Lane joined = (nibbles & 0x0f0f0f0f) | (plain >> 2 & 0x30303030);
-        const Lane packed = __builtin_shufflevector(plain & 0x3f3f3f3f, joined, 0, 5, 2, 7);
-        this->factors = {&packed, 1 - F32{}};
-        unroll<16 / width>([&](auto v) { this->factors.vectors[v] *= spread_f16_pair<v>(&this->unit->scale); });
+        const auto packed = as<LaneBytes>(__builtin_shufflevector(plain & 0x3f3f3f3f, joined, 0, 5, 2, 7));
+        // The factors of a block are its scale and its min.
+        const LaneBytes pairs =
+            __builtin_shufflevector(packed, packed, 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
+        this->factors = {&pairs, splat_f16_pair(&this->unit->scale)};
     }
 
     template <int G>
@@ -32,8 +36,8 @@ struct UnpackWithMins : LargeBlocks<B> {
                                      this->template codes<G, half, 32, 4, 1>(this->unit->high);
             }
         });
-        group.scales[0] = this->factors.template spread<G * lanes, 1>();
-        group.offsets[0] = -this->factors.template spread<8 + G * lanes, 1>();
+        group.scales[0] = this->factors.template spread<G, 0>();
+        group.offsets[0] = -this->factors.template spread<G, 1>();
         return group;
     }
 
@@ -77,7 +81,7 @@ struct UnpackQ6K : LargeBlocks<BlockQ6K> {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             group.halves[half] = codes<G, half, 64, 0, 4>(unit->low) | codes<G, half, 32, 4, 2>(unit->high);
-            group.scales[half] = factors.spread<2 * G * lanes + half, 2>();
+            group.scales[half] = factors.spread<G, half>();
         });
         return group;
     }
@@ -91,7 +95,6 @@ struct UnpackQ3K : LargeBlocks<BlockQ3K> {
         const auto second = load<uint32_t>(unit->groups_low + 4);
         const Lane low = Lane{first, second, first >> 4, second >> 4} & 0x0f0f0f0f;
         const Lane high = (load<uint32_t>(unit->groups_high) - Lane{}) >> Lane{0, 2, 4, 6} & 0x03030303;
-        using LaneBytes = uint8_t __attribute__((vector_size(16)));
         const LaneBytes scales = as<LaneBytes>(low | high << 4) - 32;
         const F32 scale = splat_f16(unit->scale);
         factors = {&scales, scale};
@@ -102,7 +105,7 @@ struct UnpackQ3K : LargeBlocks<BlockQ3K> {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             group.halves[half] = codes<G, half, 32, 0, 2>(unit->low) | codes<G, half, 32, 2, 1>(unit->high);
-            group.scales[half] = factors.spread<2 * G * lanes + half, 2>();
+            group.scales[half] = factors.spread<G, half>();
         });
         return group;
     }
@@ -127,8 +130,8 @@ struct UnpackQ2K : LargeBlocks<BlockQ2K> {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             group.halves[half] = codes<G, half, 32, 0, 2>(unit->codes);
-            group.scales[half] = factors.spread<2 * G * lanes + half, 2>();
-            group.offsets[half] = mins.spread<2 * G * lanes + half, 2>();
+            group.scales[half] = factors.spread<G, half>();
+            group.offsets[half] = mins.spread<G, half>();
         });
         return group;
     }
@@ -140,8 +143,8 @@ struct UnpackIq4Xs : LargeBlocks<BlockIq4Xs> {
     UnpackIq4Xs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
         const U32 low = load<uint32_t>(unit->groups_low) - U32{};
         const U32 high = uint32_t{load<uint16_t>(unit->groups_high)} - U32{};
-        unroll<(8 + width - 1) / width>([&](auto v) {
-            const auto block = generate<U32>([&](int i) { return (v * width + i) % 8; });
+        unroll<Factors::count>([&](auto v) {
+            const auto block = generate<U32>([&](int i) { return Factors::half_at(v, i) / 2; });
             const auto scales = as<I32>((low >> 4 * block & 15) | (high >> 2 * block & 3) << 4);
             factors.vectors[v] = to_float(scales - 32) * splat_f16(unit->scale);
         });
@@ -151,7 +154,7 @@ struct UnpackIq4Xs : LargeBlocks<BlockIq4Xs> {
     WeightGroup group() const {
         WeightGroup group = split_nibbles(load<U8>(unit->codes + G * vector_bytes));
         apply_levels(group, iq4_levels);
-        group.scales[0] = factors.spread<G * lanes, 1>();
+        group.scales[0] = factors.spread<G, 0>();
         return group;
     }
 };

@@ -90,8 +90,8 @@ struct UnpackNvfp4 : LargeBlocks<BlockNvfp4> {
 
     UnpackNvfp4(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
         const auto stored = generate<Lane>([&](int i) { return load<uint32_t>(unit[i].groups); });
-        unroll<16 / width>([&](auto v) {
-            const I32 code = sign_extend(reinterpret_cast<const std::byte*>(&stored) + v * width);
+        unroll<Factors::count>([&](auto v) {
+            const I32 code = Factors::top_bytes<v>(&stored) >> 24;
             const I32 magnitude = code & 0x7f;
             const F32 half_scale =
                 magnitude < 8 ? to_float(magnitude) * 0x1p-10F : as<F32>((magnitude << 20) + (119 << 23));
@@ -108,7 +108,7 @@ struct UnpackNvfp4 : LargeBlocks<BlockNvfp4> {
         unroll<2>([&](auto half) {
             const U32 twice = shuffle(both, [](int i) { return i / 4 * 4 + 2 * decltype(half)::value + i % 2; });
             group.halves[half] = as<U8>(twice >> generate<U32>([](int i) { return i % 4 / 2 * 4; })) & 15;
-            group.scales[half] = factors.spread<2 * G * lanes + half, 2>();
+            group.scales[half] = factors.spread<G, half>();
         });
         apply_levels(group, fp4_levels);
         return group;
