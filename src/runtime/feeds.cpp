@@ -30,16 +30,18 @@ public:
         for (const ir::Op& op : program_.ops) {
             if (op.operation.is<ir::Rope>()) find_rotation(op);
             if (op.operation.is<ir::SetRows>()) find_cache_index(op);
-            if (op.operation.is<ir::SoftMax>()) find_mask(op.inputs[1]);
+            if (op.operation.is<ir::SoftMax>()) find_mask(mask_of_soft_max(op));
             if (op.operation.is<ir::FlashAttention>()) find_mask(op.inputs[3]);
         }
         for (const ir::Op& op : program_.ops) {
             if (op.operation.is<ir::GetRows>()) find_look_up(op);
         }
-        check();
+        check_token();
+        check_masks();
         for (const Feed& feed : result_.feeds) {
             if (feed.kind != Feed::Kind::state) program_.buffers[feed.tensor.buffer].storage = ir::Storage::input;
         }
+        check_other_leaves();
         return std::move(result_);
     }
 
@@ -117,13 +119,26 @@ private:
         writes_cache_ = true;
     }
 
+    /// The op of this kind that writes to the tensor's buffer, or null.
+    template <class Params>
+    const ir::Op* maker_of(ir::TensorId id) const {
+        const auto maker = std::ranges::find_if(program_.ops, [&](const ir::Op& op) {
+            return op.operation.is<Params>() && tensor(op.output).buffer == tensor(id).buffer;
+        });
+        return maker != program_.ops.end() ? &*maker : nullptr;
+    }
+
+    /// A leaf that is added to the scores could also be a learned bias.
+    ir::TensorId mask_of_soft_max(const ir::Op& op) const {
+        const ir::Op* const sum = maker_of<ir::Add>(op.inputs[0]);
+        if (op.inputs[1] != ir::none || sum == nullptr) return op.inputs[1];
+        return contains(origin(tensor(sum->inputs[1])).name, "mask") ? sum->inputs[1] : ir::none;
+    }
+
     void find_mask(ir::TensorId id) {
         if (id == ir::none) return;
-        const auto is_conversion = [&](const ir::Op& op) {
-            return op.operation.is<ir::Copy>() && tensor(op.output).buffer == tensor(id).buffer;
-        };
-        const auto conversion = std::ranges::find_if(program_.ops, is_conversion);
-        const ir::Tensor& mask = tensor(conversion != program_.ops.end() ? conversion->inputs[0] : id);
+        const ir::Op* const conversion = maker_of<ir::Copy>(id);
+        const ir::Tensor& mask = tensor(conversion != nullptr ? conversion->inputs[0] : id);
         if (!is_unwritten_leaf(mask)) return;
         add({Feed::Kind::mask, mask, 0, window_of(origin(mask))});
         result_.positions = std::min(result_.positions, mask.shape[0]);
@@ -153,12 +168,14 @@ private:
         result_.tokens = std::min(result_.tokens, table.shape[1]);
     }
 
-    void check() const {
+    void check_token() const {
         const std::set<ir::BufferId> tokens = fed_with(Feed::Kind::token);
         require(!tokens.empty(), "the graph has no token input: no leaf is the index of a get_rows on weights");
         require(tokens.size() == 1, "both {} and {} look like the token. Put 'pos' in the name of a position.",
                 graph_.origins[*tokens.begin()].label, graph_.origins[*tokens.rbegin()].label);
+    }
 
+    void check_masks() const {
         const Feed* causal = nullptr;
         for (const Feed& feed : result_.feeds) {
             if (feed.kind != Feed::Kind::mask) continue;
@@ -171,13 +188,12 @@ private:
                     "the masks {} and {} cannot be told apart. Name one that slides like 'window_mask.512'.",
                     origin(causal->tensor).label, origin(feed.tensor).label);
         }
+    }
 
+    void check_other_leaves() const {
         for (const ir::Op& op : program_.ops) {
             for (const ir::TensorId id : op.inputs) {
                 if (id == ir::none || tensor(id).empty() || !is_unwritten_leaf(tensor(id))) continue;
-                if (std::ranges::count(result_.feeds, tensor(id).buffer,
-                                       [](const Feed& feed) { return feed.tensor.buffer; }))
-                    continue;
                 const Origin& leaf = origin(tensor(id));
                 require(!leaf.is_input, "a step cannot fill the input {}, which {} reads", leaf.label,
                         ir::info(op.operation.id()).name);

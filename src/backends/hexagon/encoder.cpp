@@ -100,7 +100,7 @@ uint32_t Encoder::id(const std::optional<Operand>& operand) {
 
 uint32_t Encoder::constant(wire::Element element, std::span<const uint32_t> words) {
     std::vector<uint32_t>& all = draft_.constants;
-    const size_t start = std::ranges::search(all, words).begin() - all.begin();
+    const size_t start = std::search(all.begin(), all.end(), words.begin(), words.end()) - all.begin();
     if (start == all.size()) all.insert(all.end(), words.begin(), words.end());
     const auto count = static_cast<uint32_t>(words.size());
     draft_.tensors.push_back({element, {count, 1, 1, 1}, {4, 0, 0, 0}, 0, static_cast<uint32_t>(4 * start)});

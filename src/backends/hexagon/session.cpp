@@ -144,18 +144,18 @@ void Session::discard(Region& region) noexcept {
     region = {};
 }
 
+void Session::reserve(Region& mailbox, size_t size) {
+    if (mailbox.bytes.size >= size) return;
+    discard(mailbox);
+    mailbox.bytes = allocate_bytes(std::bit_ceil(size));
+}
+
 wire::Reply Session::send(const wire::Request& request, std::span<const std::byte> tables, double work) {
     const size_t size = sizeof request + tables.size();
-    const auto reserve = [&](Region& mailbox, size_t needed) {
-        if (mailbox.bytes.size < needed) {
-            discard(mailbox);
-            require(connection_ != nullptr, "{}: the DSP was lost", device_name);
-            mailbox.bytes = allocate_bytes(std::bit_ceil(std::max(needed, page)));
-        }
-        map(mailbox);
-    };
     reserve(descriptor_, size);
-    reserve(acknowledgement_, sizeof(wire::Reply));
+    require(connection_ != nullptr, "{}: the DSP was lost", device_name);
+    map(descriptor_);
+    map(acknowledgement_);
 
     std::memcpy(descriptor_.bytes.base, &request, sizeof request);
     std::ranges::copy(tables, descriptor_.bytes.base + sizeof request);
@@ -173,6 +173,8 @@ void Session::connect() {
 
 void Session::ensure_connected() {
     if (connection_) return;
+    reserve(descriptor_, page);
+    reserve(acknowledgement_, page);
     use_connection([&] { connection_ = transport_->connect(settings_.patience); });
     wire::Request request = request_to(wire::Verb::start);
     request.threads = settings_.threads;

@@ -61,6 +61,7 @@ private:
     Region* region_of(uintptr_t address);
     void map(Region& region);
     void discard(Region& region) noexcept;
+    void reserve(Region& mailbox, size_t size);
     void ensure_connected();
     uint32_t ensure_loaded(const Draft& draft);
     void forget(const Draft* draft) noexcept;

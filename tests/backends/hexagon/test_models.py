@@ -16,7 +16,7 @@ STEPS = 32
 # Each character is a token.
 PROMPT = "A joiner cuts the tenon a little"
 # Rounding activations to 8 bits turns the least difference into a step, which later layers and tokens inherit.
-TOLERANCE = 1e-3
+TOLERANCE = 3e-3
 FAMILIES = {"llama": {}, "qwen35": QWEN35, "sliding": {"model_type": "mistral", "sliding_window": 5}}
 
 

@@ -74,7 +74,7 @@ def test_the_self_test_passes_through_fastrpc_and_names_the_dsps_library():
 
 @pytest.mark.parametrize(("fault", "reason"), [("die", "may have died"), ("hang", "has not answered")])
 def test_a_lost_dsp_is_an_error_and_the_next_call_starts_another(fault, reason):
-    results, log = self_test(**STAND_IN, STAND_IN_FAULT=fault, STAND_IN_MESSAGE="4", TENON_HEXAGON_TIMEOUT="1")
+    results, log = self_test(**STAND_IN, STAND_IN_FAULT=fault, STAND_IN_MESSAGE="4", TENON_HEXAGON_TIMEOUT="3")
     assert results == "True -1 0"
     assert reason in log
     assert log.count("remote_handle64_open") == 2

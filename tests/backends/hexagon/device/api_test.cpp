@@ -25,7 +25,7 @@ ggml_context_ptr new_context() {
 
 /// A layer with learned positions, RoPE, attention and a running sum. Nothing has a name or a flag.
 struct Model {
-    explicit Model(ggml_backend_t home, int64_t tokens = 1) {
+    explicit Model(ggml_backend_t home, int64_t tokens = 1, bool adds_mask = false) {
         ggml_context* const kept = weights.get();
         ggml_tensor* embedding = ggml_new_tensor_2d(kept, GGML_TYPE_F32, width, vocabulary);
         ggml_tensor* places = ggml_new_tensor_2d(kept, GGML_TYPE_F32, width, cells);
@@ -46,7 +46,12 @@ struct Model {
         x = ggml_reshape_2d(c, ggml_rope(c, ggml_reshape_3d(c, x, width, 1, tokens), position, width, 0), width,
                             tokens);
         cache = ggml_set_rows(c, cache, x, position);
-        x = ggml_flash_attn_ext(c, x, cache, cache, ggml_cast(c, mask, GGML_TYPE_F16), 0.02F, 0, 0);
+        if (adds_mask) {
+            ggml_tensor* scores = ggml_add(c, ggml_scale(c, ggml_mul_mat(c, cache, x), 0.02F), mask);
+            x = ggml_mul_mat(c, ggml_cont(c, ggml_transpose(c, cache)), ggml_soft_max(c, scores));
+        } else {
+            x = ggml_flash_attn_ext(c, x, cache, cache, ggml_cast(c, mask, GGML_TYPE_F16), 0.02F, 0, 0);
+        }
         hidden = ggml_add_inplace(c, sum, ggml_view_1d(c, x, width, 0));
         logits = ggml_mul_mat(c, embedding, hidden);
         graph = ggml_new_graph(c);
@@ -196,6 +201,13 @@ TEST_F(HexagonApi, AMasksNameGivesItsWindow) {
     expect_text(3);
     ggml_set_name(model.mask, "kq_mask_swa");
     expect_refusal(compile(model), "its window's length");
+}
+
+TEST_F(HexagonApi, AMaskThatIsAddedToTheScoresIsKnownByItsName) {
+    const Model model(cpu.get(), 1, true);
+    ggml_set_name(model.mask, "mask");
+    ASSERT_EQ(compile(model), 0);
+    expect_text();
 }
 
 TEST_F(HexagonApi, RefusesBadSteps) {
