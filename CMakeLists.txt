@@ -3,6 +3,8 @@ project(tenon VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENON_TOOLS "Build the tenon command and the examples, not only the libraries" ON)
 option(TENON_TESTS "Build the tests" OFF)
+option(TENON_R "Build the shared object of the R package" OFF)
+set(TENON_R_PACKAGE bindings/r CACHE STRING "The R package's folder, from this one")
 option(TENON_WERROR "Treat warnings as errors" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
@@ -14,9 +16,16 @@ include(cmake/hexagon.cmake)
 add_custom_target(products)
 add_dependencies(products ggml ggml-cpu)
 
+if(TENON_TOOLS OR TENON_R)
+    add_subdirectory(src/models)
+endif()
+
+if(TENON_R)
+    add_subdirectory(${TENON_R_PACKAGE}/src r)
+endif()
+
 if(TENON_TOOLS)
     add_subdirectory(src/memmap)
-    add_subdirectory(src/models)
     add_subdirectory(src/cli)
     add_subdirectory(examples)
     add_dependencies(products tenon)

@@ -1,0 +1,65 @@
+#include "language_models.h"
+
+#include <algorithm>
+
+#include "compute.h"
+#include "console.h"
+#include "models/architecture.h"
+#include "models/checkpoint/config.h"
+#include "models/convert/convert.h"
+#include "models/generate.h"
+
+namespace tenon::r {
+
+std::string find_model(const char* name, const char* type) {
+    std::string announced;
+    const auto announce = [&](const std::string& task) {
+        if (std::exchange(announced, task) != task) tell_now(task + "\n");
+    };
+    const models::LocatedModel located = models::locate_model(
+        name, {.progress = [&](const models::DownloadProgress& progress) { announce("Downloading " + progress.file); },
+               .cancelled = interrupted,
+               .before_weights = [](const std::string& folder) { models::read_config(folder + "/config.json"); }});
+    return models::runnable_gguf(located, {.type = type,
+                                           .threads = ggml_get_n_threads(),
+                                           .progress = [&](uint64_t, uint64_t) { announce("Converting the model"); },
+                                           .cancelled = interrupted});
+}
+
+std::shared_ptr<LanguageModel> load_model(const char* path, const char* device) {
+    auto loaded = std::make_shared<LanguageModel>();
+    loaded->model = std::make_shared<models::Model>(path, device);
+    return loaded;
+}
+
+Value describe_model(LanguageModel& loaded) {
+    const models::Hyperparameters& model = loaded.model->hyperparameters();
+    return new_record({{"architecture", cpp11::as_sexp(model.architecture->name)},
+                       {"layers", cpp11::as_sexp(model.layers)},
+                       {"vocabulary", cpp11::as_sexp(model.vocabulary)},
+                       {"context", cpp11::as_sexp(model.context)},
+                       {"device", cpp11::as_sexp(loaded.model->device())}});
+}
+
+std::string continue_text(LanguageModel& loaded, const char* prompt, int limit, float temperature, int top_k,
+                          float top_p, float min_p, size_t seed, bool stream) {
+    require(limit >= 0, "`max_tokens` must not be negative");
+    const models::Model& model = *loaded.model;
+    models::Sampler sampler({.top_k = top_k, .top_p = top_p, .min_p = min_p, .temperature = temperature, .seed = seed});
+    const std::vector<models::Token> tokens = models::encode_prompt(model.tokenizer(), prompt);
+    models::Session session(model, {.context = std::min(model.hyperparameters().context, std::ssize(tokens) + limit),
+                                    .threads = ggml_get_n_threads(),
+                                    .cancelled = interrupted});
+    session.evaluate(tokens);
+
+    std::string text;
+    models::generate(session, sampler, limit, [&](std::string_view piece) {
+        const size_t start = text.size();
+        // R's strings cannot hold a zero byte.
+        std::ranges::remove_copy(piece, std::back_inserter(text), '\0');
+        if (stream) print_now(std::string_view(text).substr(start));
+    });
+    return text;
+}
+
+}  // namespace tenon::r
