@@ -17,9 +17,9 @@ export TENON_ORACLES
 TOOLS := $(TENON_ORACLES)/python/bin
 
 sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \))
-CXX_SOURCES = $(call sources,include src tests examples bench)
+CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
-.PHONY: all run test test-build test-arm oracles lint format bench clean
+.PHONY: all run test test-build test-arm r-package oracles lint format bench clean
 .NOTPARALLEL:
 
 # Build output goes to stderr, so that the stdout of `make run` is the model's text.
@@ -44,12 +44,17 @@ test-build: oracles
 test: test-build
 	ctest --preset test --parallel $$(nproc) --progress
 	"$(TOOLS)/python" -m pytest -q
+	scripts/r_package.sh build check
 
 test-arm:
 	@scripts/setup.sh arm
 	cmake --preset arm
 	cmake --build --preset arm
 	ctest --preset arm --parallel $$(nproc) --progress
+
+r-package: all
+	@scripts/setup.sh r
+	scripts/r_package.sh build
 
 lint: oracles
 	cmake --preset test
@@ -58,12 +63,14 @@ lint: oracles
 	"$(TOOLS)/ruff" format --check
 	"$(TOOLS)/mypy" scripts bench
 	"$(TOOLS)/python" scripts/check_layers.py
+	cd bindings/r && Rscript tools/lint.R && Rscript tools/document.R --check
 	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp,$(CXX_SOURCES)) | scripts/tidy.sh build
 
 format: oracles
 	@clang-format -i $(CXX_SOURCES)
 	"$(TOOLS)/ruff" check --fix --quiet
 	"$(TOOLS)/ruff" format
+	cd bindings/r && Rscript tools/document.R
 
 bench: all oracles
 	"$(TOOLS)/python" bench/compare.py $(foreach peer,$(PEERS),--peer "$(peer) -fa 1") $(BENCH_FLAGS) $(MODELS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure that the system packages for `build`, `test` or `arm` are present.
+# Makes sure that the system packages for `build`, `test`, `r` or `arm` are present.
 # On Debian it installs those that are missing; elsewhere it names them.
 set -euo pipefail
 
@@ -18,7 +18,10 @@ needs=(
     "libssl-dev <openssl/evp.h>"
     "ca-certificates"
 )
-purpose=${1:?usage: setup.sh build|test|arm}
+purpose=${1:?usage: setup.sh build|test|r|arm}
+if [ "$purpose" = r ] || [ "$purpose" = test ]; then
+    needs+=("r-base-core Rscript" r-cran-cpp11 r-cran-knitr r-cran-markdown)
+fi
 if [ "$purpose" = arm ]; then
     needs+=("g++-aarch64-linux-gnu aarch64-linux-gnu-g++" "libgtest-dev <gtest/gtest.h>" "qemu-user qemu-aarch64")
 elif [ "$purpose" = test ]; then
@@ -34,6 +37,7 @@ elif [ "$purpose" = test ]; then
         "qemu-user qemu-x86_64"
         "clang-19 clang++-19"
         "lld-19 ld.lld-19"
+        r-cran-lintr r-cran-roxygen2 r-cran-testthat
     )
 fi
 
@@ -48,10 +52,11 @@ is_present() {
         '<'*) printf '#if !__has_include(%s)\n#error\n#endif\n' "$sign" | "${CXX:-c++}" -x c++ -E - >/dev/null 2>&1 || return 1 ;;
         *) command -v "$sign" >/dev/null || return 1 ;;
     esac
-    # These two leave no sign of their own.
+    # These leave no sign of their own.
     case $package in
         ca-certificates) ! on_debian || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
         python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
+        r-cran-*) Rscript -e "find.package('${package#r-cran-}')" >/dev/null 2>&1 ;;
     esac
 }
 

@@ -82,6 +82,7 @@ ggml_backend_buffer_usage_compute <- function() 2L
 #' share their bytes, so mark with [ggml_set_output()] any but the last that is to be read afterwards.
 #'
 #' @eval help_for("allocators")
+#' @seealso [ggml_graph_allocations()] to see the result.
 #' @examples
 #' ctx <- ggml_init(no_alloc = TRUE)
 #' x <- ggml_new_tensor_1d(ctx, GGML_TYPE_F32, 1000)

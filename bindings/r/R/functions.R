@@ -263,7 +263,8 @@ function_table <- list(
     ggml_graph_view(graph, i0, i1) ~ "A graph of nodes `i0` to `i1 - 1`.",
     ggml_graph_overhead() ~ "The bytes of context that a graph of 2,048 tensors takes. A smaller one takes less.",
     ggml_graph_print(graph) ~ "Prints the nodes and leaves.",
-    ggml_graph_dump_dot(graph, leafs = NULL, filename) ~ "Draws the graph for Graphviz."
+    ggml_graph_dump_dot(graph, leafs = NULL, filename) ~ "Draws the graph for Graphviz.",
+    ggml_gallocr_export_allocs(filename, graph) ~ "Writes its [allocations][ggml_graph_allocations] for `tenon map`."
   ),
   backends = c(
     ggml_backend_cpu_init() ~ "Opens a back end on the CPU.",
@@ -448,6 +449,7 @@ function_table <- list(
     find_model(model, type) ~ "",
     load_model(path, device) ~ "",
     describe_model(model) ~ "",
+    plan_model(path, device, context = NULL, batch, cache_type, flash_attention, fit = NULL) ~ "",
     continue_text(model, prompt, max_tokens, temperature, top_k, top_p, min_p, seed, stream) ~ ""
   )
 )

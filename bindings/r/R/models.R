@@ -42,3 +42,28 @@ tenon_generate <- function(model, prompt, max_tokens = 128, temperature = 0.8, t
 tenon_model <- function(model, type = NULL, device = "CPU") load_model(model_file(model, type), device)
 
 model_file <- function(model, type) find_model(path.expand(check_string(model)), if (is.null(type)) "" else type)
+
+#' A model's memory plan
+#'
+#' The bytes that a model and one text will take, worked out from the model's header without loading it.
+#'
+#' @inheritParams tenon_generate
+#' @param model A GGUF file, a Hugging Face folder, or a name on the Hugging Face hub.
+#' @param context The most tokens in the text. By default 4,096, or the model's own context if that is less.
+#' @param batch The tokens of a prompt that are computed at once.
+#' @param cache_type The name of the type in which keys and values are kept.
+#' @param flash_attention Whether attention is computed without storing its scores.
+#' @param fit A number of bytes. The plan is then for the largest context that fits in them, up to `context` or the
+#'   model's own.
+#' @return A data frame with a row for each `device`: the `context`, and the bytes of `weights`, `kv_cache`,
+#'   `recurrent_state`, `compute` and their `total`.
+#' @examples
+#' \dontrun{
+#' tenon_plan("model.gguf", fit = 8 * 1024^3, cache_type = "q8_0")
+#' }
+tenon_plan <- function(model, context = NULL, batch = 512, cache_type = "f16", flash_attention = TRUE, fit = NULL,
+                       type = NULL, device = "CPU") {
+  plan <- plan_model(model_file(model, type), device, context, batch, cache_type, flash_attention, fit)
+  bytes <- do.call(rbind, lapply(plan$devices, unlist))
+  data.frame(device = rownames(bytes), context = plan$context, bytes, total = rowSums(bytes), row.names = NULL)
+}

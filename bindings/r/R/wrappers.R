@@ -7,7 +7,8 @@ formals_of <- function(call) {
   expand <- function(argument, label) {
     if (nzchar(label)) return(structure(list(argument), names = label))
     name <- as.character(argument)
-    if (name %in% names(argument_groups)) argument_groups[[name]] else structure(formals(function(x) NULL), names = name)
+    if (name %in% names(argument_groups)) return(argument_groups[[name]])
+    structure(formals(function(without_default) NULL), names = name)
   }
   do.call(c, c(list(list()), unname(Map(expand, arguments, labels))))
 }

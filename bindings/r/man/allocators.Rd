@@ -45,3 +45,6 @@ galloc <- ggml_gallocr_new()
 ggml_gallocr_alloc_graph(galloc, graph)
 ggml_gallocr_get_buffer_size(galloc)
 }
+\seealso{
+\code{\link[=ggml_graph_allocations]{ggml_graph_allocations()}} to see the result.
+}

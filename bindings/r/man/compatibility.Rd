@@ -3,6 +3,7 @@
 \name{compatibility}
 \alias{compatibility}
 \alias{ggml_is_available}
+\alias{ggml_vulkan_available}
 \alias{ggml_set_omp_threads}
 \alias{ggml_time_init}
 \alias{ggml_quantize_init}
@@ -20,6 +21,7 @@
 \title{Functions that only ggmlR needs}
 \usage{
 ggml_is_available()
+ggml_vulkan_available()
 ggml_set_omp_threads(n)
 ggml_time_init()
 ggml_quantize_init(type)
@@ -54,6 +56,7 @@ nothing.
 
 \itemize{
 \item \code{ggml_is_available()}: Always \code{TRUE}.
+\item \code{ggml_vulkan_available()}: Whether there is a Vulkan device.
 \item \code{ggml_set_omp_threads()}: Calls \code{\link[=ggml_set_n_threads]{ggml_set_n_threads()}}: Tenon has its own threads.
 \item \code{ggml_time_init()}: The clocks need no starting.
 \item \code{ggml_quantize_init()}: A type's tables are made on first use.

@@ -2,11 +2,103 @@
 % Please edit documentation in R/system.R
 \name{cpu_features}
 \alias{cpu_features}
+\alias{ggml_cpu_features}
+\alias{ggml_cpu_has_sse3}
+\alias{ggml_cpu_has_ssse3}
+\alias{ggml_cpu_has_avx}
+\alias{ggml_cpu_has_avx_vnni}
+\alias{ggml_cpu_has_avx2}
+\alias{ggml_cpu_has_bmi2}
+\alias{ggml_cpu_has_f16c}
+\alias{ggml_cpu_has_fma}
+\alias{ggml_cpu_has_avx512}
+\alias{ggml_cpu_has_avx512_vbmi}
+\alias{ggml_cpu_has_avx512_vnni}
+\alias{ggml_cpu_has_avx512_bf16}
+\alias{ggml_cpu_has_amx_int8}
+\alias{ggml_cpu_has_neon}
+\alias{ggml_cpu_has_arm_fma}
+\alias{ggml_cpu_has_fp16_va}
+\alias{ggml_cpu_has_dotprod}
+\alias{ggml_cpu_has_matmul_int8}
+\alias{ggml_cpu_has_sve}
+\alias{ggml_cpu_get_sve_cnt}
+\alias{ggml_cpu_has_sme}
+\alias{ggml_cpu_has_riscv_v}
+\alias{ggml_cpu_get_rvv_vlen}
+\alias{ggml_cpu_has_vsx}
+\alias{ggml_cpu_has_vxe}
+\alias{ggml_cpu_has_wasm_simd}
+\alias{ggml_cpu_has_llamafile}
 \title{The processor's features}
+\usage{
+ggml_cpu_features()
+ggml_cpu_has_sse3()
+ggml_cpu_has_ssse3()
+ggml_cpu_has_avx()
+ggml_cpu_has_avx_vnni()
+ggml_cpu_has_avx2()
+ggml_cpu_has_bmi2()
+ggml_cpu_has_f16c()
+ggml_cpu_has_fma()
+ggml_cpu_has_avx512()
+ggml_cpu_has_avx512_vbmi()
+ggml_cpu_has_avx512_vnni()
+ggml_cpu_has_avx512_bf16()
+ggml_cpu_has_amx_int8()
+ggml_cpu_has_neon()
+ggml_cpu_has_arm_fma()
+ggml_cpu_has_fp16_va()
+ggml_cpu_has_dotprod()
+ggml_cpu_has_matmul_int8()
+ggml_cpu_has_sve()
+ggml_cpu_get_sve_cnt()
+ggml_cpu_has_sme()
+ggml_cpu_has_riscv_v()
+ggml_cpu_get_rvv_vlen()
+ggml_cpu_has_vsx()
+ggml_cpu_has_vxe()
+ggml_cpu_has_wasm_simd()
+ggml_cpu_has_llamafile()
+}
 \description{
 Kernels are chosen by these when the package is loaded; \code{\link[=tenon_devices]{tenon_devices()}} shows which. A feature that no kernel uses
 is not detected, and reads as \code{FALSE} or 0.
 }
+\section{Functions}{
+
+\itemize{
+\item \code{ggml_cpu_features()}: All of the following, as a list.
+\item \code{ggml_cpu_has_sse3()}: x86: SSE3.
+\item \code{ggml_cpu_has_ssse3()}: x86: SSSE3.
+\item \code{ggml_cpu_has_avx()}: x86: AVX.
+\item \code{ggml_cpu_has_avx_vnni()}: x86: 256-bit integer dot products.
+\item \code{ggml_cpu_has_avx2()}: x86: AVX2.
+\item \code{ggml_cpu_has_bmi2()}: x86: BMI2.
+\item \code{ggml_cpu_has_f16c()}: x86: conversions of half precision.
+\item \code{ggml_cpu_has_fma()}: x86: fused multiply-add.
+\item \code{ggml_cpu_has_avx512()}: x86: AVX-512.
+\item \code{ggml_cpu_has_avx512_vbmi()}: x86: 512-bit permutations of bytes.
+\item \code{ggml_cpu_has_avx512_vnni()}: x86: 512-bit integer dot products.
+\item \code{ggml_cpu_has_avx512_bf16()}: x86: 512-bit BF16 dot products.
+\item \code{ggml_cpu_has_amx_int8()}: x86: integer tiles. Not detected.
+\item \code{ggml_cpu_has_neon()}: Arm: NEON.
+\item \code{ggml_cpu_has_arm_fma()}: Arm: fused multiply-add.
+\item \code{ggml_cpu_has_fp16_va()}: Arm: arithmetic in half precision. Not detected.
+\item \code{ggml_cpu_has_dotprod()}: Arm: integer dot products.
+\item \code{ggml_cpu_has_matmul_int8()}: Arm: integer matrix products.
+\item \code{ggml_cpu_has_sve()}: Arm: SVE. Not detected.
+\item \code{ggml_cpu_get_sve_cnt()}: Arm: the bytes in an SVE vector. Not detected.
+\item \code{ggml_cpu_has_sme()}: Arm: SME. Not detected.
+\item \code{ggml_cpu_has_riscv_v()}: RISC-V: vectors. Not detected.
+\item \code{ggml_cpu_get_rvv_vlen()}: RISC-V: their length. Not detected.
+\item \code{ggml_cpu_has_vsx()}: Power: VSX. Not detected.
+\item \code{ggml_cpu_has_vxe()}: IBM Z: VXE. Not detected.
+\item \code{ggml_cpu_has_wasm_simd()}: WebAssembly: SIMD. Not detected.
+\item \code{ggml_cpu_has_llamafile()}: Whether llamafile's kernels are used, which they never are.
+}
+}
+
 \examples{
 names(Filter(isTRUE, ggml_cpu_features()))
 }

@@ -33,7 +33,7 @@ gguf_free(x)
 \arguments{
 \item{path}{The file's name.}
 
-\item{meta_only}{Whether to refuse to read tensors' data. The file may then be just a header.}
+\item{meta_only}{Whether to refuse to read tensors' data.}
 
 \item{x}{What \code{gguf_load()} returned.}
 

@@ -12,6 +12,7 @@
 \alias{ggml_graph_overhead}
 \alias{ggml_graph_print}
 \alias{ggml_graph_dump_dot}
+\alias{ggml_gallocr_export_allocs}
 \title{Graphs}
 \usage{
 ggml_build_forward_expand(ctx, tensor)
@@ -24,6 +25,7 @@ ggml_graph_view(graph, i0, i1)
 ggml_graph_overhead()
 ggml_graph_print(graph)
 ggml_graph_dump_dot(graph, leafs = NULL, filename)
+ggml_gallocr_export_allocs(filename, graph)
 }
 \arguments{
 \item{ctx}{A context.}
@@ -61,6 +63,7 @@ inputs have been rewritten. An interrupt stops it between ops.
 \item \code{ggml_graph_overhead()}: The bytes of context that a graph of 2,048 tensors takes. A smaller one takes less.
 \item \code{ggml_graph_print()}: Prints the nodes and leaves.
 \item \code{ggml_graph_dump_dot()}: Draws the graph for Graphviz.
+\item \code{ggml_gallocr_export_allocs()}: Writes its \link[=ggml_graph_allocations]{allocations} for \verb{tenon map}.
 }
 }
 

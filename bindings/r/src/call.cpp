@@ -7,15 +7,16 @@
 #include <algorithm>
 #include <unordered_map>
 
-#define CPP11_PARTIAL
-#include <cpp11/declarations.hpp>
-
 #include "base/error.h"
 #include "binding.h"
 #include "console.h"
 #include "files.h"
 #include "language_models.h"
 #include "tensors.h"
+
+// After cpp11's other headers: without their macros, END_CPP11 would drop R's jumps.
+#define CPP11_PARTIAL
+#include <cpp11/declarations.hpp>
 
 namespace tenon::r {
 

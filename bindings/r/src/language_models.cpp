@@ -8,6 +8,7 @@
 #include "models/checkpoint/config.h"
 #include "models/convert/convert.h"
 #include "models/generate.h"
+#include "models/memory/plan.h"
 
 namespace tenon::r {
 
@@ -27,29 +28,30 @@ std::string find_model(const char* name, const char* type) {
 }
 
 std::shared_ptr<LanguageModel> load_model(const char* path, const char* device) {
-    auto loaded = std::make_shared<LanguageModel>();
-    loaded->model = std::make_shared<models::Model>(path, device);
-    return loaded;
+    return std::make_shared<LanguageModel>(path, device);
 }
 
 Value describe_model(LanguageModel& loaded) {
-    const models::Hyperparameters& model = loaded.model->hyperparameters();
+    const models::Hyperparameters& model = loaded.model.hyperparameters();
     return new_record({{"architecture", cpp11::as_sexp(model.architecture->name)},
                        {"layers", cpp11::as_sexp(model.layers)},
                        {"vocabulary", cpp11::as_sexp(model.vocabulary)},
                        {"context", cpp11::as_sexp(model.context)},
-                       {"device", cpp11::as_sexp(loaded.model->device())}});
+                       {"device", cpp11::as_sexp(loaded.model.device())}});
 }
 
 std::string continue_text(LanguageModel& loaded, const char* prompt, int limit, float temperature, int top_k,
                           float top_p, float min_p, size_t seed, bool stream) {
     require(limit >= 0, "`max_tokens` must not be negative");
-    const models::Model& model = *loaded.model;
+    const models::Model& model = loaded.model;
     models::Sampler sampler({.top_k = top_k, .top_p = top_p, .min_p = min_p, .temperature = temperature, .seed = seed});
     const std::vector<models::Token> tokens = models::encode_prompt(model.tokenizer(), prompt);
-    models::Session session(model, {.context = std::min(model.hyperparameters().context, std::ssize(tokens) + limit),
-                                    .threads = ggml_get_n_threads(),
-                                    .cancelled = interrupted});
+    const models::SessionOptions options{
+        .context = std::min(model.hyperparameters().context, std::ssize(tokens) + limit),
+        .threads = ggml_get_n_threads(),
+        .cancelled = interrupted};
+    models::require_memory(loaded.file, model.weights().placement(), options);
+    models::Session session(model, options);
     session.evaluate(tokens);
 
     std::string text;
@@ -60,6 +62,33 @@ std::string continue_text(LanguageModel& loaded, const char* prompt, int limit, 
         if (stream) print_now(std::string_view(text).substr(start));
     });
     return text;
+}
+
+Value plan_model(const char* path, const char* device, std::optional<int> context, int batch, const char* cache_type,
+                 bool flash_attention, std::optional<size_t> budget) {
+    const models::ModelFile file(path);
+    const models::Placement placement{.device = device};
+    models::SessionOptions options{.batch = batch, .flash_attention = flash_attention};
+    options.key_type = options.value_type = models::find_cache_type(cache_type);
+    const int64_t trained = file.hyperparameters.context;
+    options.context = context.value_or(budget ? trained : std::min(options.context, trained));
+    if (budget) {
+        const models::Fit fit = models::fit_context(file, placement, options, *budget);
+        require(fit.context > 0, "no context fits: one token lacks {} bytes", Grouped{fit.shortfall});
+        options.context = fit.context;
+    }
+    options = models::resolve(options, file.hyperparameters);
+
+    const models::MemoryUse use = models::plan_memory(file, placement, options);
+    std::vector<Field> devices;
+    for (const models::DeviceMemory& memory : use.devices) {
+        std::vector<Field> sizes;
+        for (const models::MemoryKind& kind : models::memory_kinds) {
+            sizes.push_back({kind.key, cpp11::as_sexp(static_cast<double>(memory.*kind.bytes))});
+        }
+        devices.push_back({memory.device.c_str(), new_record(sizes)});
+    }
+    return new_record({{"context", cpp11::as_sexp(options.context)}, {"devices", new_record(devices)}});
 }
 
 }  // namespace tenon::r

@@ -39,8 +39,10 @@ call_at_random <- function(name, pools) {
   result <- do.call(name, sapply(names(defaults)[required | runif(length(defaults)) < 0.3], draw, simplify = FALSE))
   if (!inherits(result, "tenon_handle")) return()
   kind <- class(result)[1]
-  # Anything vast would only take long.
-  if (kind == "ggml_tensor" && prod(pmax(ggml_tensor_shape(result), 1)) > 1e5) return(ggml_reset(pools$ggml_context[[3]]))
+  if (kind == "ggml_tensor" && prod(pmax(ggml_tensor_shape(result), 1)) > 1e5) {
+    # Anything vast would only take long, and must not be given memory later.
+    return(lapply(pools$ggml_context, ggml_reset))
+  }
   pools[[kind]] <- c(pools[[kind]], result)
   if (kind == "ggml_tensor") {
     graph <- ggml_build_forward_expand(pick(pools$ggml_context), result)
@@ -52,9 +54,9 @@ call_at_random <- function(name, pools) {
 test_that("no call fails except with a tenon_error", {
   names <- ls("package:tenon", pattern = "^(ggml|gguf|(de)?quantize.*q4_0)")
   # These write files, or change what other tests see.
-  names <- grep("dump_dot|gguf_write|_unload|ggml_set_.*threads|log_set", names, value = TRUE, invert = TRUE)
+  names <- names[!grepl("dump_dot|export_allocs|gguf_write|_unload|ggml_set_.*threads|log_set", names)]
   others <- character()
-  note <- function(error) if (!inherits(error, "tenon_error")) others <<- c(others, paste(name, conditionMessage(error)))
+  note <- function(error) if (!inherits(error, "tenon_error")) others <<- c(others, paste(name, error))
   for (round in seq_len(as.integer(Sys.getenv("TENON_RANDOM_ROUNDS", 10)))) {
     set.seed(round)
     for (batch in split(sample(names), seq_along(names) %% 4)) {

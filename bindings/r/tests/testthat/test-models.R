@@ -24,3 +24,13 @@ test_that("what cannot be run is an error", {
   expect_refusal(tenon_generate(path, strrep("a", 5000)), "do not fit")
   expect_refusal(tenon_model(path, device = "none"), "CPU")
 })
+
+test_that("the plan has the bytes of the weights and of the cache", {
+  plan <- tenon_plan(path, context = 1024)
+  expect_equal(plan$weights, sum(gguf_tensor_table(gguf_load(path))$size_bytes))
+  expect_equal(plan$kv_cache, 2 * 1024 * 256 * 2)
+  expect_equal(tenon_plan(path, context = 1024, cache_type = "q8_0")$kv_cache, plan$kv_cache * 34 / 64)
+  expect_equal(plan$total, plan$weights + plan$kv_cache + plan$compute)
+  expect_identical(tenon_plan(path, fit = plan$total), plan)
+  expect_refusal(tenon_plan(path, fit = 1000), "no context fits")
+})

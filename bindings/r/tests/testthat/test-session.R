@@ -29,10 +29,10 @@ test_that("a time limit stops a scheduler and a quantiser", {
   within_limit <- function(work) {
     setTimeLimit(elapsed = 0.2, transient = TRUE)
     on.exit(setTimeLimit())
-    work
+    tryCatch(work, error = conditionMessage)
   }
-  expect_error(within_limit(ggml_backend_sched_graph_compute(new_scheduler(), work$graph)), "time limit")
-  expect_error(within_limit(quantize_iq2_xs(values, 1, 2^22)), "time limit")
+  expect_match(within_limit(ggml_backend_sched_graph_compute(new_scheduler(), work$graph)), "time limit")
+  expect_match(within_limit(quantize_iq2_xs(values, 1, 2^22)), "time limit")
 })
 
 test_that("forked processes compute after their parent's threads have started", {
