@@ -4,7 +4,8 @@
 #' `[`, `t()`, arithmetic, the `Math` and `Summary` functions and `%*%` then mean what they mean for the array.
 #'
 #' Unlike the `ggml_` ops, these compute at once. Arithmetic is done in F32, and gives a new F32 tensor. Comparisons,
-#' subsets and summaries give ordinary R values.
+#' subsets and summaries give ordinary R values. Assigning to a subset makes a new tensor, as it would a new array;
+#' [ggml_set_f32()] writes to the one that graphs read.
 #'
 #' A tensor does not record trailing dimensions of 1, so a matrix of one column comes back as a vector.
 #'
@@ -17,7 +18,7 @@
 #' a %*% t(a) / 2
 #' as.array(exp(-a))
 #' @aliases %*%,ggml_tensor,ggml_tensor-method %*%,ggml_tensor,ANY-method %*%,ANY,ggml_tensor-method
-#'   show,ggml_tensor-method
+#'   show,ggml_tensor-method ggml_tensor-class tenon_handle-class
 #' @rawNamespace exportMethods("%*%", show)
 #' @export
 as_tensor <- function(x, type = GGML_TYPE_F32) {
@@ -60,6 +61,8 @@ compute_now <- function(shape, build, ...) {
   graph <- ggml_build_forward_expand(ctx, ggml_cpy(ctx, do.call(build, c(ctx, operands)), result))
   ggml_gallocr_alloc_graph(galloc, graph)
   ggml_graph_compute(ctx, graph)
+  # The graph has named it as one of its leaves.
+  ggml_set_name(result, "")
   result
 }
 
@@ -135,7 +138,17 @@ as.vector.ggml_tensor <- function(x, mode = "any") as.vector(as.array(x), mode)
 as.double.ggml_tensor <- function(x, ...) as.double(as.array(x))
 
 #' @export
+as.integer.ggml_tensor <- function(x, ...) as.integer(as.array(x))
+
+#' @export
 `[.ggml_tensor` <- function(x, ...) as.array(x)[...]
+
+#' @export
+`[<-.ggml_tensor` <- function(x, ..., value) {
+  values <- as.array(x)
+  values[...] <- values_of(value)
+  as_tensor(values, ggml_tensor_type(x))
+}
 
 #' @export
 t.ggml_tensor <- function(x) {

@@ -6,6 +6,8 @@
 \alias{\%*\%,ggml_tensor,ANY-method}
 \alias{\%*\%,ANY,ggml_tensor-method}
 \alias{show,ggml_tensor-method}
+\alias{ggml_tensor-class}
+\alias{tenon_handle-class}
 \title{Tensors as R arrays}
 \usage{
 as_tensor(x, type = GGML_TYPE_F32)
@@ -24,7 +26,8 @@ as_tensor(x, type = GGML_TYPE_F32)
 }
 \details{
 Unlike the \code{ggml_} ops, these compute at once. Arithmetic is done in F32, and gives a new F32 tensor. Comparisons,
-subsets and summaries give ordinary R values.
+subsets and summaries give ordinary R values. Assigning to a subset makes a new tensor, as it would a new array;
+\code{\link[=ggml_set_f32]{ggml_set_f32()}} writes to the one that graphs read.
 
 A tensor does not record trailing dimensions of 1, so a matrix of one column comes back as a vector.
 }

@@ -43,6 +43,10 @@ test_that("results do not change with their operands", {
   result <- t(operand)
   ggml_set_zero(operand)
   expect_close(result, t(1:3))
+  copy <- result
+  copy[, 2] <- 7
+  expect_identical(c(as.integer(copy), as.integer(result)), c(1L, 7L, 3L, 1:3))
+  expect_null(ggml_get_name(result))
 })
 
 test_that("printing shows the values, or why it cannot", {
