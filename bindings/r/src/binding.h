@@ -69,7 +69,8 @@ private:
         } else if constexpr (std::is_integral_v<T>) {
             constexpr double exact = 0x1p53;
             using Limits = std::numeric_limits<T>;
-            return argument.whole(std::max<double>(Limits::min(), -exact), std::min<double>(Limits::max(), exact));
+            return argument.whole(std::max(static_cast<double>(Limits::min()), -exact),
+                                  std::min(static_cast<double>(Limits::max()), exact));
         } else if constexpr (std::is_floating_point_v<T>) {
             return argument.number();
         } else if constexpr (std::is_same_v<T, Numbers>) {

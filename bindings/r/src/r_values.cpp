@@ -123,7 +123,7 @@ void Argument::require_usable(const Object* object) const {
 }
 
 Value new_handle(std::shared_ptr<Object> object, const Kind& kind) {
-    const Value handle = safe[R_MakeExternalPtr](nullptr, handle_tag(), R_NilValue);
+    Value handle = safe[R_MakeExternalPtr](nullptr, handle_tag(), R_NilValue);
     const Value classes = cpp11::as_sexp({kind.r_class, "tenon_handle"});
     cpp11::unwind_protect([&] {
         R_RegisterCFinalizerEx(handle, finalize, FALSE);
