@@ -28,6 +28,10 @@ typedef void (*tenon_error_handler)(const char* message, void* user_data);
 /// A function that can report failure, by a status, false or NULL, does so and logs the message instead.
 GGML_API void tenon_set_error_handler(tenon_error_handler handler, void* user_data);
 
+/// The bytes that a matrix in a split buffer type takes on one device.
+GGML_API size_t tenon_split_bytes(ggml_backend_buffer_type_t buft, const struct ggml_tensor* matrix,
+                                  ggml_backend_dev_t device);
+
 /// The most that a device does in a second.
 struct tenon_device_limits {
     double read_bytes;

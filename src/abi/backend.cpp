@@ -3,9 +3,13 @@
 #include "abi/boundary.h"
 #include "abi/handles.h"
 #include "abi/tensor.h"
+#include "device/split_memory.h"
 
-/// Every back end finishes its work before returning, so an event has passed as soon as it is recorded.
-struct ggml_backend_event {};
+struct ggml_backend_event {
+    /// Null until the event is recorded.
+    std::shared_ptr<tenon::device::Backend> backend;
+    uint64_t point = 0;
+};
 
 namespace tenon::abi {
 namespace {
@@ -33,12 +37,14 @@ bool can_borrow_host_memory(const device::Device& device) {
 }
 
 bool can_access(ggml_backend_dev_t handle, ggml_backend_buffer_type_t buft) {
-    return device_of(handle).can_access(*deref(buft, "the buffer type").kind);
+    const device::MemoryKind* const kind = deref(buft, "the buffer type").kind;
+    return device_of(handle).can_access(*kind) || (device::as_split(kind) != nullptr && buft->device == handle);
 }
 
 }  // namespace
 
 std::unique_ptr<ggml_backend> open_backend(ggml_backend_dev_t device) {
+    require_sound(device);
     return std::make_unique<ggml_backend>(ggml_backend{device, device_of(device).open()});
 }
 
@@ -78,8 +84,8 @@ void ggml_backend_dev_get_props(ggml_backend_dev_t device, ggml_backend_dev_prop
             .memory_total = use.total,
             .type = type_of(described),
             .device_id = nullptr,
-            .caps = {.async = false,
-                     .host_buffer = false,
+            .caps = {.async = !described.memory().is_host(),
+                     .host_buffer = device->host_buft != nullptr,
                      .buffer_from_host_ptr = can_borrow_host_memory(described),
                      .events = true},
         };
@@ -98,8 +104,8 @@ ggml_backend_buffer_type_t ggml_backend_dev_buffer_type(ggml_backend_dev_t devic
     return guard([&] { return deref(device, "the device").buft; });
 }
 
-ggml_backend_buffer_type_t ggml_backend_dev_host_buffer_type(ggml_backend_dev_t /*device*/) {
-    return nullptr;
+ggml_backend_buffer_type_t ggml_backend_dev_host_buffer_type(ggml_backend_dev_t device) {
+    return guard([&] { return deref(device, "the device").host_buft; });
 }
 
 ggml_backend_buffer_t ggml_backend_dev_buffer_from_host_ptr(ggml_backend_dev_t device, void* ptr, size_t size,
@@ -161,7 +167,12 @@ bool ggml_backend_offload_op(ggml_backend_t backend, const ggml_tensor* op) {
     return guard([&] { return ggml_backend_dev_offload_op(handle_of(backend), op); });
 }
 
-void ggml_backend_synchronize(ggml_backend_t /*backend*/) {}
+void ggml_backend_synchronize(ggml_backend_t backend) {
+    guard([&] {
+        device::Backend& stream = *deref(backend, "the back end").backend;
+        stream.wait(stream.record());
+    });
+}
 
 ggml_backend_event_t ggml_backend_event_new(ggml_backend_dev_t device) {
     if (device == nullptr) return nullptr;
@@ -172,8 +183,18 @@ void ggml_backend_event_free(ggml_backend_event_t event) {
     delete event;
 }
 
-void ggml_backend_event_record(ggml_backend_event_t /*event*/, ggml_backend_t /*backend*/) {}
+void ggml_backend_event_record(ggml_backend_event_t event, ggml_backend_t backend) {
+    guard([&] { deref(event, "the event") = {deref(backend, "the back end").backend, backend->backend->record()}; });
+}
 
-void ggml_backend_event_synchronize(ggml_backend_event_t /*event*/) {}
+void ggml_backend_event_synchronize(ggml_backend_event_t event) {
+    guard([&] {
+        if (deref(event, "the event").backend) event->backend->wait(event->point);
+    });
+}
 
-void ggml_backend_event_wait(ggml_backend_t /*backend*/, ggml_backend_event_t /*event*/) {}
+// A queue keeps its own order. For another's event, it is the caller that waits.
+void ggml_backend_event_wait(ggml_backend_t backend, ggml_backend_event_t event) {
+    if (backend == nullptr || event == nullptr || event->backend != backend->backend)
+        ggml_backend_event_synchronize(event);
+}

@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <new>
+#include <numeric>
 
 #include "abi/boundary.h"
 #include "abi/handles.h"
 #include "abi/tensor.h"
 #include "base/arithmetic.h"
+#include "device/split_memory.h"
+#include "tenon.h"
 
 namespace tenon::abi {
 namespace {
@@ -27,14 +30,25 @@ bool needs_memory(const ggml_tensor& tensor) {
     return tensor.data == nullptr && tensor.view_src == nullptr;
 }
 
-size_t bytes_to_allocate(const ggml_context& context, size_t alignment) {
+/// The sizes of the buffers that the context's tensors fill, in order. Each is within the largest allocation, unless
+/// one tensor is not.
+std::vector<size_t> sizes_to_allocate(const ggml_context& context, const device::MemoryKind& kind) {
+    std::vector<size_t> sizes{0};
     size_t total = 0;
     for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor)) {
         if (!needs_memory(*tensor)) continue;
-        require(!__builtin_add_overflow(total, round_up(bytes_of(*tensor), alignment), &total),
-                "the context's tensors are too large to address");
+        const size_t bytes = round_up(bytes_of(*tensor), kind.alignment());
+        require(!__builtin_add_overflow(total, bytes, &total), "the context's tensors are too large to address");
+        if (bytes != 0 && sizes.back() != 0 && sizes.back() + bytes > kind.max_size()) sizes.push_back(0);
+        sizes.back() += bytes;
     }
-    return total;
+    return sizes;
+}
+
+template <class Visit>
+void with_continuations(ggml_backend_buffer_t buffer, Visit visit) {
+    visit(deref(buffer, "the buffer"));
+    for (const auto& part : buffer->continuations) visit(*part);
 }
 
 void place_next(ggml_tallocr& allocator, ggml_tensor& tensor) {
@@ -92,7 +106,10 @@ size_t offset_in(const ggml_backend_buffer& buffer, const ggml_tensor& tensor, c
 void place_tensor(ggml_backend_buffer& buffer, ggml_tensor& tensor, void* address) {
     if (tensor.view_src != nullptr) fail("{} is a view, and takes its memory from its source", label(tensor));
     if (tensor.data != nullptr) fail("{} already has memory", label(tensor));
-    offset_in(buffer, tensor, address);
+    const size_t offset = offset_in(buffer, tensor, address);
+    if (device::as_split(buffer.buft->kind) != nullptr) {
+        static_cast<device::SplitMemory&>(*buffer.memory).add_matrix(offset, layout_of(tensor));
+    }
     tensor.buffer = &buffer;
     tensor.data = address;
 }
@@ -107,15 +124,34 @@ void place_view(ggml_tensor& view) {
 
 std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggml_backend_buffer_type_t buft) {
     require(context.no_alloc, "the context holds its tensors' data itself. Make it with no_alloc to use a buffer.");
-    const size_t total = bytes_to_allocate(context, kind_of(buft).alignment());
-    if (total == 0) return nullptr;
-    auto buffer = allocate_buffer(buft, total);
+    const std::vector<size_t> sizes = sizes_to_allocate(context, kind_of(buft));
+    if (sizes.front() == 0) return nullptr;
+    auto buffer = allocate_buffer(buft, sizes.front());
+    for (const size_t size : std::span(sizes).subspan(1)) buffer->continuations.push_back(allocate_buffer(buft, size));
+
     ggml_tallocr allocator = new_allocator(buffer.get());
-    // A view comes after its source. One whose source is in another context, unallocated, is left for later.
-    for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor)) {
-        if (needs_memory(*tensor)) {
+    size_t part = 0;
+    std::vector<ggml_tensor*> placed;
+    try {
+        for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor)) {
+            if (!needs_memory(*tensor)) continue;
+            if (allocator.offset >= sizes[part] && part + 1 < sizes.size()) {
+                allocator = new_allocator(buffer->continuations[part++].get());
+            }
             place_next(allocator, *tensor);
-        } else if (tensor->view_src != nullptr && tensor->buffer == nullptr && tensor->view_src->data != nullptr) {
+            placed.push_back(tensor);
+        }
+    } catch (...) {
+        // A split buffer takes its memory tensor by tensor, and so can fail midway.
+        for (ggml_tensor* tensor : placed) {
+            tensor->buffer = nullptr;
+            tensor->data = nullptr;
+        }
+        throw;
+    }
+    // A view whose source is in another context, unallocated, is left for later.
+    for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor)) {
+        if (tensor->view_src != nullptr && tensor->buffer == nullptr && tensor->view_src->data != nullptr) {
             place_view(*tensor);
         }
     }
@@ -155,6 +191,19 @@ size_t ggml_backend_buft_get_alloc_size(ggml_backend_buffer_type_t /*buft*/, con
     return ggml_nbytes(tensor);
 }
 
+size_t tenon_split_bytes(ggml_backend_buffer_type_t buft, const ggml_tensor* matrix, ggml_backend_dev_t device) {
+    return guard([&]() -> size_t {
+        const device::SplitMemoryKind* const kind = device::as_split(&kind_of(buft));
+        require(kind != nullptr, "{} is not a split buffer type", buft->name);
+        const ir::Layout layout = layout_of(deref(matrix, "the matrix"));
+        for (const device::RowRange& rows : kind->divide(layout.shape[1])) {
+            if (rows.device == deref(device, "the device").device)
+                return row_bytes(layout.type, layout.shape[0]) * rows.count;
+        }
+        return 0;
+    });
+}
+
 ggml_backend_buffer_t ggml_backend_buft_alloc_buffer(ggml_backend_buffer_type_t buft, size_t size) {
     return guard_reporting<ggml_backend_buffer_t>(nullptr, [&] { return allocate_buffer(buft, size).release(); });
 }
@@ -185,7 +234,11 @@ void* ggml_backend_buffer_get_base(ggml_backend_buffer_t buffer) {
 }
 
 size_t ggml_backend_buffer_get_size(ggml_backend_buffer_t buffer) {
-    return guard([&] { return memory_of(buffer).size(); });
+    return guard([&] {
+        size_t size = 0;
+        with_continuations(buffer, [&](const ggml_backend_buffer& part) { size += part.memory->size(); });
+        return size;
+    });
 }
 
 bool ggml_backend_buffer_is_host(ggml_backend_buffer_t buffer) {
@@ -210,16 +263,19 @@ ggml_backend_buffer_usage ggml_backend_buffer_get_usage(ggml_backend_buffer_t bu
 
 void ggml_backend_buffer_set_usage(ggml_backend_buffer_t buffer, ggml_backend_buffer_usage usage) {
     guard([&] {
-        deref(buffer, "the buffer").usage = usage;
-        if (usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS) buffer->memory->expect_dense_use();
+        with_continuations(buffer, [&](ggml_backend_buffer& part) {
+            part.usage = usage;
+            if (usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS) part.memory->expect_dense_use();
+        });
     });
 }
 
 void ggml_backend_buffer_clear(ggml_backend_buffer_t buffer, uint8_t value) {
     guard([&] {
-        device::Memory& memory = memory_of(buffer);
-        memory.expect_dense_use();
-        if (memory.size() != 0) memory.fill(0, value, memory.size());
+        with_continuations(buffer, [&](const ggml_backend_buffer& part) {
+            part.memory->expect_dense_use();
+            if (part.memory->size() != 0) part.memory->fill(0, value, part.memory->size());
+        });
     });
 }
 
@@ -246,7 +302,10 @@ ggml_status ggml_tallocr_alloc(ggml_tallocr* talloc, ggml_tensor* tensor) {
 }
 
 size_t ggml_backend_alloc_ctx_tensors_from_buft_size(ggml_context* ctx, ggml_backend_buffer_type_t buft) {
-    return guard([&] { return bytes_to_allocate(deref(ctx, "the context"), kind_of(buft).alignment()); });
+    return guard([&] {
+        const std::vector<size_t> sizes = sizes_to_allocate(deref(ctx, "the context"), kind_of(buft));
+        return std::reduce(sizes.begin(), sizes.end());
+    });
 }
 
 ggml_backend_buffer* ggml_backend_alloc_ctx_tensors_from_buft(ggml_context* ctx, ggml_backend_buffer_type_t buft) {

@@ -11,8 +11,8 @@
 // What the opaque pointers of ggml-backend.h point to. Registry entries, devices and buffer types are never freed.
 
 namespace tenon::abi {
+class Arenas;
 class DirectRunner;
-struct LoweredGraph;
 }  // namespace tenon::abi
 
 namespace tenon::runtime {
@@ -29,8 +29,10 @@ struct ggml_backend_buffer {
     std::unique_ptr<tenon::device::Memory> memory;
     ggml_backend_buffer_type_t buft;
     ggml_backend_buffer_usage usage = GGML_BACKEND_BUFFER_USAGE_ANY;
-    /// For an arena: the graph that it last housed, which its owner keeps.
-    const tenon::abi::LoweredGraph* tenant = nullptr;
+    /// For an arena: the set that it is one of.
+    const tenon::abi::Arenas* arenas = nullptr;
+    /// Further buffers that go with this one, for tensors that together exceed the largest allocation.
+    std::vector<std::unique_ptr<ggml_backend_buffer>> continuations = {};
 };
 
 struct ggml_backend_device {
@@ -38,6 +40,8 @@ struct ggml_backend_device {
     ggml_backend_reg_t reg;
     /// Devices with the same kind of memory share one buffer type.
     ggml_backend_buffer_type_t buft;
+    /// Null for a device without pinned memory.
+    ggml_backend_buffer_type_t host_buft = nullptr;
 };
 
 struct ggml_backend_reg {
@@ -56,7 +60,7 @@ struct ggml_threadpool {
 
 struct ggml_backend {
     ggml_backend_dev_t device;
-    std::unique_ptr<tenon::device::Backend> backend;
+    std::shared_ptr<tenon::device::Backend> backend;
     int n_threads = tenon::available_cpus();
     ggml_threadpool* threadpool = nullptr;
     ggml_abort_callback abort_callback = nullptr;
@@ -87,6 +91,13 @@ std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggm
 void copy_tensor(const ggml_tensor& source, ggml_tensor& destination);
 
 std::unique_ptr<ggml_backend> open_backend(ggml_backend_dev_t device);
+
+/// The type whose matrices have their rows divided among a family's devices, by one share for each device. Without
+/// shares, or if all are 0, they go by the devices' memory.
+ggml_backend_buffer_type_t split_buffer_type(ggml_backend_reg_t family, int main_device, const float* shares);
+
+/// Throws for a GPU that fails the check of its kernels, which is made on first use.
+void require_sound(ggml_backend_dev_t device);
 
 /// The CPU family's answer to ggml_backend_reg_get_proc_address.
 void* find_cpu_function(std::string_view name);

@@ -6,12 +6,16 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <mutex>
 
 #include "abi/boundary.h"
 #include "abi/handles.h"
 #include "abi/tensor.h"
+#include "base/log.h"
+#include "device/split_memory.h"
 #include "ggml-cpu.h"
+#include "runtime/self_check.h"
 
 namespace tenon::abi {
 namespace {
@@ -26,7 +30,12 @@ struct Registry {
     /// Never listed unless the client asks, since clients use whatever is listed.
     ggml_backend_dev_t reference = nullptr;
 
+    std::mutex checks_mutex;
+    /// For each GPU that has been checked: what is wrong with it, or nothing.
+    std::map<ggml_backend_dev_t, std::string> faults;
+
     std::mutex lists_mutex;
+    std::deque<device::SplitMemoryKind> split_kinds;
     std::vector<ggml_backend_reg_t> listed_families;
     std::vector<ggml_backend_dev_t> listed_devices;
 
@@ -48,6 +57,8 @@ struct Registry {
         for (const device::Device* device : family.devices) {
             ggml_backend_device& handle = devices.emplace_back(ggml_backend_device{device, &reg, nullptr});
             handle.buft = buffer_type_for(device->memory(), &handle);
+            if (const device::MemoryKind* pinned = device->pinned_memory())
+                handle.host_buft = buffer_type_for(*pinned, &handle);
             reg.devices.push_back(&handle);
             if (device == &runtime::cpu_device()) cpu = &handle;
             if (device == runtime::hexagon_device()) hexagon = &handle;
@@ -59,6 +70,28 @@ struct Registry {
         const auto known = std::ranges::find(buffer_types, &kind, &ggml_backend_buffer_type::kind);
         if (known != buffer_types.end()) return &*known;
         return &buffer_types.emplace_back(ggml_backend_buffer_type{&kind, first_user, kind.name()});
+    }
+
+    const std::string& fault_of(ggml_backend_dev_t handle) {
+        const std::lock_guard lock(checks_mutex);
+        const auto [entry, is_new] = faults.try_emplace(handle);
+        if (!is_new || handle->device->memory().is_host()) return entry->second;
+        try {
+            runtime::check_device(*handle->device, runtime::reference_device());
+        } catch (const Error& error) {
+            entry->second =
+                format("{} is withdrawn, because it failed a check: {}", handle->device->name(), error.what());
+            log_line(LogLevel::warning, entry->second);
+        }
+        return entry->second;
+    }
+
+    bool is_sound(ggml_backend_dev_t handle) { return fault_of(handle).empty(); }
+
+    /// Clients load weights on whatever is listed before they open it, so to list a device is to use it.
+    const std::vector<ggml_backend_dev_t>& sound_devices() {
+        std::erase_if(listed_devices, [&](ggml_backend_dev_t handle) { return !is_sound(handle); });
+        return listed_devices;
     }
 
     void list(ggml_backend_dev_t device) {
@@ -117,7 +150,46 @@ ggml_backend_feature* features_of(ggml_backend_reg_t reg) {
     return guard([&] { return deref(reg, "the registry entry").feature_list.data(); });
 }
 
+/// The function that clients look up is not told its family, so there is one for each place in the registry.
+template <size_t place>
+ggml_backend_buffer_type_t split_type_of_family(int main_device, const float* shares) {
+    return guard([&] { return split_buffer_type(&registry().families[place], main_device, shares); });
+}
+
+void* find_split_function(ggml_backend_reg_t reg) {
+    constexpr std::array functions{split_type_of_family<0>, split_type_of_family<1>, split_type_of_family<2>};
+    size_t place = 0;
+    while (&registry().families[place] != reg) ++place;
+    return reinterpret_cast<void*>(functions.at(place));
+}
+
 }  // namespace
+
+void require_sound(ggml_backend_dev_t device) {
+    const std::string& fault = registry().fault_of(device);
+    require(fault.empty(), "{}", fault);
+}
+
+ggml_backend_buffer_type_t split_buffer_type(ggml_backend_reg_t family, int main_device, const float* shares) {
+    const std::vector<ggml_backend_dev_t>& devices = deref(family, "the registry entry").devices;
+    ggml_backend_dev_t main = at(devices, main_device, "device");
+    const bool given =
+        shares != nullptr && std::any_of(shares, shares + devices.size(), [](float x) { return x != 0; });
+    Registry& all = registry();
+    std::vector<device::SplitMemoryKind::Share> wanted;
+    for (size_t i = 0; i < devices.size(); ++i) {
+        const device::Device& device = *devices[i]->device;
+        const double weight = given ? shares[i] : static_cast<double>(device.memory_use().total);
+        if (weight != 0 && all.is_sound(devices[i])) wanted.push_back({&device, weight});
+    }
+
+    const std::lock_guard lock(all.lists_mutex);
+    const auto known = std::ranges::find_if(all.split_kinds, [&](const device::SplitMemoryKind& kind) {
+        return &kind.main() == main->device && kind.shares() == wanted;
+    });
+    return all.buffer_type_for(
+        known != all.split_kinds.end() ? *known : all.split_kinds.emplace_back(*main->device, wanted), main);
+}
 
 ggml_backend_dev_t cpu_device_handle() {
     return registry().cpu;
@@ -151,24 +223,27 @@ ggml_backend_reg_t ggml_backend_reg_by_name(const char* name) {
 }
 
 size_t ggml_backend_dev_count() {
-    return with_lists([](Registry& all) { return all.listed_devices.size(); });
+    return with_lists([](Registry& all) { return all.sound_devices().size(); });
 }
 
 ggml_backend_dev_t ggml_backend_dev_get(size_t index) {
-    return with_lists([&](Registry& all) { return at(all.listed_devices, index, "device"); });
+    return with_lists([&](Registry& all) { return at(all.sound_devices(), index, "device"); });
 }
 
 ggml_backend_dev_t ggml_backend_dev_by_name(const char* name) {
     return with_lists([&](Registry& all) {
-        const auto matches = [&](ggml_backend_dev_t handle) { return same_name(handle->device->name(), name); };
+        const auto matches = [&](ggml_backend_dev_t handle) {
+            return same_name(handle->device->name(), name) && all.is_sound(handle);
+        };
         return matches(all.reference) ? all.reference : find(all.listed_devices, matches);
     });
 }
 
 ggml_backend_dev_t ggml_backend_dev_by_type(enum ggml_backend_dev_type type) {
     return with_lists([&](Registry& all) {
-        return find(all.listed_devices,
-                    [&](ggml_backend_dev_t handle) { return ggml_backend_dev_type(handle) == type; });
+        return find(all.listed_devices, [&](ggml_backend_dev_t handle) {
+            return ggml_backend_dev_type(handle) == type && all.is_sound(handle);
+        });
     });
 }
 
@@ -221,9 +296,10 @@ ggml_backend_dev_t ggml_backend_reg_dev_get(ggml_backend_reg_t reg, size_t index
 
 void* ggml_backend_reg_get_proc_address(ggml_backend_reg_t reg, const char* name) {
     return guard([&]() -> void* {
-        const bool is_cpu = deref(reg, "the registry entry").devices.front()->device->kind() == device::DeviceKind::cpu;
+        const device::Device& first = *deref(reg, "the registry entry").devices.front()->device;
         const std::string_view wanted = &deref(name, "the name");
         if (wanted == "ggml_backend_get_features") return reinterpret_cast<void*>(features_of);
-        return is_cpu ? find_cpu_function(wanted) : nullptr;
+        if (wanted == "ggml_backend_split_buffer_type" && !first.memory().is_host()) return find_split_function(reg);
+        return first.kind() == device::DeviceKind::cpu ? find_cpu_function(wanted) : nullptr;
     });
 }

@@ -152,7 +152,7 @@ void ggml_backend_tensor_copy(const ggml_tensor* src, ggml_tensor* dst) {
     guard([&] { copy_tensor(deref(src, "the source"), deref(dst, "the destination")); });
 }
 
-// Every back end finishes its work before returning, so there is nothing for these to queue behind.
+// Memory is read and written in order with its device's queue, so the plain calls serve for these.
 
 void ggml_backend_tensor_set_async(ggml_backend_t /*backend*/, ggml_tensor* tensor, const void* data, size_t offset,
                                    size_t size) {

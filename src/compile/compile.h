@@ -17,13 +17,55 @@ using Devices = std::span<const device::Device* const>;
 /// How the client knows a tensor, for messages.
 using TensorLabel = std::function<std::string(ir::TensorId)>;
 
-/// The kind of memory that each tensor is in, or will be in. Empty if every device can reach them all.
+/// Kinds of memory: that of each arena, or that of each buffer, with null for those that the plan will place.
 using Homes = std::span<const device::MemoryKind* const>;
 
-/// Gives each op a device that supports it and can reach its tensors. An op that already has one keeps it, if that
-/// device can. Otherwise it goes with the client's memory that it uses, or else with the op before it.
+/// For each tensor that a pass has added, the client's tensor that it is a part or a copy of.
+class Origins {
+public:
+    /// Appends a tensor to the Program.
+    ir::TensorId add(ir::Program& program, const ir::Tensor& tensor, ir::TensorId origin) {
+        while (origins_.size() < program.tensors.size()) origins_.push_back(static_cast<ir::TensorId>(origins_.size()));
+        origins_.push_back(of(origin));
+        program.tensors.push_back(tensor);
+        return static_cast<ir::TensorId>(program.tensors.size()) - 1;
+    }
+    /// Any other tensor is its own origin.
+    ir::TensorId of(ir::TensorId id) const { return id < std::ssize(origins_) ? origins_[id] : id; }
+    bool empty() const { return origins_.empty(); }
+
+private:
+    std::vector<ir::TensorId> origins_;
+};
+
+/// Some rows of a product's weights, as a tensor in one device's memory.
+struct RowSlice {
+    ir::TensorId weights;
+    int64_t first_row;
+    int16_t device;
+};
+
+struct RowSplit {
+    /// The device that gathers the result.
+    int16_t main = ir::none;
+    /// Empty for an op that is not split.
+    std::vector<RowSlice> slices;
+};
+
+/// Replaces each product whose weights are split by a product for each slice, and copies of those into its result.
+void split_rows(ir::Program& program, const std::function<RowSplit(const ir::Op&)>& split_of, Origins& origins);
+
+/// Is told of an op that went elsewhere because the device that it belongs on has no kernel for it.
+using FallbackReport = std::function<void(const ir::Op&, const device::Device& refuser)>;
+
+/// Gives each op a device that supports it. An op that already has one keeps it, if that device can. Otherwise it goes
+/// with the client's memory that it uses, or else with its neighbours. Without `homes`, all go to the first that can.
 /// Throws, naming the tensor, for an op that no device can run.
-void place(ir::Program& program, Devices devices, const TensorLabel& label, Homes homes = {});
+void place(ir::Program& program, Devices devices, const TensorLabel& label, Homes homes = {},
+           const FallbackReport& report = nullptr);
+
+/// "mul_mat: DEVICE cannot compute OUTPUT from INPUTS"
+std::string describe_refusal(const ir::Op& op, std::string_view device, const TensorLabel& label);
 
 /// Gathers ops into the fused steps of ir/fusion.h where their device has a kernel for them, and marks the buffers
 /// of their intermediates as elided. An op moves only past ops whose bytes it does not conflict with.
@@ -34,6 +76,11 @@ void fuse_attention(ir::Program& program, Devices devices);
 
 /// Gives steps the working memory that their devices ask for, as transient buffers.
 void add_scratch(ir::Program& program, Devices devices);
+
+/// Chooses the arena of each planned buffer. An operand that a step's device cannot reach is replaced by a mirror in
+/// that device's arena, with transfers to fill it and to write it back. One of the arenas must be in host memory.
+void add_transfers(ir::Program& program, Devices devices, Homes homes, Homes arenas, Origins& origins,
+                   const TensorLabel& label);
 
 /// When a buffer needs its bytes, in indices of steps' first ops, both included. The end of the run is the op count.
 struct Lifetime {
@@ -47,12 +94,12 @@ std::vector<Lifetime> find_lifetimes(const ir::Program& program);
 /// Every planned buffer starts at a multiple of this: a cache line, so that threads do not share one by accident.
 inline constexpr int64_t arena_alignment = 64;
 
-/// Sets the offset of each planned buffer and returns the arena's size. Transients that no op touches become elided.
+/// Sets the offset of each buffer of one arena and returns its size. Transients that no op touches become elided.
 /// `spare` is the size of an arena that exists already; a nearly tight plan that fits in it is not improved.
-int64_t plan_memory(ir::Program& program, int64_t spare = 0);
+int64_t plan_memory(ir::Program& program, int64_t spare = 0, int arena = 0);
 
 /// Throws unless, with the planned offsets, each op reads what was meant for it and the outputs survive the run.
 /// It shares nothing with the planner: it follows the run, and notes whose bytes lie where.
-void validate_plan(const ir::Program& program, int64_t arena_size, const TensorLabel& label);
+void validate_plan(const ir::Program& program, int64_t arena_size, const TensorLabel& label, int arena = 0);
 
 }  // namespace tenon::compile

@@ -20,7 +20,8 @@ ir::BufferId buffer_to_overwrite(const ir::Program& program, int32_t index, std:
     const ir::Buffer& from = program.buffers[source];
     const ir::Buffer& to = program.buffers[output.buffer];
     if (from.storage != ir::Storage::transient || lifetimes[source].last != index || source == output.buffer ||
-        !to.planned() || to.filled_by_client() || lifetimes[output.buffer].first != index || from.size != to.size) {
+        !to.planned() || to.filled_by_client() || lifetimes[output.buffer].first != index || from.size != to.size ||
+        from.arena != to.arena) {
         return ir::none;
     }
     const bool exactly_on_top = std::ranges::all_of(op.inputs, [&](ir::TensorId id) {
@@ -72,7 +73,7 @@ std::vector<Lifetime> find_lifetimes(const ir::Program& program) {
     return lifetimes;
 }
 
-int64_t plan_memory(ir::Program& program, int64_t spare) {
+int64_t plan_memory(ir::Program& program, int64_t spare, int arena) {
     const std::vector<Lifetime> lifetimes = find_lifetimes(program);
     std::vector<memplan::Block> blocks;
     std::vector<int32_t> block_of(program.buffers.size(), ir::none);
@@ -87,7 +88,7 @@ int64_t plan_memory(ir::Program& program, int64_t spare) {
 
     for (int32_t index = 0; index < std::ssize(program.ops); index += program.ops[index].step_size) {
         const ir::BufferId source = buffer_to_overwrite(program, index, lifetimes);
-        if (source == ir::none) continue;
+        if (source == ir::none || program.buffers[source].arena != arena) continue;
         const ir::BufferId heir = program.tensors[program.ops[index].output].buffer;
         block_of[heir] = give_block(source);
         blocks[block_of[heir]].last = lifetimes[heir].last;
@@ -95,7 +96,7 @@ int64_t plan_memory(ir::Program& program, int64_t spare) {
     for (ir::BufferId id = 0; id < std::ssize(program.buffers); ++id) {
         ir::Buffer& buffer = program.buffers[id];
         if (buffer.planned() && lifetimes[id].first == ir::none) buffer.storage = ir::Storage::elided;
-        if (buffer.planned()) give_block(id);
+        if (buffer.planned() && buffer.arena == arena) give_block(id);
     }
 
     const memplan::Plan plan = memplan::pack(blocks, spare);

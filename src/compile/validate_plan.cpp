@@ -8,11 +8,11 @@
 namespace tenon::compile {
 namespace {
 
-/// Follows a run, and knows which buffers' contents are in the arena.
+/// Follows a run, and knows which buffers' contents are in one arena.
 class Validator {
 public:
-    Validator(const ir::Program& program, int64_t arena_size, const TensorLabel& label)
-        : program_(program), arena_size_(arena_size), label_(label), fates_(program.buffers.size()) {
+    Validator(const ir::Program& program, int64_t arena_size, const TensorLabel& label, int arena)
+        : program_(program), arena_(arena), arena_size_(arena_size), label_(label), fates_(program.buffers.size()) {
         for (auto id = static_cast<ir::TensorId>(program.tensors.size()); id-- > 0;)
             fates_[program.tensors[id].buffer].tensor = id;
     }
@@ -66,11 +66,13 @@ private:
         const ir::Tensor& from = program_.tensors[input];
         const ir::Tensor& to = program_.tensors[op.output];
         return ir::info(op.operation.id()).may_overwrite_input && static_cast<const ir::Layout&>(from) == to &&
+               program_.buffers[from.buffer].arena == program_.buffers[to.buffer].arena &&
                program_.buffers[from.buffer].offset + from.offset == program_.buffers[to.buffer].offset + to.offset;
     }
 
     bool has_bytes(ir::BufferId id) const {
-        return id != ir::none && program_.buffers[id].planned() && program_.buffers[id].size > 0;
+        return id != ir::none && program_.buffers[id].planned() && program_.buffers[id].size > 0 &&
+               program_.buffers[id].arena == arena_;
     }
 
     void write(ir::BufferId id) {
@@ -98,6 +100,7 @@ private:
     }
 
     const ir::Program& program_;
+    int arena_;
     int64_t arena_size_;
     const TensorLabel& label_;
     std::vector<Fate> fates_;
@@ -107,8 +110,8 @@ private:
 
 }  // namespace
 
-void validate_plan(const ir::Program& program, int64_t arena_size, const TensorLabel& label) {
-    Validator(program, arena_size, label).run();
+void validate_plan(const ir::Program& program, int64_t arena_size, const TensorLabel& label, int arena) {
+    Validator(program, arena_size, label, arena).run();
 }
 
 }  // namespace tenon::compile

@@ -8,25 +8,53 @@
 
 namespace tenon::runtime {
 
-/// Placed ops, cut into runs on one device each and loaded there.
-class LoadedProgram {
-public:
-    /// `backends` has one entry for each device that the Program was placed on.
-    LoadedProgram(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses,
-                  std::span<device::Backend* const> backends);
-
-    /// `options` has one entry for each device too.
-    device::Outcome run(std::span<const device::RunOptions> options) const;
-
-private:
-    struct Segment {
-        int device;
-        std::unique_ptr<device::Executable> executable;
-    };
-    std::vector<Segment> segments_;
+struct Stream {
+    const device::Device* device;
+    /// Shared, because clients may free a back end before a scheduler whose work it still has.
+    std::shared_ptr<device::Backend> backend;
 };
 
-/// How many runs of consecutive ops on one device there are.
+/// Placed ops, cut into runs on one device each and loaded there, with the transfers between them.
+class LoadedProgram {
+public:
+    /// `streams` has one entry for each device that the Program was placed on.
+    LoadedProgram(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses,
+                  std::span<const Stream> streams);
+    LoadedProgram(LoadedProgram&&) = default;
+    /// Waits for the work that is still queued.
+    ~LoadedProgram();
+
+    /// `options` has one entry for each device too. Devices are waited for only where their bytes are needed, so
+    /// some may still be at work on return.
+    device::Outcome start(std::span<const device::RunOptions> options);
+    /// Waits for them all. Throws if their work failed.
+    void finish();
+
+private:
+    struct Queue {
+        std::shared_ptr<device::Backend> backend;
+        /// Whether others can touch its memory without asking it, and so must not find it at work.
+        bool shares_memory;
+        bool busy = false;
+
+        void drain();
+    };
+
+    /// A segment, or else a transfer.
+    struct Part {
+        int device;
+        std::unique_ptr<device::Executable> executable;
+        ir::Transfer transfer = ir::Transfer::no;
+        std::byte* to = nullptr;
+        const std::byte* from = nullptr;
+        size_t bytes = 0;
+    };
+
+    std::vector<Queue> queues_;
+    std::vector<Part> parts_;
+};
+
+/// How many runs of consecutive ops on one device there are. A transfer counts as one.
 int count_segments(std::span<const ir::Op> ops);
 
 }  // namespace tenon::runtime

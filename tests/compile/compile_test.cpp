@@ -186,7 +186,7 @@ TEST(PlanValidator, RefusesTensorsThatAreAliveTogetherAndOverlap) {
     EXPECT_THAT(verdict(layer, last, last, 1 << 20), ::testing::HasSubstr("takes bytes"));
 }
 
-TEST(Placement, OpsGoWithTheirWeightsOrElseWithTheOpBefore) {
+TEST(Placement, OpsGoWithTheirWeightsOrElseWithTheirNeighbours) {
     struct Remote final : device::HostDevice, device::MemoryKind {
         const char* name() const override { return "Remote"; }
         const char* description() const override { return ""; }
@@ -207,13 +207,14 @@ TEST(Placement, OpsGoWithTheirWeightsOrElseWithTheOpBefore) {
     const ir::TensorId y = layer.product(scaled(layer.apply(ir::MulMat{}, {host_weights, layer.x})));
     layer.keep(scaled(layer.apply(ir::Unary{ir::UnaryFunction::relu}, {y})));
     ir::Program program = layer.program();
-    std::vector<const device::MemoryKind*> homes(program.tensors.size(), &remote);
-    homes[host_weights] = &device::host_memory();
+    std::vector<const device::MemoryKind*> homes;
+    for (const ir::Buffer& buffer : program.buffers) homes.push_back(buffer.planned() ? nullptr : &remote);
+    homes[program.tensors[host_weights].buffer] = &device::host_memory();
     compile::place(program, std::array<const device::Device*, 2>{&remote, &cpu::device()}, nullptr, homes);
 
     std::vector<int> devices;
     for (const ir::Op& op : program.ops) devices.push_back(op.device);
-    EXPECT_THAT(devices, ::testing::ElementsAre(1, 1, 0, 1, 0));
+    EXPECT_THAT(devices, ::testing::ElementsAre(1, 0, 0, 1, 0));
 }
 
 TEST(Placement, AnOpThatNoDeviceSupportsIsNamed) {

@@ -1,1 +1,1 @@
-tenon_test(scheduler ggml)
+tenon_test(scheduler ggml tenon_engine)

@@ -72,7 +72,7 @@ size_t fingerprint(std::span<const Allocation> rows) {
 
 }  // namespace
 
-void map_if_asked(const ggml_cgraph& graph, const LoweredGraph& plan, const Arena& arena) {
+void map_if_asked(const ggml_cgraph& graph, const LoweredGraph& plan, const Arenas& arenas) {
     const char* const folder = std::getenv("TENON_MAP");
     if (folder == nullptr || *folder == '\0') return;
     struct Written {
@@ -82,7 +82,7 @@ void map_if_asked(const ggml_cgraph& graph, const LoweredGraph& plan, const Aren
     };
     static auto* const written = new Written;
 
-    const std::vector<Allocation> rows = list_allocations(graph, plan, arena.buffer());
+    const std::vector<Allocation> rows = list_allocations(graph, plan, arenas);
     const std::lock_guard lock(written->mutex);
     if (!written->plans.insert(fingerprint(rows)).second) return;
     const std::string text = to_csv(rows);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "abi/compute/arena.h"
+#include "abi/compute/across_devices.h"
 #include "abi/graph.h"
 #include "compile/compile.h"
 
@@ -84,14 +84,20 @@ const char* name_of(ir::Storage storage) {
 bool describes(const LoweredGraph& plan, const ggml_cgraph& graph) {
     const auto is_known = [&](const ggml_tensor* tensor) { return plan.tensors.find(tensor) != ir::none; };
     const auto count = std::ranges::count_if(nodes_of(graph), [](const ggml_tensor* node) { return runs(*node); });
-    return count == std::ssize(plan.program.ops) && std::ranges::all_of(leaves_of(graph), is_known) &&
+    return count == plan.node_ops && std::ranges::all_of(leaves_of(graph), is_known) &&
            std::ranges::all_of(nodes_of(graph), is_known);
 }
 
 }  // namespace
 
-std::vector<Allocation> list_allocations(const ggml_cgraph& graph, const LoweredGraph& plan,
-                                         const ggml_backend_buffer* arena) {
+std::vector<Allocation> list_allocations(const ggml_cgraph& scheduled, const LoweredGraph& plan, const Arenas& arenas) {
+    ggml_cgraph graph = scheduled;
+    std::vector<ggml_tensor*> nodes;
+    if (!plan.added.empty()) {
+        nodes = nodes_with_copies(scheduled, plan);
+        graph.nodes = nodes.data();
+        graph.n_nodes = static_cast<int>(nodes.size());
+    }
     std::vector<Allocation> rows = all_as_found(graph);
     add_accesses(graph, rows);
     const ir::Program& program = plan.program;
@@ -104,7 +110,7 @@ std::vector<Allocation> list_allocations(const ggml_cgraph& graph, const Lowered
         if (!buffer.planned()) continue;
         const auto [first, last] = lifetimes[tensor.buffer];
         const Allocation::Span use{buffer.filled_by_client() ? 0 : times[first], times[last]};
-        row = {row.tensor, name_of(buffer.storage), arena, buffer.offset + tensor.offset, use};
+        row = {row.tensor, name_of(buffer.storage), arenas.buffer(buffer.arena), buffer.offset + tensor.offset, use};
     }
     for (size_t index = 0; index < program.ops.size(); ++index) {
         if (program.ops[index].scratch == ir::none || times[index] == graph.n_nodes) continue;
@@ -117,8 +123,9 @@ std::vector<Allocation> list_allocations(const ggml_cgraph& graph, const Lowered
 std::vector<Allocation> list_allocations(const ggml_cgraph& graph) {
     for (const ggml_tensor* node : nodes_of(graph)) {
         const ggml_backend_buffer* arena = planned_arena(*node);
-        if (arena == nullptr || arena->tenant == nullptr) continue;
-        if (describes(*arena->tenant, graph)) return list_allocations(graph, *arena->tenant, arena);
+        if (arena == nullptr || arena->arenas == nullptr) continue;
+        const LoweredGraph* const plan = arena->arenas->tenant();
+        if (plan != nullptr && describes(*plan, graph)) return list_allocations(graph, *plan, *arena->arenas);
         break;
     }
     std::vector<Allocation> rows = all_as_found(graph);

@@ -28,9 +28,8 @@ struct Allocation {
     std::optional<Range> scratch = std::nullopt;
 };
 
-/// The leaves and then the nodes, as planned for `arena`, which need not have been allocated yet.
-std::vector<Allocation> list_allocations(const ggml_cgraph& graph, const LoweredGraph& plan,
-                                         const ggml_backend_buffer* arena);
+/// The leaves and then the nodes, as planned for `arenas`, which need not have been allocated yet.
+std::vector<Allocation> list_allocations(const ggml_cgraph& graph, const LoweredGraph& plan, const Arenas& arenas);
 
 /// The same for a graph that was allocated in any way, or not at all.
 std::vector<Allocation> list_allocations(const ggml_cgraph& graph);

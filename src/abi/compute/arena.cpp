@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "abi/tensor.h"
+#include "compile/compile.h"
 
 namespace tenon::abi {
 namespace {
@@ -10,55 +11,89 @@ namespace {
 // Clients take a null `data` to mean "not allocated", so an elided tensor points just past the arena. The accessors
 // of ggml-backend.h check bounds, and refuse to read it.
 void* placeholder(const ggml_backend_buffer& arena) {
-    return arena.memory->base() + arena.memory->size();
+    const uintptr_t end = reinterpret_cast<uintptr_t>(arena.memory->base()) + arena.memory->size();
+    return reinterpret_cast<void*>(std::max<uintptr_t>(end, compile::arena_alignment));
 }
 
 }  // namespace
 
-Arena::Arena(ggml_backend_buffer_type_t buft) : buffer_(allocate_buffer(&deref(buft, "the buffer type"), 0)) {
-    buffer_->usage = GGML_BACKEND_BUFFER_USAGE_COMPUTE;
-}
-
-void Arena::reserve(int64_t bytes) {
-    if (bytes <= size()) return;
-    buffer_->memory = buffer_->buft->kind->allocate(static_cast<size_t>(bytes));
-    buffer_->memory->expect_dense_use();
-}
-
-void Arena::bind(LoweredGraph& graph) const {
-    const std::vector<ir::Buffer>& buffers = graph.program.buffers;
-    graph.addresses.resize(buffers.size());
-    for (size_t id = 0; id < buffers.size(); ++id) {
-        if (buffers[id].planned()) graph.addresses[id] = buffer_->memory->base() + buffers[id].offset;
+Arenas::Arenas(std::span<const ggml_backend_buffer_type_t> bufts) {
+    for (ggml_backend_buffer_type_t buft : bufts) {
+        const device::MemoryKind* const kind = deref(buft, "the buffer type").kind;
+        const auto known = std::ranges::find(kinds_, kind);
+        arena_of_type_.push_back(static_cast<int16_t>(known - kinds_.begin()));
+        if (known != kinds_.end()) continue;
+        kinds_.push_back(kind);
+        ggml_backend_buffer& buffer = *buffers_.emplace_back(allocate_buffer(buft, 0));
+        buffer.usage = GGML_BACKEND_BUFFER_USAGE_COMPUTE;
+        buffer.arenas = this;
     }
 }
 
-void Arena::house(LoweredGraph& graph, int64_t bytes) {
-    const std::byte* const begin = buffer_->memory->base();
-    std::vector<std::pair<const ggml_tensor*, std::vector<std::byte>>> inputs;
+Sizes Arenas::sizes() const {
+    Sizes sizes;
+    for (const auto& buffer : buffers_) sizes.push_back(static_cast<int64_t>(buffer->memory->size()));
+    return sizes;
+}
+
+std::vector<size_t> Arenas::by_type(const Sizes& sizes) const {
+    std::vector<size_t> counted(arena_of_type_.size());
+    for (size_t arena = 0; arena < sizes.size(); ++arena) {
+        counted[std::ranges::find(arena_of_type_, static_cast<int16_t>(arena)) - arena_of_type_.begin()] = sizes[arena];
+    }
+    return counted;
+}
+
+void Arenas::reserve(const Sizes& sizes) {
+    std::vector<std::unique_ptr<device::Memory>> grown(sizes.size());
+    for (size_t arena = 0; arena < sizes.size(); ++arena) {
+        const auto bytes = static_cast<size_t>(sizes[arena]);
+        if (bytes > buffers_[arena]->memory->size()) grown[arena] = kinds_[arena]->allocate(bytes);
+    }
+    for (size_t arena = 0; arena < sizes.size(); ++arena) {
+        if (!grown[arena]) continue;
+        grown[arena]->expect_dense_use();
+        buffers_[arena]->memory = std::move(grown[arena]);
+    }
+}
+
+void Arenas::bind(LoweredGraph& graph) const {
+    graph.addresses.resize(graph.program.buffers.size());
+    for (size_t id = 0; id < graph.addresses.size(); ++id) {
+        const ir::Buffer& buffer = graph.program.buffers[id];
+        if (buffer.planned()) graph.addresses[id] = buffers_[buffer.arena]->memory->base() + buffer.offset;
+    }
+}
+
+void Arenas::house(LoweredGraph& graph, const Sizes& sizes) {
+    std::vector<std::pair<const ir::Buffer*, std::vector<std::byte>>> inputs;
     for (size_t id = 0; id < graph.owners.size(); ++id) {
         const ir::Buffer& buffer = graph.program.buffers[id];
-        if (!buffer.filled_by_client()) continue;
-        const auto* const data = static_cast<const std::byte*>(graph.owners[id]->data);
-        if (data == nullptr || data < begin || data + buffer.size > begin + size()) continue;
-        inputs.emplace_back(graph.owners[id], std::vector(data, data + buffer.size));
+        if (!buffer.filled_by_client() || buffer.size == 0 || graph.owners[id]->data == nullptr) continue;
+        const device::Memory& memory = *graph.owners[id]->buffer->memory;
+        const size_t offset =
+            reinterpret_cast<uintptr_t>(graph.owners[id]->data) - reinterpret_cast<uintptr_t>(memory.base());
+        if (offset > memory.size() || static_cast<size_t>(buffer.size) > memory.size() - offset) continue;
+        memory.read(offset, inputs.emplace_back(&buffer, buffer.size).second.data(), buffer.size);
     }
-    reserve(bytes);
+    reserve(sizes);
     bind(graph);
     publish(graph);
-    buffer_->tenant = &graph;
-    for (const auto& [tensor, contents] : inputs) std::ranges::copy(contents, static_cast<std::byte*>(tensor->data));
+    tenant_ = &graph;
+    for (const auto& [buffer, contents] : inputs) {
+        buffers_[buffer->arena]->memory->write(buffer->offset, contents.data(), contents.size());
+    }
 }
 
-void Arena::publish(const LoweredGraph& graph) const {
+void Arenas::publish(const LoweredGraph& graph) const {
     for (ir::TensorId id = 0; id < graph.tensors.size(); ++id) {
         ggml_tensor& tensor = graph.tensors[id];
         const ir::Tensor& placed = graph.program.tensors[id];
         std::byte* const base = graph.addresses[placed.buffer];
-        const ir::Storage storage = graph.program.buffers[placed.buffer].storage;
-        if (storage != ir::Storage::external) {
-            tensor.buffer = buffer_.get();
-            tensor.data = storage == ir::Storage::elided ? placeholder(*buffer_) : base + placed.offset;
+        const ir::Buffer& buffer = graph.program.buffers[placed.buffer];
+        if (buffer.storage != ir::Storage::external) {
+            tensor.buffer = buffers_[buffer.arena].get();
+            tensor.data = buffer.storage == ir::Storage::elided ? placeholder(*tensor.buffer) : base + placed.offset;
             // `extra` is the back end's own field. A copy of the address there shows that the plan chose it.
             tensor.extra = tensor.data;
         } else if (tensor.view_src != nullptr && base != nullptr) {

@@ -19,12 +19,13 @@ LoweredGraph lower_in_place(const ggml_cgraph& graph) {
     // A scheduler may have allocated the graph, and given some intermediates no bytes. Then they are planned anew.
     const auto nodes = nodes_of(graph);
     const auto elided = std::ranges::find_if(nodes, [](ggml_tensor* node) { return is_elided(*node) && runs(*node); });
-    LoweredGraph lowered = lower(graph, elided != nodes.end() ? (*elided)->buffer : nullptr);
+    LoweredGraph lowered = lower(graph, elided != nodes.end() ? (*elided)->buffer->arenas : nullptr);
     for (size_t id = 0; id < lowered.owners.size(); ++id) {
         ir::Buffer& buffer = lowered.program.buffers[id];
         const ggml_tensor* owner = lowered.owners[id];
         if (!buffer.planned() || (buffer.storage == ir::Storage::transient && owner->data != nullptr)) continue;
         buffer.storage = ir::Storage::external;
+        lowered.homes[id] = owner->buffer != nullptr ? owner->buffer->buft->kind : &device::host_memory();
         lowered.addresses[id] = is_elided(*owner) ? nullptr : static_cast<std::byte*>(owner->data);
     }
     return lowered;
@@ -35,9 +36,9 @@ LoweredGraph lower_in_place(const ggml_cgraph& graph) {
 /// Keeps the Programs of a back end's most recent graphs, and the scratch memory that they share.
 class DirectRunner {
 public:
-    explicit DirectRunner(ggml_backend_t backend) : backend_(backend), scratch_(backend->device->buft) {}
+    explicit DirectRunner(ggml_backend_t backend) : backend_(backend), scratch_({&backend->device->buft, 1}) {}
 
-    ggml_status compute(const ggml_cgraph& graph) {
+    ggml_status compute(const ggml_cgraph& graph, Wait wait) {
         const Backends backends(&backend_, 1);
         const auto cached = std::ranges::find_if(recent_, [&](const Compiled& compiled) {
             return compiled.use_ref == backend_->use_ref && compiled.snapshot.matches(graph);
@@ -47,7 +48,7 @@ public:
         } else {
             compile(graph, backends);
         }
-        return run(recent_.front().loaded, recent_.front().lowered, backends);
+        return run(recent_.front().loaded, recent_.front().lowered, backends, wait);
     }
 
 private:
@@ -63,9 +64,10 @@ private:
     void compile(const ggml_cgraph& graph, Backends backends) {
         LoweredGraph lowered = lower_in_place(graph);
         place(lowered, backends);
-        const int64_t bytes = plan(lowered, backends, true, scratch_.size());
-        if (bytes > scratch_.size()) recent_.clear();
-        scratch_.reserve(bytes);
+        form_steps(lowered, backends, true);
+        const Sizes sizes = plan_memory(lowered, scratch_.sizes());
+        if (sizes[0] > scratch_.sizes()[0]) recent_.clear();
+        scratch_.reserve(sizes);
         scratch_.bind(lowered);
         runtime::LoadedProgram loaded = load(lowered, lowered.program.ops, backends);
         Snapshot snapshot(graph, lowered);
@@ -74,15 +76,15 @@ private:
     }
 
     ggml_backend_t backend_;
-    Arena scratch_;
+    Arenas scratch_;
     std::list<Compiled> recent_;
 };
 
 namespace {
 
-ggml_status compute(ggml_backend& backend, const ggml_cgraph* graph) {
+ggml_status compute(ggml_backend& backend, const ggml_cgraph* graph, Wait wait = Wait::yes) {
     if (!backend.direct) backend.direct = std::make_shared<DirectRunner>(&backend);
-    return backend.direct->compute(deref(graph, "the graph"));
+    return backend.direct->compute(deref(graph, "the graph"), wait);
 }
 
 ggml_cplan default_plan(int threads, ggml_threadpool* pool) {
@@ -117,7 +119,7 @@ ggml_status ggml_backend_graph_compute(ggml_backend_t backend, ggml_cgraph* cgra
 }
 
 ggml_status ggml_backend_graph_compute_async(ggml_backend_t backend, ggml_cgraph* cgraph) {
-    return ggml_backend_graph_compute(backend, cgraph);
+    return guard_status([&] { return compute(deref(backend, "the back end"), cgraph, Wait::no); });
 }
 
 // Programs are cached by content, so a plan needs only to say which nodes it covers.

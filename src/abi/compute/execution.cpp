@@ -1,51 +1,68 @@
 #include "abi/compute/execution.h"
 
+#include <algorithm>
 #include <cstdlib>
+#include <mutex>
+#include <set>
 
 #include "abi/ops/lower_op.h"
 #include "abi/tensor.h"
-#include "compile/compile.h"
+#include "base/log.h"
 #include "runtime/registry.h"
 
 namespace tenon::abi {
 namespace {
 
-bool checks_enabled() {
-    const char* const value = std::getenv("TENON_CHECK");
+bool is_set(const char* variable) {
+    const char* const value = std::getenv(variable);
     return value != nullptr && *value != '\0' && std::string_view(value) != "0";
 }
 
-compile::TensorLabel labels_of(const LoweredGraph& graph) {
-    return
-        [&graph](ir::TensorId id) { return id < graph.tensors.size() ? label(graph.tensors[id]) : "scratch memory"; };
+/// Layers are alike, so it speaks once for each device, op and types.
+void show_fallback(const LoweredGraph& graph, const ir::Op& op, const device::Device& refuser, const char* taker) {
+    std::string key = format("{} {} {}", refuser.name(), op.operation.id(), graph.program.tensors[op.output].type);
+    for (const ir::TensorId input : op.inputs) {
+        if (input != ir::none) key += format(" {}", graph.program.tensors[input].type);
+    }
+    static std::mutex mutex;
+    static auto* const shown = new std::set<std::string>;
+    if (const std::lock_guard lock(mutex); !shown->insert(key).second) return;
+    log(LogLevel::warning, "{}, so {} does", compile::describe_refusal(op, refuser.name(), labels_of(graph)), taker);
 }
 
-void require_memory(const LoweredGraph& graph, ir::TensorId id) {
+void require_usable(const LoweredGraph& graph, ir::TensorId id, const device::Device* user) {
     if (id == ir::none) return;
     const ir::Tensor& tensor = graph.program.tensors[id];
-    if (graph.addresses[tensor.buffer] != nullptr || tensor.empty()) return;
-    if (graph.program.buffers[tensor.buffer].storage == ir::Storage::elided) return;
-    fail("cannot compute: {} has no memory. Allocate the graph first.", label(graph.tensors[id]));
-}
-
-device::Backend& reference_backend() {
-    static device::Backend* const backend = runtime::reference_device().open().release();
-    return *backend;
-}
-
-device::Backend& stream_of(const ggml_backend& backend) {
-    return backend.use_ref ? reference_backend() : *backend.backend;
-}
-
-/// Planned tensors are to lie in the first back end's memory.
-std::vector<const device::MemoryKind*> find_homes(const LoweredGraph& graph, Backends backends) {
-    std::vector<const device::MemoryKind*> homes(graph.tensors.size(), backends.front()->device->buft->kind);
-    for (ir::TensorId id = 0; id < graph.tensors.size(); ++id) {
-        if (graph.program.buffers[graph.program.tensors[id].buffer].planned()) continue;
-        const ggml_backend_buffer* buffer = buffer_of(graph.tensors[id]);
-        homes[id] = buffer != nullptr ? buffer->buft->kind : &device::host_memory();
+    const ir::Storage storage = graph.program.buffers[tensor.buffer].storage;
+    if (storage == ir::Storage::elided || tensor.empty()) return;
+    if (graph.addresses[tensor.buffer] == nullptr) {
+        fail("cannot compute: {} has no memory. Allocate the graph first.", labels_of(graph)(id));
     }
-    return homes;
+    if (user != nullptr && storage == ir::Storage::external && !user->can_access(*graph.homes[tensor.buffer])) {
+        fail("{} cannot reach {}, which is in {}. A scheduler would copy it.", user->name(), labels_of(graph)(id),
+             graph.homes[tensor.buffer]->name());
+    }
+}
+
+const std::shared_ptr<device::Backend>& stream_of(const ggml_backend& backend) {
+    static const auto* const reference = new std::shared_ptr<device::Backend>(runtime::reference_device().open());
+    return backend.use_ref ? *reference : backend.backend;
+}
+
+/// The client's function finds its operands through the node, so if they are mirrors it gets a node of those.
+void call_on_host(const LoweredGraph& graph, ir::TensorId node, int part, int parts) {
+    if (graph.added.empty()) return call_custom_op(graph.tensors[node], part, parts);
+    const ir::Op& op = *std::ranges::find_if(graph.program.ops, [&](const ir::Op& candidate) {
+        return candidate.transfer == ir::Transfer::no && graph.origins.of(candidate.output) == node;
+    });
+    ggml_tensor moved = graph.tensors[node];
+    moved.data = graph.tensors[op.output].data;
+    moved.buffer = graph.tensors[op.output].buffer;
+    moved.view_src = graph.tensors[op.output].view_src;
+    for (int i = 0; i < ir::max_inputs; ++i) {
+        if (op.inputs[i] != ir::none) moved.src[i] = &graph.tensors[op.inputs[i]];
+    }
+    call_custom_op(moved, part, parts);
 }
 
 device::RunOptions options_of(const ggml_backend& backend, const LoweredGraph& graph) {
@@ -58,9 +75,7 @@ device::RunOptions options_of(const ggml_backend& backend, const LoweredGraph& g
     if (backend.abort_callback != nullptr) {
         options.should_stop = [&backend] { return backend.abort_callback(backend.abort_callback_data); };
     }
-    options.host_call = [&graph](int function, int part, int parts) {
-        call_custom_op(graph.tensors[function], part, parts);
-    };
+    options.host_call = [&graph](int function, int part, int parts) { call_on_host(graph, function, part, parts); };
     return options;
 }
 
@@ -74,45 +89,65 @@ std::vector<const device::Device*> devices_of(Backends backends) {
     return devices;
 }
 
-void place(LoweredGraph& graph, Backends backends) {
-    compile::place(graph.program, devices_of(backends), labels_of(graph), find_homes(graph, backends));
+compile::TensorLabel labels_of(const LoweredGraph& graph) {
+    return [&graph](ir::TensorId id) {
+        const ir::TensorId origin = graph.origins.of(id);
+        const bool is_clients = origin < graph.tensors.size() - std::ssize(graph.added);
+        return is_clients ? label(graph.tensors[origin]) : "scratch memory";
+    };
 }
 
-int64_t plan(LoweredGraph& graph, Backends backends, bool fused, int64_t spare) {
+void place(LoweredGraph& graph, Backends backends) {
+    const std::vector<const device::Device*> devices = devices_of(backends);
+    compile::place(graph.program, devices, labels_of(graph), graph.homes,
+                   [&](const ir::Op& op, const device::Device& refuser) {
+                       if (is_set("TENON_SHOW_FALLBACKS"))
+                           show_fallback(graph, op, refuser, devices[op.device]->name());
+                   });
+}
+
+void form_steps(LoweredGraph& graph, Backends backends, bool fused) {
     const std::vector<const device::Device*> devices = devices_of(backends);
     if (fused) compile::fuse(graph.program, devices);
     compile::add_scratch(graph.program, devices);
-    return plan_memory(graph, spare);
 }
 
-int64_t plan_memory(LoweredGraph& graph, int64_t spare) {
-    const int64_t bytes = compile::plan_memory(graph.program, spare);
-    if (checks_enabled()) compile::validate_plan(graph.program, bytes, labels_of(graph));
-    return bytes;
+Sizes plan_memory(LoweredGraph& graph, const Sizes& spare) {
+    Sizes sizes;
+    for (int arena = 0; arena < std::ssize(spare); ++arena) {
+        sizes.push_back(compile::plan_memory(graph.program, spare[arena], arena));
+        if (is_set("TENON_CHECK")) compile::validate_plan(graph.program, sizes.back(), labels_of(graph), arena);
+    }
+    return sizes;
 }
 
 void reserve_workspaces(const LoweredGraph& graph, Backends backends) {
     const ir::Program& program = graph.program;
     for (size_t index = 0; index < program.ops.size(); index += program.ops[index].step_size) {
+        if (program.ops[index].transfer != ir::Transfer::no) continue;
         const ggml_backend& backend = *backends[program.ops[index].device];
-        stream_of(backend).reserve(program, program.step_at(index), graph.addresses, backend.n_threads);
+        stream_of(backend)->reserve(program, program.step_at(index), graph.addresses, backend.n_threads);
     }
 }
 
 runtime::LoadedProgram load(const LoweredGraph& graph, std::span<const ir::Op> ops, Backends backends) {
+    const std::vector<const device::Device*> devices = devices_of(backends);
     for (const ir::Op& op : ops) {
-        for (const ir::TensorId input : op.inputs) require_memory(graph, input);
-        require_memory(graph, op.output);
+        const device::Device* const user = op.transfer == ir::Transfer::no ? devices[op.device] : nullptr;
+        for (const ir::TensorId input : op.inputs) require_usable(graph, input, user);
+        require_usable(graph, op.output, user);
     }
-    std::vector<device::Backend*> streams;
-    for (const ggml_backend* backend : backends) streams.push_back(&stream_of(*backend));
+    std::vector<runtime::Stream> streams;
+    for (size_t i = 0; i < backends.size(); ++i) streams.push_back({devices[i], stream_of(*backends[i])});
     return {graph.program, ops, graph.addresses, streams};
 }
 
-ggml_status run(const runtime::LoadedProgram& loaded, const LoweredGraph& graph, Backends backends) {
+ggml_status run(runtime::LoadedProgram& loaded, const LoweredGraph& graph, Backends backends, Wait wait) {
     std::vector<device::RunOptions> options;
     for (const ggml_backend* backend : backends) options.push_back(options_of(*backend, graph));
-    return loaded.run(options) == device::Outcome::finished ? GGML_STATUS_SUCCESS : GGML_STATUS_ABORTED;
+    const device::Outcome outcome = loaded.start(options);
+    if (wait == Wait::yes) loaded.finish();
+    return outcome == device::Outcome::finished ? GGML_STATUS_SUCCESS : GGML_STATUS_ABORTED;
 }
 
 }  // namespace tenon::abi

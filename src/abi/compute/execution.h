@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "abi/boundary.h"
-#include "abi/compute/lower.h"
+#include "abi/compute/arena.h"
 #include "abi/handles.h"
 #include "base/error.h"
 #include "runtime/loaded_program.h"
@@ -17,21 +17,27 @@ using Backends = std::span<const ggml_backend_t>;
 /// The device that does each back end's work: its own, or the reference if the client asked for that.
 std::vector<const device::Device*> devices_of(Backends backends);
 
+compile::TensorLabel labels_of(const LoweredGraph& graph);
+
+/// With TENON_SHOW_FALLBACKS set, it warns of each kind of op that a device leaves to another.
 void place(LoweredGraph& graph, Backends backends);
 
-/// Fuses if asked, then plans a placed graph and returns the size of its arena.
-int64_t plan(LoweredGraph& graph, Backends backends, bool fused, int64_t spare);
+/// Cuts a placed graph into steps, fused if asked, and gives them their scratch memory.
+void form_steps(LoweredGraph& graph, Backends backends, bool fused);
 
-/// Only the last part of that. With TENON_CHECK set, the plan is validated.
-int64_t plan_memory(LoweredGraph& graph, int64_t spare);
+/// Returns the size of each arena. `spare` is what they have already. With TENON_CHECK set, the plan is validated.
+Sizes plan_memory(LoweredGraph& graph, const Sizes& spare);
 
 /// Has the back ends set aside their threads' own memory for a planned and bound graph.
 void reserve_workspaces(const LoweredGraph& graph, Backends backends);
 
-/// Throws if one of `ops` needs a tensor that has no memory.
+/// Throws if one of `ops` needs a tensor that has no memory, or that its device cannot reach.
 runtime::LoadedProgram load(const LoweredGraph& graph, std::span<const ir::Op> ops, Backends backends);
 
-ggml_status run(const runtime::LoadedProgram& loaded, const LoweredGraph& graph, Backends backends);
+/// Whether a call waits for the work that it has given to devices.
+enum class Wait { yes, no };
+
+ggml_status run(runtime::LoadedProgram& loaded, const LoweredGraph& graph, Backends backends, Wait wait);
 
 /// The guard for functions that return a ggml_status.
 template <class Body>

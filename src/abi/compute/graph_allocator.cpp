@@ -1,24 +1,67 @@
 // ggml_gallocr. It does not know which back end will compute the graph, so it plans the ops unfused.
 
+#include <algorithm>
+
 #include "abi/compute/allocation_files.h"
 #include "abi/compute/execution.h"
+#include "abi/graph.h"
 #include "abi/tensor.h"
 #include "ggml-alloc.h"
 
 using namespace tenon;
 using namespace tenon::abi;
 
-/// Every buffer type is host memory, so as in ggml when the types are the same, buffer 0 serves all ids.
+namespace {
+
+/// The buffer that the client has chosen for each node and leaf, by position. Without any, all go in the first.
+struct BufferIds {
+    std::vector<int> nodes;
+    std::vector<int> leaves;
+
+    BufferIds() = default;
+    BufferIds(const ggml_cgraph& graph, const int* node_ids, const int* leaf_ids) {
+        if (node_ids != nullptr) nodes.assign(node_ids, node_ids + graph.n_nodes);
+        if (leaf_ids != nullptr) leaves.assign(leaf_ids, leaf_ids + graph.n_leafs);
+    }
+};
+
+}  // namespace
+
+/// As in ggml, ids with the same buffer type share one buffer.
 struct ggml_gallocr {
-    Arena arena;
+    Arenas arenas;
     int buffer_count;
+    BufferIds reserved_ids = {};
     LoweredGraph housed = {};
+
+    void require_id(int id) const {
+        require(id >= 0 && id < buffer_count, "the graph allocator has {} buffers, so none is {}", buffer_count, id);
+    }
+
+    LoweredGraph lower_into(const ggml_cgraph& graph, const BufferIds& ids) const {
+        LoweredGraph lowered = lower(graph, &arenas);
+        if (arenas.kinds().size() == 1) return lowered;
+        for (const auto& [tensors, chosen] :
+             {std::pair{nodes_of(graph), &ids.nodes}, {leaves_of(graph), &ids.leaves}}) {
+            require(chosen->empty() || chosen->size() == tensors.size(),
+                    "the graph differs from the one that buffers were chosen for. Call ggml_gallocr_reserve_n again.");
+            for (size_t i = 0; i < chosen->size(); ++i) {
+                const ir::BufferId buffer = lowered.program.tensors[lowered.tensors.find(tensors[i])].buffer;
+                if (lowered.owners[buffer] != tensors[i] || !lowered.program.buffers[buffer].planned()) continue;
+                require_id((*chosen)[i]);
+                lowered.program.buffers[buffer].arena = arenas.arena_of((*chosen)[i]);
+            }
+        }
+        return lowered;
+    }
+
+    Sizes plan_tightly(LoweredGraph& lowered) const { return plan_memory(lowered, Sizes(arenas.kinds().size())); }
 };
 
 namespace {
 
-Arena& arena_of(ggml_gallocr_t galloc) {
-    return deref(galloc, "the graph allocator").arena;
+ggml_gallocr& allocator(ggml_gallocr_t galloc) {
+    return deref(galloc, "the graph allocator");
 }
 
 }  // namespace
@@ -26,7 +69,8 @@ Arena& arena_of(ggml_gallocr_t galloc) {
 ggml_gallocr_t ggml_gallocr_new_n(ggml_backend_buffer_type_t* bufts, int n_bufs) {
     return guard([&] {
         require(n_bufs > 0, "a graph allocator needs at least one buffer type, not {}", n_bufs);
-        return new ggml_gallocr{Arena(deref(bufts, "the list of buffer types")), n_bufs};
+        return new ggml_gallocr{Arenas({&deref(bufts, "the list of buffer types"), static_cast<size_t>(n_bufs)}),
+                                n_bufs};
     });
 }
 
@@ -39,47 +83,45 @@ void ggml_gallocr_free(ggml_gallocr_t galloc) {
 }
 
 bool ggml_gallocr_reserve(ggml_gallocr_t galloc, ggml_cgraph* graph) {
+    return ggml_gallocr_reserve_n(galloc, graph, nullptr, nullptr);
+}
+
+bool ggml_gallocr_reserve_n(ggml_gallocr_t galloc, ggml_cgraph* graph, const int* node_buffer_ids,
+                            const int* leaf_buffer_ids) {
     return guard_reporting(false, [&] {
-        Arena& arena = arena_of(galloc);
-        LoweredGraph lowered = lower(deref(graph, "the graph"), arena.buffer());
-        const int64_t bytes = plan_memory(lowered, 0);
-        map_if_asked(*graph, lowered, arena);
-        arena.reserve(bytes);
+        allocator(galloc).reserved_ids = {deref(graph, "the graph"), node_buffer_ids, leaf_buffer_ids};
+        LoweredGraph lowered = galloc->lower_into(*graph, galloc->reserved_ids);
+        const Sizes sizes = galloc->plan_tightly(lowered);
+        map_if_asked(*graph, lowered, galloc->arenas);
+        galloc->arenas.reserve(sizes);
         return true;
     });
 }
 
-bool ggml_gallocr_reserve_n(ggml_gallocr_t galloc, ggml_cgraph* graph, const int* /*node_buffer_ids*/,
-                            const int* /*leaf_buffer_ids*/) {
-    return ggml_gallocr_reserve(galloc, graph);
-}
-
-void ggml_gallocr_reserve_n_size(ggml_gallocr_t galloc, ggml_cgraph* graph, const int* /*node_buffer_ids*/,
-                                 const int* /*leaf_buffer_ids*/, size_t* sizes) {
+void ggml_gallocr_reserve_n_size(ggml_gallocr_t galloc, ggml_cgraph* graph, const int* node_buffer_ids,
+                                 const int* leaf_buffer_ids, size_t* sizes) {
     guard([&] {
-        LoweredGraph lowered = lower(deref(graph, "the graph"), arena_of(galloc).buffer());
-        deref(sizes, "the list of sizes") = plan_memory(lowered, 0);
-        std::fill_n(sizes + 1, galloc->buffer_count - 1, 0);
+        const BufferIds ids(deref(graph, "the graph"), node_buffer_ids, leaf_buffer_ids);
+        LoweredGraph lowered = allocator(galloc).lower_into(*graph, ids);
+        std::ranges::copy(galloc->arenas.by_type(galloc->plan_tightly(lowered)), &deref(sizes, "the list of sizes"));
     });
 }
 
 bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, ggml_cgraph* graph) {
     return guard_reporting(false, [&] {
-        Arena& arena = arena_of(galloc);
-        arena.vacate();
-        galloc->housed = lower(deref(graph, "the graph"), arena.buffer());
-        const int64_t bytes = plan_memory(galloc->housed, arena.size());
-        map_if_asked(*graph, galloc->housed, arena);
-        arena.house(galloc->housed, bytes);
+        Arenas& arenas = allocator(galloc).arenas;
+        arenas.vacate();
+        galloc->housed = galloc->lower_into(deref(graph, "the graph"), galloc->reserved_ids);
+        const Sizes sizes = plan_memory(galloc->housed, arenas.sizes());
+        map_if_asked(*graph, galloc->housed, arenas);
+        arenas.house(galloc->housed, sizes);
         return true;
     });
 }
 
 size_t ggml_gallocr_get_buffer_size(ggml_gallocr_t galloc, int buffer_id) {
-    return guard([&]() -> size_t {
-        const Arena& arena = arena_of(galloc);
-        require(buffer_id >= 0 && buffer_id < galloc->buffer_count, "the graph allocator has {} buffers, so none is {}",
-                galloc->buffer_count, buffer_id);
-        return buffer_id == 0 ? arena.size() : 0;
+    return guard([&] {
+        allocator(galloc).require_id(buffer_id);
+        return galloc->arenas.by_type(galloc->arenas.sizes())[buffer_id];
     });
 }

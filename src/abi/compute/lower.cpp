@@ -11,22 +11,20 @@
 namespace tenon::abi {
 namespace {
 
-constexpr ir::BufferId client_memory = 0;
-
 class Lowering {
 public:
-    Lowering(const ggml_cgraph& graph, const ggml_backend_buffer* arena)
-        : graph_(graph), arena_(arena), result_{{}, TensorIndex(graph.n_nodes + graph.n_leafs), {}, {}} {
+    Lowering(const ggml_cgraph& graph, const Arenas* arenas)
+        : graph_(graph), arenas_(arenas), result_{{}, TensorIndex(graph.n_nodes + graph.n_leafs)} {
         program().tensors.reserve(2 * graph.n_nodes + graph.n_leafs);
         program().ops.reserve(graph.n_nodes);
-        add_buffer({}, nullptr);
     }
 
     LoweredGraph run() && {
         for (ggml_tensor* leaf : leaves_of(graph_)) id_of(leaf);
         for (ggml_tensor* node : nodes_of(graph_)) add_node(*node);
         keep_what_the_client_may_read();
-        rebase_client_memory();
+        for (const ir::BufferId buffer : client_buffers_) rebase(buffer);
+        result_.node_ops = std::ssize(program().ops);
         return std::move(result_);
     }
 
@@ -34,11 +32,26 @@ private:
     ir::Program& program() { return result_.program; }
     ir::Buffer& buffer_of(ir::TensorId id) { return program().buffers[program().tensors[id].buffer]; }
 
-    ir::BufferId add_buffer(const ir::Buffer& buffer, ggml_tensor* owner) {
+    ir::BufferId add_buffer(const ir::Buffer& buffer, ggml_tensor* owner, const device::MemoryKind* home) {
         program().buffers.push_back(buffer);
         result_.owners.push_back(owner);
         result_.addresses.push_back(nullptr);
+        result_.homes.push_back(home);
         return static_cast<ir::BufferId>(program().buffers.size()) - 1;
+    }
+
+    /// Devices may give out the same addresses, so each kind of memory has a buffer of its own.
+    ir::BufferId client_buffer(const ggml_tensor& tensor) {
+        const ggml_backend_buffer* const buffer = abi::buffer_of(tensor);
+        const device::MemoryKind* const kind = buffer != nullptr ? buffer->buft->kind : &device::host_memory();
+        for (const ir::BufferId id : client_buffers_) {
+            if (result_.homes[id] == kind) return id;
+        }
+        return client_buffers_.emplace_back(add_buffer({}, nullptr, kind));
+    }
+
+    bool was_planned_here(const ggml_tensor& tensor) const {
+        return arenas_ != nullptr && planned_arena(tensor) != nullptr && tensor.buffer->arenas == arenas_;
     }
 
     ir::TensorId id_of(const ggml_tensor* tensor) {
@@ -53,16 +66,16 @@ private:
             lowered.buffer = source.buffer;
             lowered.offset = source.offset + static_cast<int64_t>(tensor.view_offs);
         }
-        const bool in_plan = lowered.buffer != ir::none ? program().buffers[lowered.buffer].planned()
-                                                        : arena_ != nullptr && planned_arena(tensor) == arena_;
+        const bool in_plan =
+            lowered.buffer != ir::none ? program().buffers[lowered.buffer].planned() : was_planned_here(tensor);
         if (tensor.data != nullptr && !in_plan) {
-            lowered.buffer = client_memory;
+            lowered.buffer = client_buffer(tensor);
             lowered.offset = reinterpret_cast<intptr_t>(tensor.data);
         } else if (lowered.buffer == ir::none) {
             // A buffer without data marks weights that are only being measured.
             const bool measured = tensor.buffer != nullptr && !in_plan;
-            lowered.buffer =
-                add_buffer({lowered.extent(), measured ? ir::Storage::external : ir::Storage::input}, &tensor);
+            lowered.buffer = add_buffer({lowered.extent(), measured ? ir::Storage::external : ir::Storage::input},
+                                        &tensor, measured ? tensor.buffer->buft->kind : nullptr);
         }
         program().tensors.push_back(lowered);
         consumed_.push_back(false);
@@ -115,26 +128,21 @@ private:
         }
     }
 
-    void keep(ir::TensorId id) {
-        ir::Buffer& buffer = buffer_of(id);
-        if (buffer.storage == ir::Storage::transient) buffer.storage = ir::Storage::output;
-        if (buffer.storage == ir::Storage::input) buffer.storage = ir::Storage::input_and_output;
-    }
-
     // Output flags are incomplete in practice: whisper.cpp flags neither its logits nor its encoder's result.
     void keep_what_the_client_may_read() {
         for (ir::TensorId id = 0; id < result_.tensors.size(); ++id) {
-            if (!consumed_[id] || (result_.tensors[id].flags & GGML_TENSOR_FLAG_OUTPUT) != 0) keep(id);
+            if (!consumed_[id] || (result_.tensors[id].flags & GGML_TENSOR_FLAG_OUTPUT) != 0)
+                keep_for_client(buffer_of(id));
         }
         // Under ggml the input of a final product outlasts the run, and clients read embeddings from it.
         if (!program().ops.empty() && program().ops.back().operation.is<ir::MulMat>()) {
             const ir::TensorId input = program().ops.back().inputs[1];
             const bool is_attention = result_.tensors[input].op == GGML_OP_SOFT_MAX;
-            if (!is_attention) keep(input);
+            if (!is_attention) keep_for_client(buffer_of(input));
         }
     }
 
-    void rebase_client_memory() {
+    void rebase(ir::BufferId client_memory) {
         int64_t lowest = INT64_MAX;
         for (const ir::Tensor& tensor : program().tensors) {
             if (tensor.buffer == client_memory) lowest = std::min(lowest, tensor.offset);
@@ -149,8 +157,9 @@ private:
     }
 
     const ggml_cgraph& graph_;
-    const ggml_backend_buffer* arena_;
+    const Arenas* arenas_;
     LoweredGraph result_;
+    std::vector<ir::BufferId> client_buffers_;
     /// For each tensor: whether a node has it as a source.
     std::vector<bool> consumed_;
     /// For each buffer: whether an op has read or written it yet.
@@ -164,8 +173,13 @@ bool runs(const ggml_tensor& node) {
            std::ranges::find(node.ne, 0) == std::end(node.ne);
 }
 
-LoweredGraph lower(const ggml_cgraph& graph, const ggml_backend_buffer* arena) {
-    return Lowering(graph, arena).run();
+void keep_for_client(ir::Buffer& buffer) {
+    if (buffer.storage == ir::Storage::transient) buffer.storage = ir::Storage::output;
+    if (buffer.storage == ir::Storage::input) buffer.storage = ir::Storage::input_and_output;
+}
+
+LoweredGraph lower(const ggml_cgraph& graph, const Arenas* arenas) {
+    return Lowering(graph, arenas).run();
 }
 
 }  // namespace tenon::abi

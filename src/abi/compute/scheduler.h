@@ -15,11 +15,16 @@ namespace tenon::abi {
 class GraphCopy {
 public:
     void assign(const ggml_cgraph& original);
+    /// Shows these nodes in place of the original's, until `assign` or `restore`.
+    void show(std::vector<ggml_tensor*> nodes);
+    void restore();
     ggml_cgraph* get() { return &graph_; }
 
 private:
     ggml_cgraph graph_{};
-    std::vector<ggml_tensor*> tensors_;
+    std::vector<ggml_tensor*> nodes_;
+    std::vector<ggml_tensor*> leaves_;
+    std::vector<ggml_tensor*> shown_;
 };
 
 /// Takes graphs through placing, planning and running, which clients ask for in separate calls.
@@ -31,11 +36,11 @@ public:
     /// Throws for a back end that the scheduler was not given.
     int index_of(ggml_backend_t backend) const;
     ggml_backend_buffer_type_t buffer_type(int backend) const { return bufts_[backend]; }
-    /// All back ends share one arena in host memory, which is counted for the first.
-    int64_t arena_size() const { return arena_.size(); }
+    /// For each back end. An arena that several share is counted for the first.
+    std::vector<size_t> buffer_sizes() const { return by_backend(arenas_.sizes()); }
     int segment_count() const { return segment_count_; }
-    /// The last that was split. All back ends share the arena, so it has no copies.
-    ggml_cgraph* scheduled_graph() { return copy_.get(); }
+    /// The last that was split and, while it is allocated, its copies between devices.
+    ggml_cgraph* scheduled_graph();
 
     void prefer(const ggml_tensor& node, ggml_backend_t backend);
     /// Null for a tensor that is not in the current graph.
@@ -44,13 +49,14 @@ public:
 
     /// Only chooses each node's back end.
     void split(const ggml_cgraph& graph);
-    /// The arena that the graph would need.
-    int64_t measure(const ggml_cgraph& graph);
+    /// The `buffer_sizes` that the graph would need.
+    std::vector<size_t> measure(const ggml_cgraph& graph);
     void reserve(const ggml_cgraph& graph);
     void allocate(const ggml_cgraph& graph);
     /// Allocates first, unless this very graph is allocated already.
-    ggml_status compute(const ggml_cgraph& graph);
-    /// Forgets the graph and the preferences. The arena keeps its contents.
+    ggml_status compute(const ggml_cgraph& graph, Wait wait);
+    void synchronize();
+    /// Forgets the graph and the preferences. The arenas keep their contents.
     void reset();
 
 private:
@@ -63,11 +69,16 @@ private:
 
     /// An observer may look at any node and at its sources, so then none can be fused away.
     bool may_fuse() const { return observer_ == nullptr; }
+    /// Splits and plans. A plan that is nearly tight and fits in `spare` is not improved.
+    Sizes plan(const ggml_cgraph& graph, const Sizes& spare);
+    Sizes plan_tightly(const ggml_cgraph& graph) { return plan(graph, Sizes(arenas_.kinds().size())); }
+    std::vector<size_t> by_backend(const Sizes& sizes) const;
+    void forget_graph();
     ggml_status compute_observed(const ggml_cgraph& graph);
 
     std::vector<ggml_backend_t> backends_;
     std::vector<ggml_backend_buffer_type_t> bufts_;
-    Arena arena_;
+    Arenas arenas_;
     std::unordered_map<const ggml_tensor*, int16_t> preferences_;
     ggml_backend_sched_eval_callback observer_ = nullptr;
     void* observer_data_ = nullptr;

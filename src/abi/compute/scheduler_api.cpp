@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "abi/compute/scheduler.h"
 #include "abi/tensor.h"
 
@@ -36,8 +38,7 @@ void ggml_backend_sched_free(ggml_backend_sched_t sched) {
 void ggml_backend_sched_reserve_size(ggml_backend_sched_t sched, ggml_cgraph* measure_graph, size_t* sizes) {
     guard([&] {
         scheduler(sched).reset();
-        deref(sizes, "the list of sizes") = sched->measure(deref(measure_graph, "the graph"));
-        std::fill_n(sizes + 1, sched->backends().size() - 1, 0);
+        std::ranges::copy(sched->measure(deref(measure_graph, "the graph")), &deref(sizes, "the list of sizes"));
     });
 }
 
@@ -78,7 +79,7 @@ ggml_backend_buffer_type_t ggml_backend_sched_get_buffer_type(ggml_backend_sched
 }
 
 size_t ggml_backend_sched_get_buffer_size(ggml_backend_sched_t sched, ggml_backend_t backend) {
-    return guard([&]() -> size_t { return scheduler(sched).index_of(backend) == 0 ? sched->arena_size() : 0; });
+    return guard([&] { return scheduler(sched).buffer_sizes()[sched->index_of(backend)]; });
 }
 
 void ggml_backend_sched_set_tensor_backend(ggml_backend_sched_t sched, ggml_tensor* node, ggml_backend_t backend) {
@@ -101,15 +102,16 @@ bool ggml_backend_sched_alloc_graph(ggml_backend_sched_t sched, ggml_cgraph* gra
 }
 
 ggml_status ggml_backend_sched_graph_compute(ggml_backend_sched_t sched, ggml_cgraph* graph) {
-    return guard_status([&] { return scheduler(sched).compute(deref(graph, "the graph")); });
+    return guard_status([&] { return scheduler(sched).compute(deref(graph, "the graph"), Wait::yes); });
 }
 
-// Every back end has finished by the time its call returns.
 ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t sched, ggml_cgraph* graph) {
-    return ggml_backend_sched_graph_compute(sched, graph);
+    return guard_status([&] { return scheduler(sched).compute(deref(graph, "the graph"), Wait::no); });
 }
 
-void ggml_backend_sched_synchronize(ggml_backend_sched_t /*sched*/) {}
+void ggml_backend_sched_synchronize(ggml_backend_sched_t sched) {
+    guard([&] { scheduler(sched).synchronize(); });
+}
 
 void ggml_backend_sched_reset(ggml_backend_sched_t sched) {
     guard([&] { scheduler(sched).reset(); });

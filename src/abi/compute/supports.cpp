@@ -1,7 +1,9 @@
 #include "abi/boundary.h"
+#include "abi/compute/lower.h"
 #include "abi/handles.h"
 #include "abi/ops/lower_op.h"
 #include "abi/tensor.h"
+#include "device/split_memory.h"
 
 using namespace tenon;
 
@@ -17,6 +19,10 @@ bool ggml_backend_dev_supports_op(ggml_backend_dev_t device, const ggml_tensor* 
                 if (lowered.inputs[i] == nullptr) continue;
                 layouts[i] = abi::layout_of(*lowered.inputs[i]);
                 inputs.layouts[i] = &layouts[i];
+                // Clients choose a buffer type for each weight by asking this.
+                const ggml_backend_buffer* const buffer = abi::buffer_of(*lowered.inputs[i]);
+                if (buffer == nullptr || device::as_split(buffer->buft->kind) == nullptr) continue;
+                if (i != 0 || op->op != GGML_OP_MUL_MAT || !device::SplitMemoryKind::can_hold(layouts[i])) return false;
             }
             return processor.supports(lowered.operation, inputs, abi::layout_of(*op));
         } catch (const Error&) {

@@ -1,0 +1,351 @@
+// The scheduler across devices that share no memory.
+
+#include <algorithm>
+#include <fstream>
+#include <random>
+#include <sstream>
+
+#include "backends/reference/device.h"
+#include "device/split_memory.h"
+#include "fake_gpu.h"
+#include "fixture.h"
+#include "ir/ops.h"
+#include "runtime/self_check.h"
+#include "tenon.h"
+
+namespace tenon::testing {
+namespace {
+
+using ::testing::Each;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+constexpr int64_t width = 96;
+
+class Devices : public ::testing::Test {
+protected:
+    Devices() { setenv("TENON_CHECK", "1", 1); }
+
+    static ggml_context_ptr new_context() { return ggml_context_ptr(ggml_init({1 << 20, nullptr, true})); }
+
+    void start() {
+        scheduler.reset(ggml_backend_sched_new(backends.data(), nullptr, 3, 2048, false, true));
+        buffers.clear();
+        ggml_reset(context.get());
+        graph = ggml_new_graph(ctx());
+    }
+    void SetUp() override { start(); }
+    ggml_context* ctx() const { return context.get(); }
+
+    /// A matrix of the client's in a buffer of its own, with seeded values.
+    ggml_tensor* stored(ggml_backend_buffer_type_t type, int64_t rows) {
+        ggml_tensor* tensor = ggml_new_tensor_2d(ctx(), GGML_TYPE_F32, width, rows);
+        ggml_backend_buffer_t buffer =
+            buffers.emplace_back(ggml_backend_buft_alloc_buffer(type, ggml_nbytes(tensor))).get();
+        EXPECT_EQ(ggml_backend_tensor_alloc(buffer, tensor, ggml_backend_buffer_get_base(buffer)), GGML_STATUS_SUCCESS);
+        randomise(tensor, buffers.size());
+        return tensor;
+    }
+
+    static void randomise(ggml_tensor* tensor, uint32_t seed) {
+        std::minstd_rand random(seed);
+        std::vector<float> values(ggml_nelements(tensor));
+        for (float& value : values) value = std::uniform_real_distribution(-0.17F, 0.17F)(random);
+        ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
+    }
+
+    ggml_tensor* input(int64_t rows = 3) const {
+        ggml_tensor* tensor = ggml_new_tensor_2d(ctx(), GGML_TYPE_F32, width, rows);
+        ggml_set_input(tensor);
+        return ggml_set_name(tensor, "x");
+    }
+    ggml_tensor* on(const FakeGpu& gpu, ggml_tensor* node) const {
+        ggml_backend_sched_set_tensor_backend(scheduler.get(), node, gpu.backend());
+        return node;
+    }
+    ggml_tensor* output(ggml_tensor* node) const {
+        ggml_set_output(node);
+        ggml_build_forward_expand(graph, node);
+        return node;
+    }
+    bool allocate() const { return ggml_backend_sched_alloc_graph(scheduler.get(), graph); }
+    void compute() const { ASSERT_EQ(ggml_backend_sched_graph_compute(scheduler.get(), graph), GGML_STATUS_SUCCESS); }
+    void run(ggml_tensor* x, float value) const {
+        ASSERT_TRUE(allocate());
+        fill(x, value);
+        compute();
+    }
+
+    /// Two layers, each a norm and a product, on `a` and then `b`.
+    ggml_tensor* two_layers(ggml_tensor* x) {
+        for (FakeGpu* gpu : {&a, &b}) {
+            ggml_tensor* normed = ggml_mul(ctx(), ggml_rms_norm(ctx(), x, 0), stored(gpu->buffer_type(), 1));
+            x = ggml_add(ctx(), ggml_mul_mat(ctx(), stored(gpu->buffer_type(), width), normed), x);
+        }
+        return output(x);
+    }
+
+    std::vector<std::vector<float>> run_random_graph(uint32_t seed, bool across_devices, bool observed);
+
+    std::vector<std::string> events;
+    FakeGpu a{"A", events};
+    FakeGpu b{"B", events};
+    ggml_backend_ptr host{ggml_backend_init_by_name("Reference", nullptr)};
+    std::array<ggml_backend_t, 3> backends{a.backend(), b.backend(), host.get()};
+    device::SplitMemoryKind split_kind{a, {{&a, 1}, {&b, 2}}};
+    ggml_backend_buffer_type split{&split_kind, a.backend()->device, split_kind.name()};
+
+    ggml_context_ptr context = new_context();
+    std::vector<ggml_backend_buffer_ptr> buffers;
+    ggml_backend_sched_ptr scheduler;
+    ggml_cgraph* graph = nullptr;
+};
+
+TEST_F(Devices, AHundredTensorsCrossInOneSegmentEach) {
+    ggml_tensor* x = input();
+    std::vector<ggml_tensor*> terms;
+    for (int i = 1; i <= 100; ++i) {
+        terms.push_back(on(a, ggml_scale(ctx(), x, static_cast<float>(i))));
+        ggml_build_forward_expand(graph, terms.back());
+    }
+    ggml_tensor* sum = x;
+    for (ggml_tensor* term : terms) sum = on(b, ggml_add(ctx(), sum, term));
+    output(sum);
+    run(x, 2);
+    EXPECT_THAT(values_of(sum), Each(2 * 5051));
+    EXPECT_THAT(events, ElementsAre("A queues", "A works", "B queues", "B works"));
+}
+
+/// Returns what the client can read after each of two runs, and what an observer saw of the products.
+std::vector<std::vector<float>> Devices::run_random_graph(uint32_t seed, bool across_devices, bool observed) {
+    start();
+    std::mt19937 random(seed);
+    const auto below = [&](size_t count) { return random() % count; };
+    const auto somewhere = [&](size_t choices) {
+        const std::array types{ggml_backend_cpu_buffer_type(), a.buffer_type(), b.buffer_type(), &split};
+        const size_t choice = below(choices);
+        return types[across_devices ? choice : 0];
+    };
+    const ggml_custom2_op_t subtract = [](ggml_tensor* to, const ggml_tensor* x, const ggml_tensor* y, int, int,
+                                          void*) {
+        const auto data = [](const ggml_tensor* tensor) { return static_cast<float*>(tensor->data); };
+        std::transform(data(x), data(x) + ggml_nelements(x), data(y), data(to), std::minus());
+    };
+    const auto window = [&](ggml_tensor* x) { return ggml_view_2d(ctx(), x, 16, 2, x->nb[1], below(width) * 4); };
+
+    ggml_tensor* x = input();
+    std::vector<ggml_tensor*> kept{stored(somewhere(3), 3), stored(somewhere(3), 3)};
+    std::vector<ggml_tensor*> results{kept[0], kept[1], x};
+    const auto pick = [&] { return results[below(4) == 0 ? below(2) : results.size() - 1 - below(3)]; };
+    for (int i = 0; i < 30; ++i) {
+        ggml_tensor* p = pick();
+        ggml_tensor* q = pick();
+        const auto product = [&](ggml_tensor* of) { return ggml_mul_mat(ctx(), stored(somewhere(4), width), of); };
+        ggml_tensor* node = nullptr;
+        switch (below(10)) {
+            case 0: node = ggml_mul(ctx(), ggml_rms_norm(ctx(), p, 1e-5F), stored(somewhere(3), 1)); break;
+            case 1: node = product(p); break;
+            case 2: node = ggml_add(ctx(), product(p), q); break;
+            case 3: node = ggml_swiglu_split(ctx(), product(p), product(p)); break;
+            case 4: node = ggml_add_inplace(ctx(), p, q); break;
+            case 5: node = ggml_scale_inplace(ctx(), window(p), -0.5F); break;
+            case 6: node = ggml_cpy(ctx(), ggml_tanh(ctx(), ggml_cont(ctx(), window(p))), window(q)); break;
+            case 7: node = ggml_cpy(ctx(), ggml_tanh(ctx(), p), q); break;
+            case 8:
+                node = (below(2) == 0 ? ggml_map_custom2 : ggml_map_custom2_inplace)(ctx(), p, q, subtract, 1, nullptr);
+                break;
+            default: node = ggml_sub(ctx(), p, ggml_view_1d(ctx(), q, width, below(width) * 4)); break;
+        }
+        ggml_build_forward_expand(graph, node);
+        if (node->ne[0] == width) results.push_back(node);
+        if (below(8) == 0) kept.push_back(output(results.back()));
+    }
+    kept.push_back(output(results.back()));
+    for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
+        const size_t choice = across_devices ? below(8) : 0;
+        if (across_devices && choice >= backends.size()) continue;
+        ggml_backend_sched_set_tensor_backend(scheduler.get(), ggml_graph_node(graph, i),
+                                              across_devices ? backends[choice] : host.get());
+    }
+
+    std::vector<std::vector<float>> seen;
+    const auto observer = [](ggml_tensor* node, bool ask, void* list) {
+        if (ask) return node->op == GGML_OP_MUL_MAT;
+        for (ggml_tensor* tensor : {node, node->src[1]})
+            static_cast<decltype(seen)*>(list)->push_back(values_of(tensor));
+        return true;
+    };
+    if (observed) ggml_backend_sched_set_eval_callback(scheduler.get(), observer, &seen);
+    ggml_build_forward_expand(graph, x);
+    EXPECT_TRUE(allocate());
+    for (const uint32_t round : {1, 2}) {
+        randomise(x, round);
+        compute();
+        for (const ggml_tensor* tensor : kept) seen.push_back(values_of(tensor));
+    }
+    return seen;
+}
+
+TEST_F(Devices, RandomGraphsGiveTheResultsOfOneDevice) {
+    b.refused = {ir::OpIdOf<ir::Unary>::value, ir::OpIdOf<ir::Scale>::value};
+    for (uint32_t seed = 0; seed < 200; ++seed) {
+        const bool observed = seed % 4 == 0;
+        const auto expected = run_random_graph(seed, false, observed);
+        ASSERT_TRUE(run_random_graph(seed, true, observed) == expected) << "seed " << seed;
+    }
+}
+
+TEST_F(Devices, LayersGoWithTheirWeightsAndInputsStayOnTheHost) {
+    ggml_tensor* x = input();
+    ggml_tensor* y = two_layers(x);
+    std::array<size_t, 3> planned{};
+    ggml_backend_sched_reserve_size(scheduler.get(), graph, planned.data());
+    run(x, 1);
+    EXPECT_EQ(ggml_backend_sched_get_n_splits(scheduler.get()), 2);
+    EXPECT_EQ(ggml_backend_sched_get_tensor_backend(scheduler.get(), ggml_graph_node(graph, 4)), b.backend());
+    EXPECT_TRUE(ggml_backend_buffer_is_host(x->buffer));
+    EXPECT_STREQ(ggml_backend_buffer_name(y->buffer), "B");
+    for (size_t i = 0; i < backends.size(); ++i) {
+        EXPECT_GT(planned[i], 0);
+        EXPECT_EQ(ggml_backend_sched_get_buffer_size(scheduler.get(), backends[i]), planned[i]);
+    }
+}
+
+TEST_F(Devices, TheScheduledGraphShowsTheCopies) {
+    ggml_tensor* x = input();
+    ggml_tensor* y = two_layers(x);
+    ggml_set_name(y->src[1], "between");
+    run(x, 1);
+    const std::vector<float> expected = values_of(y);
+    ggml_cgraph* copy = ggml_backend_sched_get_graph_copy(scheduler.get());
+    EXPECT_EQ(ggml_graph_n_nodes(copy), ggml_graph_n_nodes(graph) + 3);
+    EXPECT_STREQ(ggml_backend_buffer_name(ggml_graph_get_tensor(copy, "B#between")->buffer), "B");
+
+    const std::string path = ::testing::TempDir() + format("copies{}.csv", getpid());
+    ggml_gallocr_export_allocs(path.c_str(), copy);
+    std::stringstream text;
+    text << std::ifstream(path).rdbuf();
+    std::remove(path.c_str());
+    EXPECT_THAT(text.str(),
+                ::testing::ContainsRegex("A#x,0x[0-9a-f]+,A,[0-9]+,1152,DUP,f32,96x3x1x1,0,[0-9]+,transient"));
+    EXPECT_THAT(text.str(), ::testing::ContainsRegex("CPU#between,0x[0-9a-f]+,CPU,"));
+
+    ASSERT_EQ(ggml_backend_sched_graph_compute(scheduler.get(), copy), GGML_STATUS_SUCCESS);
+    EXPECT_EQ(values_of(y), expected);
+}
+
+TEST_F(Devices, SplitRowsAreMultipliedAtTheSameTime) {
+    ggml_tensor* x = input();
+    ggml_tensor* weights = stored(&split, width);
+    fill(weights, 0.5F);
+    ggml_tensor* y = output(ggml_mul_mat(ctx(), weights, x));
+    run(x, 2);
+    EXPECT_THAT(values_of(y), Each(width));
+    EXPECT_THAT(events, ElementsAre("B queues", "A queues", "B works", "A queues", "A works", "A works"));
+    EXPECT_EQ(tenon_split_bytes(&split, weights, b.backend()->device), 64 * width * sizeof(float));
+
+    EXPECT_TRUE(ggml_backend_supports_op(a.backend(), y));
+    ggml_tensor* scaled = output(ggml_scale(ctx(), weights, 2));
+    EXPECT_FALSE(ggml_backend_supports_op(a.backend(), scaled));
+    EXPECT_FALSE(allocate());
+    EXPECT_THAT(tenon_last_error(), HasSubstr("is in A_Split"));
+}
+
+TEST_F(Devices, WhicheverAllocationFailsTheRetryWorks) {
+    for (FakeGpu* gpu : {&a, &b}) {
+        start();
+        ggml_tensor* x = input();
+        ggml_tensor* y = two_layers(x);
+        run(x, 1);
+        const std::vector<float> expected = values_of(y);
+        output(on(*gpu, ggml_repeat_4d(ctx(), x, width, 300, 1, 1)));
+        gpu->allocations_before_failure = 0;
+        EXPECT_EQ(ggml_backend_sched_graph_compute(scheduler.get(), graph), GGML_STATUS_ALLOC_FAILED);
+        EXPECT_THAT(tenon_last_error(), HasSubstr(format("{}: cannot allocate 1", gpu->name())));
+        compute();
+        EXPECT_EQ(values_of(y), expected);
+    }
+    a.largest_allocation = 40'000;
+    for (ggml_backend_buffer_type_t type : {a.buffer_type(), &split}) {
+        for (int failing = 0; failing < 3; ++failing) {
+            const ggml_context_ptr weights = new_context();
+            std::array<ggml_tensor*, 3> matrices{};
+            for (auto& matrix : matrices) matrix = ggml_new_tensor_2d(weights.get(), GGML_TYPE_F32, width, width);
+            a.allocations_before_failure = failing;
+            ASSERT_EQ(ggml_backend_alloc_ctx_tensors_from_buft(weights.get(), type), nullptr);
+            const ggml_backend_buffer_ptr buffer(ggml_backend_alloc_ctx_tensors_from_buft(weights.get(), type));
+            EXPECT_EQ(ggml_backend_buffer_get_size(buffer.get()), 3 * ggml_nbytes(matrices[0]));
+            ggml_backend_buffer_clear(buffer.get(), 0);
+            fill(matrices[1], 7);
+            for (int i = 0; i < 3; ++i) EXPECT_THAT(values_of(matrices[i]), Each(i == 1 ? 7 : 0));
+        }
+    }
+}
+
+TEST_F(Devices, AsynchronousWorkIsWaitedForByEventsAndBeforeItsMemoryGoes) {
+    ggml_tensor* x = input();
+    two_layers(x);
+    run(x, 1);
+    const auto launch = [&] {
+        ASSERT_EQ(ggml_backend_sched_graph_compute_async(scheduler.get(), graph), GGML_STATUS_SUCCESS);
+        ASSERT_FALSE(b.is_idle());
+    };
+    launch();
+    ggml_backend_sched_synchronize(scheduler.get());
+    EXPECT_TRUE(b.is_idle());
+
+    launch();
+    const ggml_backend_event_ptr event(ggml_backend_event_new(b.backend()->device));
+    ggml_backend_event_record(event.get(), b.backend());
+    ggml_backend_event_wait(b.backend(), event.get());
+    EXPECT_FALSE(b.is_idle());
+    ggml_backend_event_wait(a.backend(), event.get());
+    EXPECT_TRUE(b.is_idle());
+
+    launch();
+    scheduler.reset();
+    EXPECT_TRUE(b.is_idle());
+}
+
+TEST_F(Devices, AFallbackIsExplainedOnceIfAsked) {
+    a.refused = b.refused = {ir::OpIdOf<ir::Unary>::value};
+    ggml_tensor* x = input();
+    output(ggml_relu(ctx(), ggml_set_name(ggml_relu(ctx(), x), "gate")));
+    setenv("TENON_SHOW_FALLBACKS", "1", 1);
+    ::testing::internal::CaptureStderr();
+    run(x, 1);
+    unsetenv("TENON_SHOW_FALLBACKS");
+    EXPECT_EQ(::testing::internal::GetCapturedStderr(),
+              "unary: A cannot compute 'gate' f32[96, 3] from 'x' f32[96, 3], so Reference does\n");
+}
+
+TEST_F(Devices, TheGraphAllocatorPutsTensorsInTheChosenBuffers) {
+    std::array types{a.buffer_type(), ggml_backend_cpu_buffer_type(), a.buffer_type()};
+    const ggml_gallocr_ptr allocator(ggml_gallocr_new_n(types.data(), 3));
+    ggml_tensor* x = input();
+    ggml_tensor* y = output(ggml_scale(ctx(), x, 2));
+    const int node_id = 2;
+    for (const int leaf_id : {1, 0}) {
+        ASSERT_TRUE(ggml_gallocr_reserve_n(allocator.get(), graph, &node_id, &leaf_id));
+        ASSERT_TRUE(ggml_gallocr_alloc_graph(allocator.get(), graph));
+        if (leaf_id == 0) break;
+        fill(x, 4);
+        for (const int id : {0, 1, 2}) {
+            EXPECT_EQ(ggml_gallocr_get_buffer_size(allocator.get(), id), id < 2 ? ggml_nbytes(x) : 0);
+        }
+        EXPECT_EQ(ggml_backend_graph_compute(a.backend(), graph), GGML_STATUS_FAILED);
+        EXPECT_THAT(tenon_last_error(), HasSubstr("A cannot reach 'x' f32[96, 3], which is in CPU"));
+    }
+    ASSERT_EQ(ggml_backend_graph_compute(a.backend(), graph), GGML_STATUS_SUCCESS);
+    EXPECT_THAT(values_of(y), Each(8));
+}
+
+TEST_F(Devices, TheSelfCheckFindsAFaultyKernel) {
+    EXPECT_NO_THROW(runtime::check_device(a, reference::device()));
+    a.faulty = true;
+    EXPECT_THAT([&] { runtime::check_device(a, reference::device()); },
+                ::testing::ThrowsMessage<Error>(HasSubstr("its mul_mat of q8_0[256, 8] is off by")));
+}
+
+}  // namespace
+}  // namespace tenon::testing
