@@ -1,6 +1,7 @@
 """Fixtures that several suites share. Each costs seconds, so each is made once."""
 
 import functools
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,6 +12,10 @@ from paths import TENON
 from tiny_models import Tenon, save_model
 
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+# Programs use any GPU that they find, and most tests are about the CPU. Those that want one name their own.
+os.environ |= {"CUDA_VISIBLE_DEVICES": "", "VK_ICD_FILENAMES": os.devnull}
+os.environ.pop("VK_DRIVER_FILES", None)
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@
 #include "base/thread_pool.h"
 #include "cli/conversion.h"
 #include "cli/model_argument.h"
+#include "cli/session_flags.h"
 #include "models/session.h"
 #include "models/workload.h"
 #include "tenon.h"
@@ -29,6 +30,7 @@ public:
         options.integer("-n,--n-gen", generated_, 0, INT32_MAX, "Tokens to decode; 0 skips that test (default: 64)");
         options.integer("-d,--n-depth", depth_, 0, INT32_MAX, "Tokens already in the context (default: 0)");
         options.integer("-r,--repetitions", repetitions_, 1, 1000, "Timed runs of each test (default: 5)");
+        session_flags_.declare(options);
         declare_threads(options, threads_);
         options.text("--type", "TYPE", type_, "Convert a folder or hub model as tenon run does");
     }
@@ -36,9 +38,16 @@ public:
     void run() override {
         ProgressLine line;
         const ConvertOptions conversion = conversion_options(type_, threads_, line);
+        Placement placement = session_flags_.placement();
         catch_interrupts();
-        const Model model(runnable_gguf(locate(model_), conversion));
+        ModelFile file(runnable_gguf(locate(model_), conversion));
         const int threads = threads_ > 0 ? static_cast<int>(threads_) : available_cpus();
+        SessionOptions options = session_flags_.session_options();
+        options.context = depth_ + std::max({prompt_, generated_, int64_t{1}});
+        options.threads = threads;
+        options.cancelled = interrupted;
+        session_flags_.fit(placement, file, options);
+        const Model model(std::move(file), placement, {}, show_upload(line));
         ggml_backend_dev_t device = ggml_backend_dev_by_name(model.device().c_str());
         tenon_device_limits limits{};
         require(tenon_device_measure(device, threads, &limits), "{}", tenon_last_error());
@@ -47,9 +56,7 @@ public:
                           ggml_backend_dev_description(device), threads, threads == 1 ? "" : "s",
                           limits.read_bytes / 1e9, limits.int8_multiply_adds / 1e9, limits.f32_multiply_adds / 1e9));
 
-        Session session(model, {.context = depth_ + std::max({prompt_, generated_, int64_t{1}}),
-                                .threads = threads,
-                                .cancelled = interrupted});
+        Session session(model, options);
         print(tenon::format("{:<14}{:>10}{:>22}{:>12}{:>12}\n", "test", "tokens/s", "range", "memory", "multiplier"));
         if (prompt_ > 0) report("prefill", session, prompt_, prompt_, limits);
         if (generated_ > 0) report("decode", session, generated_, 1, limits);
@@ -87,7 +94,7 @@ private:
         const Timing timing = time(session, count, step);
         Workload work;
         for (int64_t at = 0; at < count; at += step)
-            work += workload(session.model(), depth_ + at, step, SessionOptions().batch);
+            work += workload(session.model(), depth_ + at, step, session_flags_.session_options().batch);
         const double reading = work.bytes / limits.read_bytes;
         const double multiplying =
             work.int8_multiply_adds / limits.int8_multiply_adds + work.f32_multiply_adds / limits.f32_multiply_adds;
@@ -105,6 +112,7 @@ private:
     int64_t depth_ = 0;
     int64_t repetitions_ = 5;
     int64_t threads_ = 0;
+    SessionFlags session_flags_;
     std::minstd_rand random_;
 };
 

@@ -82,7 +82,7 @@ public:
     void run() override {
         ProgressLine line;
         const ConvertOptions conversion = conversion_options(type_, 0, line);
-        const Placement placement = session_flags_.placement();
+        Placement placement = session_flags_.placement();
         catch_interrupts();
         const ModelFile file(runnable_gguf(locate(model_), conversion));
         const int64_t trained = file.hyperparameters.context;
@@ -98,6 +98,7 @@ public:
         }
         options.context = context_ < 0 ? usual_context : context_;
         report.options = resolve(options, file.hyperparameters);
+        session_flags_.fit(placement, file, report.options);
         report.use = plan_memory(file, placement, report.options);
         print(json_ ? as_json(report) : as_table(report));
     }

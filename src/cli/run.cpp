@@ -104,7 +104,7 @@ public:
         const ConvertOptions conversion = conversion_options(type_, threads_, line);
         // Whatever can fail quickly does so before a download.
         const std::string prompt = read_prompt();
-        const Placement placement = session_flags_.placement();
+        Placement placement = session_flags_.placement();
         std::optional<AtomicFile> logits_file;
         if (logits_file_) logits_file.emplace(*logits_file_);
         recording_.start();
@@ -122,8 +122,9 @@ public:
         Tokenizer tokenizer = file.read_tokenizer();
         const std::vector<Token> tokens = encode_prompt(tokenizer, prompt);
         const SessionOptions options = session_options(file.hyperparameters, std::ssize(tokens));
+        session_flags_.fit(placement, file, options);
         if (!skip_memory_check_) check_memory(file, placement, options);
-        const Model model(std::move(file), placement, std::move(tokenizer));
+        const Model model(std::move(file), placement, std::move(tokenizer), show_upload(line));
         if (options.context > model.hyperparameters().context) {
             note(tenon::format("The model was trained for a context of {} tokens; beyond that its text may be poor.",
                                model.hyperparameters().context));

@@ -12,9 +12,10 @@ ModelFile with_data(ModelFile file) {
 
 Model::Model(const std::string& path, const std::string& device) : Model(ModelFile(path), {.device = device}) {}
 
-Model::Model(ModelFile file, const Placement& placement, std::optional<Tokenizer> tokenizer)
+Model::Model(ModelFile file, const Placement& placement, std::optional<Tokenizer> tokenizer,
+             const UploadProgress& progress)
     : file_(with_data(std::move(file))),
       tokenizer_(tokenizer ? std::move(*tokenizer) : file_.read_tokenizer()),
-      weights_(file_, placement, Backing::real) {}
+      weights_(file_, placement, Backing::real, progress) {}
 
 }  // namespace tenon::models

@@ -16,7 +16,8 @@ public:
     /// the weights where they are mapped.
     explicit Model(const std::string& path, const std::string& device = "CPU");
     /// For a caller that has looked at the header first, and perhaps built its tokenizer.
-    Model(ModelFile file, const Placement& placement, std::optional<Tokenizer> tokenizer = {});
+    Model(ModelFile file, const Placement& placement, std::optional<Tokenizer> tokenizer = {},
+          const UploadProgress& progress = nullptr);
 
     const Hyperparameters& hyperparameters() const { return weights_.hyperparameters(); }
     const Tokenizer& tokenizer() const { return tokenizer_; }

@@ -1,5 +1,7 @@
 #include "models/placement.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "models/library.h"
 
@@ -20,16 +22,55 @@ ggml_backend_ptr open_device(const std::string& name) {
     return backend;
 }
 
+bool has_own_memory(ggml_backend_dev_t device) {
+    return !ggml_backend_buft_is_host(ggml_backend_dev_buffer_type(device));
+}
+
 ggml_backend_dev_t Placement::device_of(int64_t layer, int64_t model_layers) const {
-    return find_device(model_layers - layer < layers ? device : "CPU");
+    if (model_layers - layer >= layers) return find_device("CPU");
+    if (by_rows) return find_device(device);
+    const int64_t count = std::min(layers, model_layers + 1);
+    const double middle = (static_cast<double>(count - (model_layers - layer)) - 0.5) / static_cast<double>(count);
+    double total = 0;
+    for (const Share& share : shares) total += share.weight;
+    double sum = 0;
+    for (const Share& share : shares) {
+        sum += share.weight;
+        if (middle * total < sum) return find_device(share.device);
+    }
+    return find_device(device);
 }
 
 std::vector<ggml_backend_dev_t> Placement::devices() const {
     require(layers >= 0, "{} layers cannot be put on a device", layers);
-    ggml_backend_dev_t chosen = find_device(device);
     ggml_backend_dev_t cpu = find_device("CPU");
-    if (chosen == cpu || layers == 0) return {cpu};
-    return {chosen, cpu};
+    std::vector<ggml_backend_dev_t> found;
+    const auto add = [&](const std::string& name) {
+        ggml_backend_dev_t named = find_device(name);
+        if (layers > 0 && named != cpu && std::ranges::count(found, named) == 0) found.push_back(named);
+    };
+    if (by_rows || shares.empty()) add(device);
+    for (const Share& share : shares) add(share.device);
+    found.push_back(cpu);
+    return found;
+}
+
+ggml_backend_buffer_type_t Placement::split_type() const {
+    if (!by_rows || shares.empty()) return nullptr;
+    ggml_backend_dev_t main = find_device(device);
+    const auto make = device_function<ggml_backend_split_buffer_type_t>(main, "ggml_backend_split_buffer_type");
+    require(make != nullptr, "{} cannot share the rows of a matrix; split by layer", device);
+
+    ggml_backend_reg_t family = ggml_backend_dev_backend_reg(main);
+    std::vector<float> weights(ggml_backend_reg_dev_count(family));
+    const auto number_of = [&](const std::string& name) {
+        for (int i = 0; i < std::ssize(weights); ++i) {
+            if (ggml_backend_reg_dev_get(family, i) == find_device(name)) return i;
+        }
+        fail("{} and {} have different back ends, and cannot share the rows of a matrix; split by layer", device, name);
+    };
+    for (const Share& share : shares) weights[number_of(share.device)] += share.weight;
+    return checked(make(number_of(device), weights.data()));
 }
 
 }  // namespace tenon::models

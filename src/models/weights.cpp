@@ -17,6 +17,11 @@ int64_t home_layer(const StoredTensor& tensor, int64_t output, bool tied_embeddi
     return layer_of(tensor.name).value_or(output);
 }
 
+/// Whether a tensor serves only as the weights of a product.
+bool is_only_multiplied(const StoredTensor& tensor) {
+    return tensor.shape.rank() == 2 && tensor.name != "token_embd.weight" && !tensor.name.ends_with("conv1d.weight");
+}
+
 /// Divides a device's tensors into buffers: runs of neighbours in a file, or for copies as many as a buffer takes.
 std::vector<Members> divide(const Members& tensors, ggml_backend_dev_t device) {
     const bool mapped = maps_host_memory(device);
@@ -38,37 +43,56 @@ std::vector<Members> divide(const Members& tensors, ggml_backend_dev_t device) {
 
 }  // namespace
 
-Weights::Weights(const ModelFile& file, Placement placement, Backing backing)
+Weights::Weights(const ModelFile& file, Placement placement, Backing backing, const UploadProgress& progress)
     : hyperparameters_(file.hyperparameters), placement_(std::move(placement)), backing_(backing) {
     const std::vector<StoredTensor>& stored = file.checkpoint.tensors;
     const bool tied = has_tied_embeddings(stored);
     const int64_t layers = hyperparameters_.layers;
-    if (backing == Backing::real) std::ranges::for_each(file.checkpoint.files, &MappedFile::populate);
+    ggml_backend_buffer_type_t split_type = placement_.split_type();
 
+    Members copied;
+    bool any_mapped = false;
     for (ggml_backend_dev_t device : placement_.devices()) {
-        Members tensors;
+        const bool mapped = maps_host_memory(device);
+        Members whole;
+        Members split;
         for (const StoredTensor& tensor : stored) {
             if (is_draft(hyperparameters_, tensor.name)) continue;
-            if (placement_.device_of(home_layer(tensor, layers, tied), layers) == device) tensors.push_back(&tensor);
+            if (placement_.device_of(home_layer(tensor, layers, tied), layers) != device) continue;
+            (split_type != nullptr && !mapped && is_only_multiplied(tensor) ? split : whole).push_back(&tensor);
+            if (!mapped) copied.push_back(&tensor);
+            any_mapped |= mapped;
         }
-        for (const Members& members : divide(tensors, device)) add_group(device, members);
+        for (const Members& members : divide(whole, device)) add_group(device, members);
+        if (!split.empty()) add_group(device, split, split_type);
+    }
+    if (backing == Backing::measured) return;
+    upload(copied, progress);
+    if (any_mapped) std::ranges::for_each(file.checkpoint.files, &MappedFile::populate);
+}
+
+void Weights::upload(const Members& tensors, const UploadProgress& progress) const {
+    uint64_t total = 0;
+    for (const StoredTensor* stored : tensors) total += stored->size();
+    uint64_t done = 0;
+    for (const StoredTensor* stored : tensors) {
+        ggml_backend_tensor_set(find(stored->name), stored->bytes.data(), 0, stored->size());
+        done += stored->size();
+        if (progress) progress(done, total);
     }
 }
 
-void Weights::add_group(ggml_backend_dev_t device, const Members& members) {
-    TensorGroup& group = groups_.emplace_back(device, members.size());
+void Weights::add_group(ggml_backend_dev_t device, const Members& members, ggml_backend_buffer_type_t split_type) {
+    TensorGroup& group = groups_.emplace_back(device, members.size(), split_type);
     for (const StoredTensor* stored : members) tensors_[stored->name] = stored->declare(group.context(), stored->type);
 
-    const bool real = backing_ == Backing::real;
     if (maps_host_memory(device)) {
+        const bool real = backing_ == Backing::real;
         std::vector<size_t> offsets;
         for (const StoredTensor* stored : members) offsets.push_back(stored->offset - members[0]->offset);
         group.map(real ? members[0]->bytes.data() : nullptr, offsets.back() + members.back()->size(), offsets);
     } else {
         checked(group.allocate(backing_), "cannot load the weights");
-        for (const StoredTensor* stored : members) {
-            if (real) ggml_backend_tensor_set(find(stored->name), stored->bytes.data(), 0, stored->size());
-        }
     }
     ggml_backend_buffer_set_usage(group.buffer(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
 }

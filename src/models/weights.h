@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -10,11 +11,14 @@
 
 namespace tenon::models {
 
+/// Is told how many of the bytes that devices take a copy of have been sent.
+using UploadProgress = std::function<void(uint64_t done, uint64_t total)>;
+
 /// A model's tensors, each on the device of its layer.
 class Weights {
 public:
     /// For real weights the file's data must be mapped, and stay so.
-    Weights(const ModelFile& file, Placement placement, Backing backing);
+    Weights(const ModelFile& file, Placement placement, Backing backing, const UploadProgress& progress = nullptr);
 
     const Hyperparameters& hyperparameters() const { return hyperparameters_; }
     const Placement& placement() const { return placement_; }
@@ -25,7 +29,9 @@ public:
     ggml_tensor* find(const std::string& name) const;
 
 private:
-    void add_group(ggml_backend_dev_t device, const std::vector<const StoredTensor*>& members);
+    void add_group(ggml_backend_dev_t device, const std::vector<const StoredTensor*>& members,
+                   ggml_backend_buffer_type_t split_type = nullptr);
+    void upload(const std::vector<const StoredTensor*>& tensors, const UploadProgress& progress) const;
 
     Hyperparameters hyperparameters_;
     Placement placement_;

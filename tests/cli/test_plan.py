@@ -97,6 +97,18 @@ def test_ngl_counts_back_from_the_output(tenon, tiny_gguf):
     assert plan(tenon, tiny_gguf, "-dev", "Reference", "-ngl", 0) == plan(tenon, tiny_gguf)
 
 
+def test_layers_are_shared_in_the_proportions_given(tenon, tiny_gguf):
+    def cached_layers(flags):
+        devices = plan(tenon, tiny_gguf, "-dev", "Reference,CPU", *flags.split())["devices"]
+        return [3 * device["kv_cache"] // sum(each["kv_cache"] for each in devices) for device in devices]
+
+    # The output is the fourth layer, and has no cache.
+    assert cached_layers("-ts 1,3") == [1, 2]
+    assert cached_layers("-ts 0.5/0.5") == cached_layers("-ts 2,1 -ngl 3") == [2, 1]
+    assert cached_layers("-sm none") == [3, 0]
+    assert cached_layers("-sm none -mg 1") == [3]
+
+
 def test_only_the_header_is_needed(tenon, tmp_path, tiny_gguf):
     header = gguf.GGUFReader(tiny_gguf).data_offset
     for size in (header, header + 1000):
@@ -154,6 +166,10 @@ def test_run_refuses_more_than_the_machine_has(tenon, tiny_gguf):
         ("--fit much", 2, "--fit takes a size"),
         ("--fit 8GiBs", 2, "--fit takes a size"),
         ("-ngl some", 2, "-ngl takes a number"),
+        ("-ts 1,x", 2, "--tensor-split takes proportions"),
+        ("-ts 1,1", 1, "2 proportions for 1 device"),
+        ("-mg 1", 1, "numbered up to 0"),
+        ("-dev Reference,CPU -sm row", 1, "Reference cannot share the rows"),
         ("-ctk q4_k", 2, "q8_0"),
         ("--cache-type q8_0", 1, "blocks of 32 values, and this model's heads have 16"),
         ("-c 2000000000 -b 2000000000", 1, "too large"),

@@ -37,6 +37,9 @@ Cache::Cache(const Weights& weights, const SessionOptions& options)
         if (!kv.allocate(weights.backing())) {
             fail_in_library(tenon::format("a context of {} tokens does not fit; try a smaller one", options.context));
         }
+        if (weights.backing() == Backing::real && kv.buffer() != nullptr && has_own_memory(device)) {
+            ggml_backend_buffer_clear(kv.buffer(), 0);
+        }
     }
 }
 
@@ -50,7 +53,8 @@ void Cache::expose(int64_t cells) {
         ggml_backend_tensor_memset(tensor, 0, start + exposed_ * cell_size, (cells - exposed_) * cell_size);
     };
     for (const Layer& layer : layers_) {
-        if (layer.keys == nullptr) continue;
+        // A GPU's memory is taken whether it is touched or not, and was cleared in one go.
+        if (layer.keys == nullptr || !ggml_backend_buffer_is_host(layer.keys->buffer)) continue;
         clear(layer.keys, 0, layer.keys->nb[1]);
         if (transposed_values_) {
             for (int64_t channel = 0; channel < layer.values->ne[1]; ++channel)

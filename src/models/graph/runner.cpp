@@ -1,7 +1,6 @@
 #include "models/graph/runner.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "models/library.h"
 
@@ -44,19 +43,23 @@ GraphRunner::GraphRunner(const Weights& weights, const SessionOptions& options)
 // A smaller graph can need more memory than a larger one, since kernels choose their scratch by shape. So the graphs
 // of one token, which `prepare` falls back on, are measured too.
 void GraphRunner::reserve() {
-    const auto sum = [](const std::vector<size_t>& sizes) { return std::reduce(sizes.begin(), sizes.end()); };
-    Graph largest;
+    // For each back end, the graph that needs most there.
+    std::vector<std::shared_ptr<Graph>> largest(backends_.size());
     for (const int64_t tokens : {batch_, int64_t{1}}) {
         for (const bool logits : {true, false}) {
-            Graph graph = GraphBuilder::build(weights_, cache_, {tokens, cache_.cells(), logits});
-            std::vector<size_t> sizes = measure(graph);
-            if (sum(sizes) <= sum(reserved_)) continue;
-            reserved_ = std::move(sizes);
-            largest = std::move(graph);
+            const auto graph =
+                std::make_shared<Graph>(GraphBuilder::build(weights_, cache_, {tokens, cache_.cells(), logits}));
+            const std::vector<size_t> sizes = measure(*graph);
+            for (size_t i = 0; i < sizes.size(); ++i) {
+                if (sizes[i] <= reserved_[i]) continue;
+                reserved_[i] = sizes[i];
+                largest[i] = graph;
+            }
         }
     }
-    if (weights_.backing() == Backing::real) {
-        checked(ggml_backend_sched_reserve(scheduler_.get(), largest.nodes), "cannot prepare to compute");
+    for (const std::shared_ptr<Graph>& graph : largest) {
+        if (!graph || weights_.backing() == Backing::measured) continue;
+        checked(ggml_backend_sched_reserve(scheduler_.get(), graph->nodes), "cannot prepare to compute");
     }
 }
 
@@ -79,7 +82,8 @@ MemoryUse GraphRunner::memory() const {
              .kv_cache = cache_.kv_bytes(device),
              .recurrent_state = cache_.state_bytes(device),
              .compute = real ? ggml_backend_sched_get_buffer_size(scheduler_.get(), backend) : reserved_[i],
-             .mapped = maps_host_memory(device)});
+             .mapped = maps_host_memory(device),
+             .own_memory = has_own_memory(device)});
     }
     return use;
 }

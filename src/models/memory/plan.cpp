@@ -59,7 +59,7 @@ struct Limit {
 
 /// Files are mapped whole, even where a device takes a copy.
 uint64_t address_space(const MemoryUse& use, const ModelFile& file) {
-    uint64_t bytes = use.total();
+    uint64_t bytes = use.on_host();
     for (const DeviceMemory& device : use.devices) bytes -= device.mapped ? device.weights : 0;
     for (const std::string& path : file.checkpoint.sources) bytes += std::filesystem::file_size(path);
     return bytes;
@@ -67,14 +67,13 @@ uint64_t address_space(const MemoryUse& use, const ModelFile& file) {
 
 std::vector<Limit> present_limits(const ModelFile& file, const Placement& placement, int threads) {
     std::vector<Limit> limits;
-    // Every device's buffers are in host memory.
     const auto add_host_limit = [&](const char* name, std::optional<uint64_t> bytes, auto needed) {
         // For what is in no buffer: graphs, compiled Programs, threads' workspaces and the sampler.
         const uint64_t heap = (32 + uint64_t{2} * threads) << 20;
         if (bytes) limits.push_back({name, excess(*bytes, heap), needed});
     };
-    add_host_limit("in the system", free_system_memory(), &MemoryUse::total);
-    add_host_limit("under the control group's limit", free_cgroup_memory(), &MemoryUse::total);
+    add_host_limit("in the system", free_system_memory(), &MemoryUse::on_host);
+    add_host_limit("under the control group's limit", free_cgroup_memory(), &MemoryUse::on_host);
     add_host_limit("under the address-space limit (ulimit -v)", free_address_space(threads),
                    [&file](const MemoryUse& use) { return address_space(use, file); });
 
@@ -99,6 +98,25 @@ MemoryUse plan_memory(const ModelFile& file, const Placement& placement, const S
 
 Fit fit_context(const ModelFile& file, const Placement& placement, const SessionOptions& options, uint64_t bytes) {
     return Planner(file, placement, options).fit([&](const MemoryUse& use) { return excess(use.total(), bytes); });
+}
+
+int64_t fit_layers(const ModelFile& file, Placement placement, const SessionOptions& options) {
+    if (std::ranges::none_of(placement.devices(), has_own_memory)) return placement.layers;
+    const auto fits = [](const DeviceMemory& memory) {
+        size_t free = 0;
+        size_t total = 0;
+        ggml_backend_dev_memory(find_device(memory.device), &free, &total);
+        // For what is in no buffer: the driver's own needs, compiled kernels, and rounding to pages.
+        const uint64_t margin = std::min<uint64_t>(total / 16, 512 << 20);
+        return !memory.own_memory || memory.total() + margin <= free;
+    };
+    int64_t fitting = 0;
+    int64_t too_many = std::min(placement.layers, file.hyperparameters.layers + 1) + 1;
+    for (placement.layers = too_many - 1; placement.layers > fitting; placement.layers = (fitting + too_many) / 2) {
+        (std::ranges::all_of(plan_memory(file, placement, options).devices, fits) ? fitting : too_many) =
+            placement.layers;
+    }
+    return fitting;
 }
 
 void require_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) {

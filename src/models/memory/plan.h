@@ -18,6 +18,9 @@ struct Fit {
 /// The largest context, up to that of the options, whose plan takes at most `bytes` on all devices together.
 Fit fit_context(const ModelFile& file, const Placement& placement, const SessionOptions& options, uint64_t bytes);
 
+/// The most layers, up to those of the placement, with which each GPU's share is within its free memory.
+int64_t fit_layers(const ModelFile& file, Placement placement, const SessionOptions& options);
+
 /// Throws OutOfMemory, naming the largest context that fits, unless the plan is within what the system, the control
 /// group, the address-space limit and the device have free.
 void require_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options);

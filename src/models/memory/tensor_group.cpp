@@ -1,5 +1,7 @@
 #include "models/memory/tensor_group.h"
 
+#include <tenon.h>
+
 #include "models/library.h"
 
 namespace tenon::models {
@@ -10,11 +12,13 @@ bool maps_host_memory(ggml_backend_dev_t device) {
     return properties.caps.buffer_from_host_ptr;
 }
 
-TensorGroup::TensorGroup(ggml_backend_dev_t device, size_t most_tensors)
-    : device_(device), context_(checked(ggml_init({most_tensors * ggml_tensor_overhead(), nullptr, true}))) {}
+TensorGroup::TensorGroup(ggml_backend_dev_t device, size_t most_tensors, ggml_backend_buffer_type_t split_type)
+    : device_(device),
+      split_type_(split_type),
+      context_(checked(ggml_init({most_tensors * ggml_tensor_overhead(), nullptr, true}))) {}
 
 bool TensorGroup::allocate(Backing backing) {
-    ggml_backend_buffer_type_t type = ggml_backend_dev_buffer_type(device_);
+    ggml_backend_buffer_type_t type = split_type_ != nullptr ? split_type_ : ggml_backend_dev_buffer_type(device_);
     const size_t size = ggml_backend_alloc_ctx_tensors_from_buft_size(context(), type);
     if (backing == Backing::measured) {
         buffer_.reset(checked(ggml_backend_buft_alloc_buffer(type, 0)));
@@ -48,13 +52,22 @@ void TensorGroup::mark_as_measured(uint64_t bytes) {
     }
 }
 
-uint64_t TensorGroup::bytes() const {
+uint64_t TensorGroup::bytes(ggml_backend_dev_t device) const {
+    if (split_type_ != nullptr) {
+        uint64_t sum = 0;
+        for (auto* tensor = ggml_get_first_tensor(context()); tensor;
+             tensor = ggml_get_next_tensor(context(), tensor)) {
+            sum += tenon_split_bytes(split_type_, tensor, device);
+        }
+        return sum;
+    }
+    if (device != device_) return 0;
     return measured_bytes_ != 0 || !buffer_ ? measured_bytes_ : ggml_backend_buffer_get_size(buffer());
 }
 
 uint64_t bytes_on(ggml_backend_dev_t device, const std::vector<TensorGroup>& groups) {
     uint64_t sum = 0;
-    for (const TensorGroup& group : groups) sum += group.device() == device ? group.bytes() : 0;
+    for (const TensorGroup& group : groups) sum += group.bytes(device);
     return sum;
 }
 

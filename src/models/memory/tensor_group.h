@@ -16,10 +16,10 @@ bool maps_host_memory(ggml_backend_dev_t device);
 /// Tensors that share one buffer on a device. Declare them in `context()`, then call `allocate` or `map`.
 class TensorGroup {
 public:
-    TensorGroup(ggml_backend_dev_t device, size_t most_tensors);
+    /// With a `split_type`, they are matrices of which other devices hold some rows.
+    TensorGroup(ggml_backend_dev_t device, size_t most_tensors, ggml_backend_buffer_type_t split_type = nullptr);
 
     ggml_context* context() const { return context_.get(); }
-    ggml_backend_dev_t device() const { return device_; }
     /// Null for a real group without tensors.
     ggml_backend_buffer_t buffer() const { return buffer_.get(); }
 
@@ -28,13 +28,14 @@ public:
     /// Puts the tensors at these offsets in `size` bytes of host memory. Without `memory` they are only measured.
     void map(const std::byte* memory, size_t size, std::span<const size_t> offsets);
 
-    /// The size that the buffer has, or would have.
-    uint64_t bytes() const;
+    /// The size that the buffer has on a device, or would have.
+    uint64_t bytes(ggml_backend_dev_t device) const;
 
 private:
     void mark_as_measured(uint64_t bytes);
 
     ggml_backend_dev_t device_;
+    ggml_backend_buffer_type_t split_type_;
     ggml_context_ptr context_;
     ggml_backend_buffer_ptr buffer_;
     uint64_t measured_bytes_ = 0;

@@ -15,6 +15,8 @@ struct DeviceMemory {
     uint64_t compute = 0;
     /// Whether the weights are the file's own pages, and not a copy.
     bool mapped = false;
+    /// Whether these bytes are apart from the host's.
+    bool own_memory = false;
 
     uint64_t total() const { return weights + kv_cache + recurrent_state + compute; }
     bool operator==(const DeviceMemory&) const = default;
@@ -40,6 +42,11 @@ struct MemoryUse {
     uint64_t total() const {
         uint64_t sum = 0;
         for (const DeviceMemory& device : devices) sum += device.total();
+        return sum;
+    }
+    uint64_t on_host() const {
+        uint64_t sum = 0;
+        for (const DeviceMemory& device : devices) sum += device.own_memory ? 0 : device.total();
         return sum;
     }
     bool operator==(const MemoryUse&) const = default;
