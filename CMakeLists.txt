@@ -11,6 +11,7 @@ set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=
 include(cmake/settings.cmake)
 include(cmake/library.cmake)
 include(cmake/hexagon.cmake)
+include(cmake/vulkan.cmake)
 
 # What plain `make` builds, even in a folder that was configured for the tests.
 add_custom_target(products)

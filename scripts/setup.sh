@@ -38,6 +38,10 @@ elif [ "$purpose" = test ]; then
         "clang-19 clang++-19"
         "lld-19 ld.lld-19"
         r-cran-lintr r-cran-roxygen2 r-cran-testthat
+        "glslc glslc"
+        "libvulkan-dev <vulkan/vulkan_core.h>"
+        "mesa-vulkan-drivers"
+        "vulkan-validationlayers"
     )
 fi
 
@@ -57,6 +61,8 @@ is_present() {
         ca-certificates) ! on_debian || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
         python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
         r-cran-*) Rscript -e "find.package('${package#r-cran-}')" >/dev/null 2>&1 ;;
+        mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' >/dev/null ;;
+        vulkan-validationlayers) [ -e /usr/share/vulkan/explicit_layer.d/VkLayer_khronos_validation.json ] ;;
     esac
 }
 

@@ -3,6 +3,7 @@
 #include "backends/cpu/device.h"
 #include "backends/hexagon/device.h"
 #include "backends/reference/device.h"
+#include "backends/vulkan/device.h"
 
 namespace tenon::runtime {
 
@@ -10,6 +11,7 @@ std::span<const Family> families() {
     // Never destroyed, because clients free their back ends from static destructors.
     static const auto* const found = [] {
         auto* const all = new std::vector<Family>;
+        if (!vulkan::devices().empty()) all->push_back({"Vulkan", vulkan::devices()});
         if (hexagon_device() != nullptr) all->push_back({"HTP", {hexagon_device()}});
         all->push_back({"CPU", {&cpu_device()}});
         return all;

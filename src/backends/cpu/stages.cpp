@@ -1,7 +1,5 @@
 #include "backends/cpu/stages.h"
 
-#include <algorithm>
-
 namespace tenon::cpu {
 namespace {
 
@@ -28,20 +26,6 @@ private:
 };
 
 }  // namespace
-
-void Footprint::add(const device::View& view, bool written) {
-    if (!view || view.empty()) return;
-    const auto begin = reinterpret_cast<uintptr_t>(view.data);
-    ranges_.push_back({begin, begin + view.extent(), written});
-}
-
-bool Footprint::conflicts_with(const Footprint& other) const {
-    return std::ranges::any_of(ranges_, [&](const Range& a) {
-        return std::ranges::any_of(other.ranges_, [&](const Range& b) {
-            return (a.written || b.written) && a.begin < b.end && b.begin < a.end;
-        });
-    });
-}
 
 void StageBuilder::add(std::unique_ptr<Phase> phase, const Footprint& footprint) {
     if (phase->items(1) == 0) return;

@@ -1,0 +1,31 @@
+# The Vulkan back end. It is built only where glslc and the headers are found; the loader is opened at run time.
+
+set(vulkan_folder "${PROJECT_SOURCE_DIR}/src/backends/vulkan")
+find_program(VULKAN_GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS "$ENV{VULKAN_SDK}/include")
+if(NOT VULKAN_GLSLC OR NOT VULKAN_INCLUDE_DIR OR CMAKE_CROSSCOMPILING)
+    message(STATUS "Without glslc and Vulkan's headers, the Vulkan back end is not built")
+    target_sources(tenon_engine PRIVATE "${vulkan_folder}/absent.cpp")
+    return()
+endif()
+set(TENON_HAS_VULKAN ON)
+
+# shaders/NAME.comp becomes shaders::NAME of shaders.h.
+file(GLOB shaders CONFIGURE_DEPENDS "${vulkan_folder}/shaders/*.comp")
+set(definitions "")
+foreach(shader ${shaders})
+    cmake_path(GET shader STEM name)
+    set(words "${PROJECT_BINARY_DIR}/vulkan/${name}.inc")
+    add_custom_command(OUTPUT "${words}" DEPENDS "${shader}" DEPFILE "${words}.d" VERBATIM
+        COMMAND "${VULKAN_GLSLC}" --target-env=vulkan1.2 -Werror -mfmt=num -MD -MF "${words}.d" "${shader}" -o "${words}")
+    target_sources(tenon_engine PRIVATE "${words}")
+    string(APPEND definitions "const uint32_t ${name}_words[] = {\n#include \"${name}.inc\"\n};\n"
+        "const Shader ${name}{\"${name}\", ${name}_words};\n")
+endforeach()
+file(CONFIGURE OUTPUT vulkan/shaders.cpp @ONLY
+    CONTENT "#include \"backends/vulkan/shaders.h\"\nnamespace tenon::vulkan::shaders {\n@definitions@}\n")
+
+tenon_sources(vulkan_sources "${vulkan_folder}")
+list(FILTER vulkan_sources EXCLUDE REGEX "/absent.cpp$")
+target_sources(tenon_engine PRIVATE ${vulkan_sources} "${PROJECT_BINARY_DIR}/vulkan/shaders.cpp")
+target_include_directories(tenon_engine SYSTEM PRIVATE "${VULKAN_INCLUDE_DIR}")

@@ -1,0 +1,69 @@
+#pragma once
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+#include <string>
+#include <vector>
+
+#include "device/device.h"
+
+// clang-format off
+#define TENON_VULKAN_FUNCTIONS(F) \
+    F(AllocateCommandBuffers) F(AllocateDescriptorSets) F(AllocateMemory) F(BeginCommandBuffer) F(BindBufferMemory) \
+    F(CmdBindDescriptorSets) F(CmdBindPipeline) F(CmdCopyBuffer) F(CmdDispatch) F(CmdFillBuffer) \
+    F(CmdPipelineBarrier) F(CmdPushConstants) F(CreateBuffer) F(CreateCommandPool) F(CreateComputePipelines) \
+    F(CreateDescriptorPool) F(CreateDescriptorSetLayout) F(CreateDevice) F(CreatePipelineLayout) F(CreateSemaphore) \
+    F(CreateShaderModule) F(DestroyBuffer) F(DestroyCommandPool) F(DestroyDescriptorPool) F(DestroyShaderModule) \
+    F(EndCommandBuffer) F(EnumerateDeviceExtensionProperties) F(EnumeratePhysicalDevices) F(FreeMemory) \
+    F(GetBufferDeviceAddress) F(GetBufferMemoryRequirements) F(GetDeviceQueue) F(GetPhysicalDeviceFeatures2) \
+    F(GetPhysicalDeviceMemoryProperties2) F(GetPhysicalDeviceProperties) F(GetPhysicalDeviceProperties2) \
+    F(GetPhysicalDeviceQueueFamilyProperties) F(GetSemaphoreCounterValue) F(MapMemory) F(QueueSubmit) \
+    F(UpdateDescriptorSets) F(WaitSemaphores)
+// clang-format on
+
+// The loader, and the physical devices that it knows.
+namespace tenon::vulkan {
+
+struct Api {
+#define TENON_DECLARE(name) PFN_vk##name name;
+    TENON_VULKAN_FUNCTIONS(TENON_DECLARE)
+#undef TENON_DECLARE
+};
+
+/// Filled in by `find_adapters`.
+extern const Api& vk;
+
+/// A zeroed Vulkan struct of this type.
+template <class Struct>
+Struct blank(VkStructureType type, void* next = nullptr) {
+    Struct result{};
+    result.sType = type;
+    result.pNext = next;
+    return result;
+}
+
+/// A physical device that can run the shaders.
+struct Adapter {
+    VkPhysicalDevice handle;
+    /// "Vulkan0", and so on.
+    std::string name;
+    VkPhysicalDeviceProperties properties;
+    VkPhysicalDeviceMemoryProperties memory;
+    uint32_t queue_family;
+    uint32_t subgroup_size;
+    uint64_t largest_allocation;
+    bool reports_budget;
+
+    /// Of its largest heap of device memory.
+    device::MemoryUse memory_use() const;
+    VkDevice create_device() const;
+
+    /// Throws, naming the device and what it could not do, unless the result is success.
+    void check(VkResult result, const char* action) const;
+};
+
+/// Opens the loader, so call it once. Empty if there is no loader or no driver.
+std::vector<Adapter> find_adapters();
+
+}  // namespace tenon::vulkan
