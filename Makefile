@@ -19,7 +19,7 @@ TOOLS := $(TENON_ORACLES)/python/bin
 sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \))
 CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
-.PHONY: all run test test-build test-arm r-package oracles lint format bench clean
+.PHONY: all run test test-build test-arm r-package oracles lint format bench gpu-check clean
 .NOTPARALLEL:
 
 # Build output goes to stderr, so that the stdout of `make run` is the model's text.
@@ -74,6 +74,12 @@ format: oracles
 
 bench: all oracles
 	"$(TOOLS)/python" bench/compare.py $(foreach peer,$(PEERS),--peer "$(peer) -fa 1") $(BENCH_FLAGS) $(MODELS)
+
+gpu-check:
+	@scripts/setup.sh gpu
+	cmake --preset release -DTENON_TESTS=ON
+	cmake --build --preset release --target products gpu_ops
+	python3 bench/gpu_check.py $(GPUS)
 
 clean:
 	rm -rf build

@@ -114,7 +114,7 @@ typedef void (*ggml_backend_set_abort_callback_t)(ggml_backend_t backend, ggml_a
                                                   void* abort_callback_data);
 /// The list ends with NULL.
 typedef ggml_backend_buffer_type_t* (*ggml_backend_dev_get_extra_bufts_t)(ggml_backend_dev_t device);
-/// No family has these.
+/// Families of GPUs have the first of these, for weights whose rows their devices share. No family has the rest.
 typedef ggml_backend_buffer_type_t (*ggml_backend_split_buffer_type_t)(int main_device, const float* tensor_split);
 typedef void* (*ggml_backend_comm_init_t)(ggml_backend_t* backends, size_t n_backends);
 typedef void (*ggml_backend_comm_free_t)(void* comm_ctx);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Makes sure that the system packages for `build`, `test`, `r` or `arm` are present.
+# Makes sure that the system packages for the purpose named are present.
 # On Debian it installs those that are missing; elsewhere it names them.
 set -euo pipefail
 
@@ -18,12 +18,14 @@ needs=(
     "libssl-dev <openssl/evp.h>"
     "ca-certificates"
 )
-purpose=${1:?usage: setup.sh build|test|r|arm}
+purpose=${1:?usage: setup.sh build|test|gpu|r|arm}
 if [ "$purpose" = r ] || [ "$purpose" = test ]; then
     needs+=("r-base-core Rscript" r-cran-cpp11 r-cran-knitr r-cran-markdown)
 fi
 if [ "$purpose" = arm ]; then
     needs+=("g++-aarch64-linux-gnu aarch64-linux-gnu-g++" "libgtest-dev <gtest/gtest.h>" "qemu-user qemu-aarch64")
+elif [ "$purpose" = gpu ]; then
+    needs+=("libgtest-dev <gtest/gtest.h>" "libgmock-dev <gmock/gmock.h>" "python3 python3")
 elif [ "$purpose" = test ]; then
     needs+=(
         "libgtest-dev <gtest/gtest.h>"

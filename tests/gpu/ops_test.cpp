@@ -1,0 +1,25 @@
+// The shared suite at full size, on the device that TENON_TEST_DEVICE names.
+
+#include <cstdlib>
+
+#include "runtime/registry.h"
+#include "support/device_suite.h"
+
+namespace tenon::testing {
+namespace {
+
+const device::Device* named_device() {
+    const char* const name = std::getenv("TENON_TEST_DEVICE");
+    require(name != nullptr, "set TENON_TEST_DEVICE to a name from tenon devices");
+    for (const runtime::Family& family : runtime::families()) {
+        for (const device::Device* device : family.devices) {
+            if (std::string_view(name) == device->name()) return device;
+        }
+    }
+    fail("there is no device '{}'", name);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, DeviceSuite, ::testing::Values(DeviceUnderTest{named_device, 20, 2'000'000'000}));
+
+}  // namespace
+}  // namespace tenon::testing
