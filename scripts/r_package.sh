@@ -6,6 +6,8 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 TENON_BUILD=$(realpath "${1:?usage: r_package.sh BUILD_FOLDER [check]}")
 export TENON_BUILD
+# In an ASCII locale the check asks for en_US, and warns if that is not installed.
+export LC_ALL=C.UTF-8
 cd "$TENON_BUILD"
 
 stage=$(mktemp -d)

@@ -92,8 +92,9 @@ glossary <- c(
 usage_of <- function(name) {
   arguments <- formals(get(name, package))
   defaults <- vapply(arguments, deparse1, "")
-  spelt <- paste0(names(arguments), ifelse(nzchar(defaults), "\u00a0=\u00a0", ""), gsub(" ", "\u00a0", defaults))
-  gsub("\u00a0", " ", strwrap(sprintf("%s(%s)", name, toString(spelt)), width = 80, exdent = 2))
+  # Tildes stand for the spaces at which a line must not break.
+  spelt <- chartr(" ", "~", paste0(names(arguments), ifelse(nzchar(defaults), " = ", ""), defaults))
+  chartr("~", " ", strwrap(sprintf("%s(%s)", name, toString(spelt)), width = 80, exdent = 2))
 }
 
 parameter_tags <- function(names, overrides) {
