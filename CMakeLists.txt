@@ -10,6 +10,7 @@ set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=
 
 include(cmake/settings.cmake)
 include(cmake/library.cmake)
+include(cmake/cuda.cmake)
 include(cmake/hexagon.cmake)
 include(cmake/vulkan.cmake)
 

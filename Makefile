@@ -16,7 +16,7 @@ TENON_ORACLES ?= $(CURDIR)/build/oracles
 export TENON_ORACLES
 TOOLS := $(TENON_ORACLES)/python/bin
 
-sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' \))
+sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' \))
 CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
 .PHONY: all run test test-build test-arm r-package oracles lint format bench gpu-check clean
@@ -63,8 +63,12 @@ lint: oracles
 	"$(TOOLS)/ruff" format --check
 	"$(TOOLS)/mypy" scripts bench
 	"$(TOOLS)/python" scripts/check_layers.py
+<<<<<<< HEAD
 	cd bindings/r && Rscript tools/lint.R && Rscript tools/document.R --check
 	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp,$(CXX_SOURCES)) | scripts/tidy.sh build
+=======
+	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp %.cu,$(CXX_SOURCES)) | scripts/tidy.sh build
+>>>>>>> 60eacc9 (Add a CUDA back end, and a host shim that runs its sources)
 
 format: oracles
 	@clang-format -i $(CXX_SOURCES)

@@ -8,7 +8,7 @@ target_link_libraries(tenon_base PUBLIC Threads::Threads)
 
 tenon_sources(engine_sources
     src/types src/gguf src/ir src/memplan src/device src/compile src/backends src/runtime)
-list(FILTER engine_sources EXCLUDE REGEX "/backends/(cpu/simd|hexagon/dsp|vulkan)/")
+list(FILTER engine_sources EXCLUDE REGEX "/backends/(cpu/simd|cuda/module|hexagon/dsp|vulkan)/")
 add_library(tenon_engine STATIC ${engine_sources})
 target_link_libraries(tenon_engine PUBLIC tenon_base ${CMAKE_DL_LIBS})
 include(cmake/instruction_sets.cmake)

@@ -18,6 +18,7 @@ ARROWS: dict[str, set[str]] = {
     "compile": {"device", "memplan"},
     "backends/reference": {"device"},
     "backends/cpu": {"device", "backends/reference"},
+    "backends/cuda": {"device"},
     "backends/hexagon": {"device"},
     "backends/vulkan": {"device"},
     "runtime": {"compile"},
@@ -44,7 +45,7 @@ def reachable(layer: str) -> set[str]:
 def violations(root: Path) -> list[str]:
     sources = root / "src"
     found = []
-    for path in sorted([*sources.rglob("*.h"), *sources.rglob("*.cpp")]):
+    for path in sorted(path for suffix in ("h", "cpp", "cuh", "cu") for path in sources.rglob(f"*.{suffix}")):
         name = path.relative_to(sources).as_posix()
         if layer_of(name) not in ARROWS:
             found.append(f"src/{name}: its folder is in no layer")

@@ -1,6 +1,7 @@
 #include "runtime/registry.h"
 
 #include "backends/cpu/device.h"
+#include "backends/cuda/module.h"
 #include "backends/hexagon/device.h"
 #include "backends/reference/device.h"
 #include "backends/vulkan/device.h"
@@ -11,6 +12,7 @@ std::span<const Family> families() {
     // Never destroyed, because clients free their back ends from static destructors.
     static const auto* const found = [] {
         auto* const all = new std::vector<Family>;
+        if (const cuda::Module* module = cuda::find_module()) all->push_back({"CUDA", module->devices});
         if (!vulkan::devices().empty()) all->push_back({"Vulkan", vulkan::devices()});
         if (hexagon_device() != nullptr) all->push_back({"HTP", {hexagon_device()}});
         all->push_back({"CPU", {&cpu_device()}});
@@ -21,6 +23,10 @@ std::span<const Family> families() {
 
 const device::Device& cpu_device() {
     return cpu::device();
+}
+
+const device::Pinning* cuda_pinning() {
+    return cuda::find_module() != nullptr ? &cuda::find_module()->pinning : nullptr;
 }
 
 const device::Device* hexagon_device() {

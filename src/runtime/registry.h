@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "device/device.h"
+#include "device/pinning.h"
 
 namespace tenon::runtime {
 
@@ -17,6 +18,9 @@ struct Family {
 std::span<const Family> families();
 
 const device::Device& cpu_device();
+
+/// Null without a CUDA device.
+const device::Pinning* cuda_pinning();
 
 /// Null if there is none.
 const device::Device* hexagon_device();

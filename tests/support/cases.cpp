@@ -41,18 +41,6 @@ int64_t column_count(Trial& trial) {
     return trial.one_of({int64_t{1}, trial.number(2, 8), trial.number(9, 30), trial.number(95, 110)});
 }
 
-/// Whole numbers whose every block reaches 127, so that rounding them to 8 bits loses nothing. That leaves no
-/// error for a fault in a kernel to hide behind.
-ir::TensorId exact_activations(Trial& trial, const ir::Shape& shape, Type type = Type::f32) {
-    Values values(ir::TensorType{type, shape}.elements());
-    float scale = 1;
-    for (size_t i = 0; i < values.size(); ++i) {
-        if (i % 32 == 0) scale = trial.one_of({0.25F, 0.5F, -1.0F});
-        values[i] = scale * static_cast<float>(i % 32 == i / 32 % 32 ? 127 : trial.number(-127, 127));
-    }
-    return trial.tensor(type, shape, values, trial.one_of({Spacing::dense, Spacing::scattered}));
-}
-
 enum class Masking { none, causal, window, speckled };
 
 ir::TensorId add_mask(Trial& trial, Masking masking, const ir::Shape& shape, Type type = Type::f16) {
@@ -199,6 +187,16 @@ void set_rows(Trial& trial) {
         trial.tensor(trial.one_of({Type::i32, Type::i64}), {rows[1], 1, 1, 1}, indices, Spacing::dense);
     const ir::TensorId table = trial.tensor(type, {rows[0], 47, rows[2], rows[3]});
     trial.keep(trial.apply(ir::SetRows{}, {trial.tensor(Type::f32, rows), list, table}, table));
+}
+
+ir::TensorId exact_activations(Trial& trial, const ir::Shape& shape, Type type) {
+    Values values(ir::TensorType{type, shape}.elements());
+    float scale = 1;
+    for (size_t i = 0; i < values.size(); ++i) {
+        if (i % 32 == 0) scale = trial.one_of({0.25F, 0.5F, -1.0F});
+        values[i] = scale * static_cast<float>(i % 32 == i / 32 % 32 ? 127 : trial.number(-127, 127));
+    }
+    return trial.tensor(type, shape, values, trial.one_of({Spacing::dense, Spacing::scattered}));
 }
 
 void product(Trial& trial, Type type) {

@@ -9,10 +9,6 @@
 namespace tenon::testing {
 namespace {
 
-constexpr Type weight_types[] = {Type::f32,  Type::f16,   Type::bf16,   Type::q4_0,  Type::q4_1, Type::q5_0,
-                                 Type::q5_1, Type::q8_0,  Type::q2_k,   Type::q3_k,  Type::q4_k, Type::q5_k,
-                                 Type::q6_k, Type::mxfp4, Type::iq4_nl, Type::iq4_xs};
-
 /// The multiply-adds behind each element of a product or of attention; 0 for other ops.
 int64_t depth_of(const ir::Program& program, const ir::Op& op) {
     if (op.operation.is<ir::FlashAttention>()) return 2 * program.tensors[op.inputs[1]].shape[1];

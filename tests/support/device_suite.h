@@ -6,6 +6,11 @@
 
 namespace tenon::testing {
 
+/// Those that every GPU must have.
+inline constexpr Type weight_types[] = {Type::f32,  Type::f16,   Type::bf16,   Type::q4_0,  Type::q4_1, Type::q5_0,
+                                        Type::q5_1, Type::q8_0,  Type::q2_k,   Type::q3_k,  Type::q4_k, Type::q5_k,
+                                        Type::q6_k, Type::mxfp4, Type::iq4_nl, Type::iq4_xs};
+
 struct DeviceUnderTest {
     /// Null skips the tests.
     const device::Device* (*find)();

@@ -5,10 +5,10 @@
 #include <charconv>
 #include <cstdlib>
 #include <cstring>
-#include <fstream>
 #include <set>
 
 #include "backends/hexagon/session.h"
+#include "base/beside_library.h"
 #include "base/log.h"
 
 namespace tenon::hexagon {
@@ -164,22 +164,6 @@ uint32_t setting(const char* name, uint32_t fallback) {
     if (std::from_chars(text, end, value).ptr == end && value > 0) return value;
     log(LogLevel::warning, "{} is ignored: '{}' is not a positive whole number", name, text);
     return fallback;
-}
-
-/// The DSP's files lie beside this library. Under `tenon exec`, dladdr would name the library that it replaces.
-std::string beside_library(const char* name) {
-    const auto own = reinterpret_cast<uintptr_t>(device_name);
-    std::ifstream maps("/proc/self/maps");
-    uintptr_t first = 0;
-    uintptr_t limit = 0;
-    char dash = 0;
-    for (std::string rest; std::getline(maps >> std::hex >> first >> dash >> limit, rest);) {
-        const size_t start = rest.find('/');
-        if (first <= own && own < limit && start != std::string::npos) {
-            return rest.substr(start, rest.rfind('/') + 1 - start) + name;
-        }
-    }
-    return name;
 }
 
 std::unique_ptr<Transport> find_transport() {

@@ -1,0 +1,95 @@
+// CUDA's language extensions and device functions, for an ordinary C++ compiler.
+#pragma once
+
+#include <math.h>
+
+#include <bit>
+#include <cstdint>
+
+#include "backends/cuda/shim/shim.h"
+
+#define __global__
+#define __device__
+#define __noinline__
+#define __grid_constant__
+#define __launch_bounds__(threads)
+// One block runs at a time.
+#define __shared__ static
+
+struct alignas(16) uint4 {
+    uint32_t x, y, z, w;
+};
+
+struct dim3 {
+    constexpr dim3(unsigned length = 1) : x(length) {}
+    unsigned x;
+};
+
+inline dim3 threadIdx, blockIdx, blockDim, gridDim;
+
+struct cudaLaunchConfig_t {
+    dim3 gridDim;
+    dim3 blockDim;
+    cudaStream_t stream;
+};
+
+template <class Arguments>
+cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Arguments),
+                               const Arguments& arguments) {
+    static_assert(std::is_trivially_copyable_v<Arguments> && sizeof(Arguments) <= 4096);
+    return shim::launch(config->stream, config->gridDim.x, config->blockDim.x, [=] { kernel(arguments); });
+}
+
+#define __syncthreads_or(vote) (shim::meet_block((vote) != 0, __LINE__) ? 1 : 0)
+#define __syncthreads() shim::meet_block(false, __LINE__)
+
+inline void __syncwarp() {
+    shim::exchange_in_warp(0, 0);
+}
+
+inline float __shfl_xor_sync(unsigned lanes, float value, int distance) {
+    shim::expect(lanes == 0xffffffffU, "only whole warps shuffle here");
+    return std::bit_cast<float>(shim::exchange_in_warp(std::bit_cast<uint32_t>(value), distance));
+}
+
+inline int atomicAdd(int* address, int value) {
+    return (*address += value) - value;
+}
+
+inline int __dp4a(int a, int b, int sum) {
+    const auto product = [=](int shift) { return static_cast<int8_t>(a >> shift) * static_cast<int8_t>(b >> shift); };
+    return sum + product(0) + product(8) + product(16) + product(24);
+}
+
+inline uint32_t __funnelshift_r(uint32_t low, uint32_t high, uint32_t shift) {
+    return static_cast<uint32_t>((uint64_t{high} << 32 | low) >> shift % 32);
+}
+
+inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors) {
+    // The instruction takes this bit for a request to spread the byte's sign.
+    shim::expect((selectors & 0x8888) == 0, "a selector of __byte_perm is above 7");
+    uint32_t result = 0;
+    for (int i = 0; i < 4; ++i)
+        result |= ((uint64_t{high} << 32 | low) >> (selectors >> 4 * i & 7) * 8 & 0xff) << 8 * i;
+    return result;
+}
+
+inline int __clz(int value) {
+    return std::countl_zero(static_cast<uint32_t>(value));
+}
+
+inline float __uint_as_float(uint32_t bits) {
+    return std::bit_cast<float>(bits);
+}
+
+inline uint32_t __float_as_uint(float value) {
+    return std::bit_cast<uint32_t>(value);
+}
+
+inline int __float2int_rz(float value) {
+    return isnan(value) ? 0 : value >= 0x1p31F ? INT32_MAX : value <= -0x1p31F ? INT32_MIN : static_cast<int>(value);
+}
+
+inline int __float2int_rn(float value) {
+    return __float2int_rz(rintf(value));
+}
