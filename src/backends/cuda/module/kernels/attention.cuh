@@ -85,7 +85,13 @@ struct Attend {
         return {0, index / group_heads, task.first_head + index % group_heads, task.sequence};
     }
 
-    __device__ void start(const Task& task, Shared& shared) const {
+    /// Of the keys or the values, whose heads and sequences each serve a run of those of `q`.
+    __device__ const std::byte* start_of(const Tensor& shared, const Task& task) const {
+        return shared.row(
+            {0, 0, task.first_head / (q.shape[2] / shared.shape[2]), task.sequence / (q.shape[3] / shared.shape[3])});
+    }
+
+    __device__ void begin(const Task& task, Shared& shared) const {
         const int eights = eights_in(q.shape[0]);
         for (int i = thread_index(); i < rows * eights; i += threads) {
             shared.queries[i / eights][i % eights] = load_eight(q, {q.row(query_of(task, i / eights)), i % eights * 8});
@@ -109,7 +115,7 @@ struct Attend {
             is_seen |= scores[row] != -INFINITY;
         }
         if (is_seen) {
-            const std::byte* const start = k.row({0, key, task.first_head / (q.shape[2] / k.shape[2]), task.sequence});
+            const std::byte* const start = start_of(k, task) + key * k.strides[1];
             const int eights = eights_in(k.shape[0]);
             Eight products{};
             for (int first = 0; first < eights; first += batch) {
@@ -177,13 +183,12 @@ struct Attend {
         for (int row = 0; row < rows; ++row) {
             for (float& sum : sums[row]) sum *= shared.corrections[row];
         }
-        const int head = task.first_head / (q.shape[2] / v.shape[2]);
+        const std::byte* const start = start_of(v, task) + first_key * v.strides[1];
         const int element = 8 * teams.eight();
         const int keys = std::min(+threads, v.shape[1] - first_key);
         for (int first = teams.team(); first < keys; first += batch * teams.teams) {
             const auto parts = load_eights<batch>(v, [&](int i) {
-                return part_at(v,
-                               {element, first_key + std::min(first + i * teams.teams, keys - 1), head, task.sequence});
+                return RowPart{start + std::min(first + i * teams.teams, keys - 1) * v.strides[1], element};
             });
 #pragma unroll
             for (int i = 0; i < batch; ++i) {
@@ -222,7 +227,7 @@ struct Attend {
         const Task work = task();
         const int eights = eights_in(v.shape[0]);
         const Teams teams{eights, threads / eights, v.strides[1] < v.strides[0]};
-        start(work, shared);
+        begin(work, shared);
         __syncthreads();
 
         Eight sums[rows] = {};
@@ -278,9 +283,8 @@ inline bool accepts_attention(const Step& step) {
     }
     // Blocks that run along the keys cannot be read a value at a time.
     const bool has_readable_values = form->from_products ? is_float(v.type) : is_readable(v.type);
-    return is_float(q.type) && is_readable(k.type) && has_readable_values && k.shape[3] == q.shape[3] &&
-           v.shape[3] == q.shape[3] && std::max(q.shape[0], step.out().shape[0]) <= Attend::longest_row &&
-           is_countable(step.out());
+    return is_float(q.type) && is_readable(k.type) && has_readable_values &&
+           std::max(q.shape[0], step.out().shape[0]) <= Attend::longest_row && is_countable(step.out());
 }
 
 struct AttentionPlan {
