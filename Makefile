@@ -19,16 +19,20 @@ TOOLS := $(TENON_ORACLES)/python/bin
 sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' \))
 CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
-.PHONY: all run test test-build test-arm r-package oracles lint format bench gpu-check clean
+.PHONY: all products run test test-build test-arm r-package oracles lint format bench gpu-check clean
 .NOTPARALLEL:
 
-# Build output goes to stderr, so that the stdout of `make run` is the model's text.
-all:
+all: products
+	@cmake --build --preset release --target tenon-cuda >&2
+
+# Build output goes to stderr, so that the stdout of `make run` is the model's text. That does not wait for nvcc,
+# unless there is a CUDA module already, which must stay in step with the library.
+products:
 	@scripts/setup.sh build >&2
 	@test -f build/build.ninja || cmake --preset release >&2
-	@cmake --build --preset release --target products >&2
+	@cmake --build --preset release --target products $(if $(wildcard build/lib/libtenon-cuda.so),tenon-cuda) >&2
 
-run: all
+run: products
 	@build/bin/tenon run $(if $(MODEL),-m "$$MODEL") -p "$$PROMPT" -n $(TOKENS) $(RUN_FLAGS)
 run: export MODEL := $(MODEL)
 run: export PROMPT := $(value PROMPT)
@@ -52,7 +56,7 @@ test-arm:
 	cmake --build --preset arm
 	ctest --preset arm --parallel $$(nproc) --progress
 
-r-package: all
+r-package: products
 	@scripts/setup.sh r
 	scripts/r_package.sh build
 
@@ -82,7 +86,7 @@ bench: all oracles
 gpu-check:
 	@scripts/setup.sh gpu
 	cmake --preset release -DTENON_TESTS=ON
-	cmake --build --preset release --target products gpu_ops
+	cmake --build --preset release --target products tenon-cuda gpu_ops
 	python3 bench/gpu_check.py $(GPUS)
 
 clean:
