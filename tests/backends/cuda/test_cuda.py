@@ -98,7 +98,7 @@ def test_a_module_that_cannot_be_opened_is_named(tenon):
     ("config", "kind", "options"),
     [
         ({}, "q8_0", ["--device", "CUDA0"]),
-        ({}, "q4_0", ["--device", "CUDA0,CUDA1", "-sm", "row", "-ctk", "q8_0"]),
+        ({"head_dim": 32}, "q4_0", ["--device", "CUDA0,CUDA1", "-sm", "row", "-ctk", "q8_0"]),
         ({"model_type": "qwen3", "head_dim": 32}, "f16", ["--device", "CUDA0,CUDA1", "-sm", "layer", "-fa", "off"]),
         (QWEN35, "q8_0", ["--device", "CUDA1"]),
     ],
