@@ -40,7 +40,10 @@ def check(device: str, build: Path, model: Path, quick: bool) -> bool:
     tenon = build / "bin/tenon"
     print(f"\n== {device}", flush=True)
     ops = [str(build / "tests/gpu_ops"), "--gtest_brief=1", *(["--gtest_filter=*SumsAndRanks*"] if quick else [])]
-    ops_agree = subprocess.run(ops, env=os.environ | {"TENON_TEST_DEVICE": device}, check=False).returncode == 0
+    # That program has the back ends linked in, and would look for the CUDA module in its own folder.
+    module = str(build / "lib/libtenon-cuda.so") if device.startswith("CUDA") else ""
+    environment = {"TENON_CUDA_MODULE": module, **os.environ, "TENON_TEST_DEVICE": device}
+    ops_agree = subprocess.run(ops, env=environment, check=False).returncode == 0
 
     expected = logits(tenon, model, "CPU")
     error = math.dist(logits(tenon, model, device), expected) / math.hypot(*expected)
