@@ -1,8 +1,12 @@
 // Devices, back ends and events.
 
+#include <mutex>
+#include <set>
+
 #include "abi/boundary.h"
 #include "abi/handles.h"
 #include "abi/tensor.h"
+#include "device/bus_address.h"
 #include "device/split_memory.h"
 
 struct ggml_backend_event {
@@ -34,6 +38,17 @@ enum ggml_backend_dev_type type_of(const device::Device& device) {
 
 bool can_borrow_host_memory(const device::Device& device) {
     return device.can_access(device::host_memory());
+}
+
+/// Null if it has none. Clients may keep the text.
+const char* bus_address_of(const device::Device& device) {
+    static std::mutex mutex;
+    static auto* const texts = new std::set<std::string>;
+    const std::lock_guard lock(mutex);
+    for (const device::Feature& feature : device.features()) {
+        if (feature.name == device::bus_address_name) return texts->insert(feature.value).first->c_str();
+    }
+    return nullptr;
 }
 
 bool can_access(ggml_backend_dev_t handle, ggml_backend_buffer_type_t buft) {
@@ -83,7 +98,7 @@ void ggml_backend_dev_get_props(ggml_backend_dev_t device, ggml_backend_dev_prop
             .memory_free = use.free,
             .memory_total = use.total,
             .type = type_of(described),
-            .device_id = nullptr,
+            .device_id = bus_address_of(described),
             .caps = {.async = !described.memory().is_host(),
                      .host_buffer = device->host_buft != nullptr,
                      .buffer_from_host_ptr = can_borrow_host_memory(described),

@@ -87,7 +87,9 @@ public:
     }
 
     std::vector<device::Feature> features() const override {
-        return {{"SUBGROUP_SIZE", std::to_string(gpu_.adapter.subgroup_size)}};
+        std::vector<device::Feature> all{{"SUBGROUP_SIZE", std::to_string(gpu_.adapter.subgroup_size)}};
+        if (gpu_.adapter.bus_address) all.push_back(*gpu_.adapter.bus_address);
+        return all;
     }
 
     device::Limits measure(int /*threads*/) const override { return gpu_.get().measure(); }

@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "base/log.h"
+#include "device/bus_address.h"
 
 namespace tenon::vulkan {
 namespace {
@@ -146,10 +147,19 @@ const char* examine(Adapter& adapter) {
     auto memory = blank<VkPhysicalDeviceMemoryProperties2>(VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_PROPERTIES_2);
     vk.GetPhysicalDeviceMemoryProperties2(adapter.handle, &memory);
     adapter.memory = memory.memoryProperties;
-    adapter.reports_budget = std::ranges::any_of(
-        list_of<VkExtensionProperties>(
-            [&](auto... out) { vk.EnumerateDeviceExtensionProperties(adapter.handle, nullptr, out...); }),
-        [](const auto& found) { return std::string_view(found.extensionName) == VK_EXT_MEMORY_BUDGET_EXTENSION_NAME; });
+    const auto extensions = list_of<VkExtensionProperties>(
+        [&](auto... out) { vk.EnumerateDeviceExtensionProperties(adapter.handle, nullptr, out...); });
+    const auto has_extension = [&](std::string_view name) {
+        return std::ranges::any_of(extensions, [&](const auto& found) { return name == found.extensionName; });
+    };
+    adapter.reports_budget = has_extension(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+    if (has_extension(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME)) {
+        auto bus = blank<VkPhysicalDevicePCIBusInfoPropertiesEXT>(
+            VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
+        properties.pNext = &bus;
+        vk.GetPhysicalDeviceProperties2(adapter.handle, &properties);
+        adapter.bus_address = device::bus_address(bus.pciDomain, bus.pciBus, bus.pciDevice, bus.pciFunction);
+    }
     return nullptr;
 }
 

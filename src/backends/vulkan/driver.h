@@ -3,6 +3,7 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -54,6 +55,7 @@ struct Adapter {
     uint32_t subgroup_size;
     uint64_t largest_allocation;
     bool reports_budget;
+    std::optional<device::Feature> bus_address;
 
     /// Of its largest heap of device memory.
     device::MemoryUse memory_use() const;

@@ -132,6 +132,7 @@ def test_llama_offloads_every_layer(on_shim, family, options):
         return next(np.array(each.data) for each in gguf.GGUFReader(path).tensors if each.name == "logits"), log
 
     gpu, log = logits(*options[:2], "-ngl", 99)
+    assert re.search(r"using device CUDA(\d) .*\(0000:a\1:00\.0\)", log)
     # The CPU looks up the embeddings, and the GPU does the rest.
     assert set(re.findall(r"graph splits = (\d+)", log)) == {"2"}
     assert 0 < normalised_error(gpu, logits("--device", "none")[0]) < TOLERANCE

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/module/queue.h"
+#include "device/bus_address.h"
 
 namespace tenon::cuda {
 namespace {
@@ -153,7 +154,8 @@ public:
     }
 
     std::vector<device::Feature> features() const override {
-        return {{"COMPUTE_CAPABILITY", format("{}.{}", properties_.major, properties_.minor)}};
+        return {{"COMPUTE_CAPABILITY", format("{}.{}", properties_.major, properties_.minor)},
+                device::bus_address(properties_.pciDomainID, properties_.pciBusID, properties_.pciDeviceID, 0)};
     }
 
     device::Limits measure(int /*threads*/) const override {

@@ -166,7 +166,10 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
                    .memoryPoolsSupported = 1,
                    .l2CacheSize = 4096,
                    .multiProcessorCount = 1,
-                   .maxThreadsPerMultiProcessor = 64};
+                   .maxThreadsPerMultiProcessor = 64,
+                   .pciDomainID = 0,
+                   .pciBusID = 0xa0 + device,
+                   .pciDeviceID = 0};
     std::snprintf(properties->name, sizeof properties->name, "Host shim, %s order", device == 0 ? "rising" : "falling");
     return cudaSuccess;
 }

@@ -36,6 +36,9 @@ struct cudaDeviceProp {
     int l2CacheSize;
     int multiProcessorCount;
     int maxThreadsPerMultiProcessor;
+    int pciDomainID;
+    int pciBusID;
+    int pciDeviceID;
 };
 
 struct cudaPointerAttributes {
