@@ -27,8 +27,15 @@ struct Batch {
 };
 
 template <class Format>
-F32 load_vector(const Batch& batch, const std::byte* row, int64_t vector) {
+constexpr int vectors_in_line = sizeof(typename Format::Packed) < 64 ? 64 / sizeof(typename Format::Packed) : 1;
+
+template <class Format>
+void fetch_ahead(const Batch& batch, const std::byte* row, int64_t vector) {
     prefetch(row + batch.ahead + vector * sizeof(typename Format::Packed));
+}
+
+template <class Format>
+F32 load_vector(const std::byte* row, int64_t vector) {
     return Part<true>{vector * width, width}.load<Format>(row);
 }
 
@@ -42,8 +49,9 @@ template <class Format, int Queries>
             const std::byte* const* rows = keys.rows + first + 4 * quad;
             F32 sums[Queries][4] = {};
             for (int64_t v = 0; v < vectors; ++v) {
+                if (v % vectors_in_line<Format> == 0) unroll<4>([&](auto r) { fetch_ahead<Format>(keys, rows[r], v); });
                 unroll<4>([&](auto r) {
-                    const F32 key = load_vector<Format>(keys, rows[r], v);
+                    const F32 key = load_vector<Format>(rows[r], v);
                     unroll<Queries>([&](auto q) { sums[q][r] = fma(key, queries[q * vectors + v], sums[q][r]); });
                 });
             }
@@ -62,7 +70,8 @@ template <class Format, int Queries, int Vectors>
         [&](auto q) { unroll<Vectors>([&](auto v) { sums[q][v] = totals[q * vectors + first + v] * decays[q]; }); });
     for (int key = 0; key < values.count; ++key) {
         unroll<Vectors>([&](auto v) {
-            const F32 value = load_vector<Format>(values, values.rows[key], first + v);
+            if (v % vectors_in_line<Format> == 0) fetch_ahead<Format>(values, values.rows[key], first + v);
+            const F32 value = load_vector<Format>(values.rows[key], first + v);
             unroll<Queries>([&](auto q) { sums[q][v] = fma(value, splat(weights[q][key]), sums[q][v]); });
         });
     }

@@ -2,7 +2,7 @@
 
 #include "backends/cpu/simd/vector.h"
 
-// Transposes and horizontal reductions, all built from one exchange between two vectors.
+// Transposes and horizontal reductions.
 namespace tenon::cpu::TENON_ISA {
 
 /// Swaps the elements of `a` whose index has the bit `Distance` with the elements of `b` whose index lacks it.
@@ -60,14 +60,14 @@ struct Larger {
     }
 };
 
-template <int Count, int Distance, class V, class Combine>
+template <int Count, class V, class Combine>
 inline V fold(const V* vectors, Combine combine) {
     if constexpr (Count == 1) {
         return vectors[0];
     } else {
-        V a = fold<Count / 2, Distance>(vectors, combine);
-        V b = fold<Count / 2, Distance>(vectors + Count / 2, combine);
-        exchange<Distance * Count / 2>(a, b);
+        V a = fold<Count / 2>(vectors, combine);
+        V b = fold<Count / 2>(vectors + Count / 2, combine);
+        exchange<2 * Count>(a, b);
         return combine(a, b);
     }
 }
@@ -75,13 +75,14 @@ inline V fold(const V* vectors, Combine combine) {
 /// From four vectors: element i of each lane combines that lane of vector i.
 template <class V, class Combine>
 inline V fold_within_lanes(const V* vectors, Combine combine) {
-    return fold<4, 1>(vectors, combine);
+    return interleave<2>(interleave<1>(vectors[0], vectors[1], combine), interleave<1>(vectors[2], vectors[3], combine),
+                         combine);
 }
 
 /// From `lanes` vectors: lane i combines the lanes of vector i, element by element.
 template <class V, class Combine>
 inline V fold_across_lanes(const V* vectors, Combine combine) {
-    return fold<lanes, 4>(vectors, combine);
+    return fold<lanes>(vectors, combine);
 }
 
 /// Each element becomes the combination of its run of `Run` elements.

@@ -113,7 +113,7 @@ inline I32 four_dots(WeightsOf weights, ActivationsOf x) {
         return add_neighbours(add_neighbours(sums[0], sums[1]), add_neighbours(sums[2], sums[3]));
     }
 #endif
-    return interleave<2>(interleave<1>(sums[0], sums[1], Plus{}), interleave<1>(sums[2], sums[3], Plus{}), Plus{});
+    return fold_within_lanes(sums, Plus{});
 }
 
 /// Adds to `totals[c][v]` the products of `Steps` vectors of weights `codes[step][v]`, which have four weights of a

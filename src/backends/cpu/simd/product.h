@@ -12,8 +12,11 @@ namespace tenon::cpu::TENON_ISA {
 inline constexpr int panel_vectors = 2;
 inline constexpr int panel_rows = panel_vectors * width;
 
+/// SSE2 is only a fallback, so it does without the variants that take longest to compile.
+inline constexpr bool is_baseline = lanes == 1 && !many_registers;
+
 /// The most columns for which there are registers to keep the sums of four rows apart.
-inline constexpr int row_columns = many_registers ? 4 : 2;
+inline constexpr int row_columns = many_registers ? 4 : is_baseline ? 1 : 2;
 
 /// Stores products into the tile's columns from `first_column` on, with their addends and gates.
 /// Each column has `vectors` consecutive vectors in `sums`, which cover the tile's rows.

@@ -172,10 +172,7 @@ const ProductKernels* quantized_product(const TypeInfo& type) {
         using Unpack = typename decltype(unpacker)::type;
         constexpr Coding coding = panel_coding(Unpack::coding);
         // Packing a panel costs less than a second pass of slow unpacking, and more than one of quick unpacking.
-        constexpr int passes = requires {
-            Unpack::is_bulky;
-        }
-        ? 1 : 2;
+        constexpr int passes = is_bulky<Unpack> ? 1 : 2;
         static const ProductKernels kernels{quantized_bytes,
                                             quantize,
                                             quantized_multiply_rows(type.type),

@@ -49,9 +49,10 @@ F32 add_halves(F32 sum, const Unpack& unit, const WeightGroup* w, const Activati
     return fma(products, x_scale, sum);
 }
 
+/// Repeating a long unit's code for each row would only lengthen the build.
 template <class Unpack, class Body>
 void for_four_rows(Body body) {
-    if constexpr (requires { Unpack::is_bulky; }) {
+    if constexpr (is_bulky<Unpack> || Unpack::blocks / lanes >= 4) {
 #pragma GCC unroll 1
         for (int row = 0; row < 4; ++row) body(row);
     } else {
@@ -63,12 +64,12 @@ void for_four_rows(Body body) {
 template <class Unpack, class Body>
 void for_four_units(const Weights& weights, const std::byte* const* rows, int64_t offset, Body body) {
     const auto unit = [&](int row) { return Unpack(rows[row] + offset, weights, Unpack::blocks); };
-    if constexpr (requires { Unpack::is_bulky; }) {
+    if constexpr (is_bulky<Unpack>) {
         // A bulky unit fills the processor's window, so the slow starts of the four would not overlap by themselves.
         const Unpack units[4] = {unit(0), unit(1), unit(2), unit(3)};
         for_four_rows<Unpack>([&](int row) { body(row, units[row]); });
     } else {
-        unroll<4>([&](auto row) { body(row, unit(row)); });
+        for_four_rows<Unpack>([&](auto row) { body(row, unit(row)); });
     }
 }
 
@@ -127,7 +128,7 @@ struct QuantizedQuad {
 template <class Unpack>
 struct CrosswiseQuad {
     /// A column has one sum here, not one for each row.
-    static constexpr int most_columns = 4;
+    static constexpr int most_columns = is_baseline ? 1 : 4;
     static constexpr Coding coding = Unpack::coding;
     static constexpr int groups = Unpack::blocks / lanes;
     static constexpr int bytes = fixed_unit_bytes<Unpack>();

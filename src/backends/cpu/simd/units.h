@@ -8,6 +8,11 @@
 // Walking along a row of quantised weights, one unit at a time.
 namespace tenon::cpu::TENON_ISA {
 
+template <class Unpack>
+inline constexpr bool is_bulky = requires {
+    Unpack::is_bulky;
+};
+
 /// 0 where it is known only at run time.
 template <class Unpack>
 constexpr int fixed_unit_bytes() {
