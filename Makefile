@@ -19,7 +19,7 @@ TOOLS := $(TENON_ORACLES)/python/bin
 sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' \))
 CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
-.PHONY: all products run test test-build test-arm r-package oracles lint format bench gpu-check clean
+.PHONY: all products run test test-build test-arm test-emulated-x86 r-package oracles lint format bench gpu-check clean
 .NOTPARALLEL:
 
 all: products
@@ -56,6 +56,12 @@ test-arm:
 	cmake --build --preset arm
 	ctest --preset arm --parallel $$(nproc) --progress
 
+test-emulated-x86:
+	@scripts/setup.sh emulated-x86
+	cmake --preset test
+	cmake --build --preset test --target test_emulated_x86
+	build/tests/test_emulated_x86
+
 r-package: products
 	@scripts/setup.sh r
 	scripts/r_package.sh build
@@ -67,12 +73,7 @@ lint: oracles
 	"$(TOOLS)/ruff" format --check
 	"$(TOOLS)/mypy" scripts bench
 	"$(TOOLS)/python" scripts/check_layers.py
-<<<<<<< HEAD
-	cd bindings/r && Rscript tools/lint.R && Rscript tools/document.R --check
-	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp,$(CXX_SOURCES)) | scripts/tidy.sh build
-=======
 	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp %.cu,$(CXX_SOURCES)) | scripts/tidy.sh build
->>>>>>> 60eacc9 (Add a CUDA back end, and a host shim that runs its sources)
 
 format: oracles
 	@clang-format -i $(CXX_SOURCES)

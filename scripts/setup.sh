@@ -18,7 +18,7 @@ needs=(
     "libssl-dev <openssl/evp.h>"
     "ca-certificates"
 )
-purpose=${1:?usage: setup.sh build|test|gpu|r|arm}
+purpose=${1:?usage: setup.sh build|test|gpu|r|arm|emulated-x86}
 if [ "$purpose" = r ] || [ "$purpose" = test ]; then
     needs+=("r-base-core Rscript" r-cran-cpp11 r-cran-knitr r-cran-markdown)
 fi
@@ -26,6 +26,8 @@ if [ "$purpose" = arm ]; then
     needs+=("g++-aarch64-linux-gnu aarch64-linux-gnu-g++" "libgtest-dev <gtest/gtest.h>" "qemu-user qemu-aarch64")
 elif [ "$purpose" = gpu ]; then
     needs+=("libgtest-dev <gtest/gtest.h>" "libgmock-dev <gmock/gmock.h>" "python3 python3")
+elif [ "$purpose" = emulated-x86 ]; then
+    needs+=("libgmock-dev <gmock/gmock.h>" "libsimde-dev <simde/x86/avx512.h>")
 elif [ "$purpose" = test ]; then
     needs+=(
         "libgtest-dev <gtest/gtest.h>"
