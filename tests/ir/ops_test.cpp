@@ -96,6 +96,7 @@ TEST(ShapeRules, ErrorsNameTheOpTheTensorsAndTheShapes) {
          "insert: f32[2, 2] at byte 12 with strides 16, 0 and 0 does not lie on elements of f32[4, 2]"},
         {outcome(Pad{{3}, {}, PadMode::reflect}, {f32(3)}), "pad: axis 0 of f32[3] is too short to pad by 3 and 0"},
         {outcome(TopK{4}, {f32(3)}), "top_k: cannot choose 4 elements from each row of f32[3]"},
+        {outcome(TimestepEmbedding{4, 100}, {f32(3, 0)}), "timestep_embedding: the time steps f32[3, 0] are empty"},
         {outcome(GroupNorm{0, 0}, {f32(3)}), "group_norm: cannot divide f32[3] into 0 groups"},
         {outcome(SoftMax{1, 8}, {f32(3)}), "soft_max: ALiBi (max_bias 8) needs a mask"},
         {outcome(FlashAttention{1, 0, 0}, {f32(64, 3, 8), keys, keys, tensor(Type::f16, 96, 3)}),

@@ -135,19 +135,6 @@ void ggml_set_op_params(ggml_tensor* tensor, Bytes params) {
     std::ranges::copy(params, reinterpret_cast<uint8_t*>(tensor->op_params));
 }
 
-ggml_tensor* ggml_timestep_embedding(ggml_context* context, ggml_tensor* timesteps, int length, int max_period) {
-    require(!ggml_is_empty(timesteps), "`timesteps` is empty");
-    return ::ggml_timestep_embedding(context, timesteps, length, max_period);
-}
-
-ggml_tensor* ggml_group_norm(ggml_context* context, ggml_tensor* input, uint16_t groups, float epsilon) {
-    return ::ggml_group_norm(context, input, groups, epsilon);
-}
-
-ggml_tensor* ggml_group_norm_inplace(ggml_context* context, ggml_tensor* input, uint16_t groups, float epsilon) {
-    return ::ggml_group_norm_inplace(context, input, groups, epsilon);
-}
-
 bool may_have_values(const ggml_tensor* tensor) {
     constexpr ggml_op views[] = {GGML_OP_NONE, GGML_OP_VIEW, GGML_OP_RESHAPE, GGML_OP_PERMUTE, GGML_OP_TRANSPOSE};
     if (std::ranges::count(views, tensor->op) == 0) return (tensor->flags & GGML_TENSOR_FLAG_COMPUTE) != 0;

@@ -19,11 +19,6 @@ const char* ggml_get_name(const ggml_tensor* tensor);
 Value ggml_get_op_params(const ggml_tensor* tensor);
 void ggml_set_op_params(ggml_tensor* tensor, Bytes params);
 
-// These refuse what the library accepts but cannot compute: no time steps to read, or billions of empty groups.
-ggml_tensor* ggml_timestep_embedding(ggml_context* context, ggml_tensor* timesteps, int length, int max_period);
-ggml_tensor* ggml_group_norm(ggml_context* context, ggml_tensor* input, uint16_t groups, float epsilon);
-ggml_tensor* ggml_group_norm_inplace(ggml_context* context, ggml_tensor* input, uint16_t groups, float epsilon);
-
 /// False for the result of an op that is in no graph yet.
 bool may_have_values(const ggml_tensor* tensor);
 

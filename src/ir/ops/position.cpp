@@ -93,6 +93,7 @@ void Rope::rotations(const std::array<int32_t, 4>& position, const float* factor
 
 TensorType TimestepEmbedding::result(const Input& timesteps) const {
     require(dims >= 0, "cannot embed {} in {} dimensions", timesteps, dims);
+    require(timesteps.shape[0] == 0 || !timesteps.empty(), "the time steps {} are empty", timesteps);
     return {Type::f32, {dims, timesteps.shape[0], 1, 1}};
 }
 

@@ -38,12 +38,15 @@ test_that("products, attention and rotations agree with R", {
   expect_close(turned, c(cos(3), sin(3)))
 })
 
+test_that("more groups than channels cost nothing", {
+  expect_equal(computed(ggml_group_norm, a, 2^30), computed(ggml_group_norm, a, 1))
+})
+
 test_that("wrong shapes and positions are errors", {
   expect_refusal(computed(ggml_mul_mat, a, t(b)), "mul_mat")
   expect_refusal(computed(ggml_add, a, t(b)), "add")
   expect_refusal(computed(ggml_view_1d, a, 24, offset = 4), "does not fit")
   expect_refusal(computed(ggml_timestep_embedding, matrix(0, 3, 0), 2), "empty")
-  expect_refusal(computed(ggml_group_norm, a, 2^30), "n_groups")
   for (row in c(-1, 3)) expect_refusal(computed(ggml_get_rows, a, as_tensor(row, "i32")), "no row")
   expect_refusal(ggml_set_op_params_i32(ggml_pad(ggml_init(), as_tensor(a), 1), 0, 1000), "cannot be changed")
 })

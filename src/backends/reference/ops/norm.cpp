@@ -33,8 +33,13 @@ void l2_norm(const ir::L2Norm& op, const Operands& o, Items rows) {
     map_rows(o, rows, [&](auto x, auto y) { normalize(x, 0, std::max<double>(std::sqrt(dot(x, x)), op.epsilon), y); });
 }
 
+/// Any beyond the number of channels would be empty.
+int64_t group_count(const ir::GroupNorm& op, const Operands& o) {
+    return std::min<int64_t>(op.groups, o.out.shape[2]);
+}
+
 int64_t groups_of_images(const ir::Operation& operation, const Operands& o) {
-    return operation.as<ir::GroupNorm>().groups * o.out.shape[3];
+    return group_count(operation.as<ir::GroupNorm>(), o) * o.out.shape[3];
 }
 
 void group_norm(const ir::GroupNorm& op, const Operands& o, Items groups) {
@@ -42,8 +47,8 @@ void group_norm(const ir::GroupNorm& op, const Operands& o, Items groups) {
     const int64_t group_size = divide_up(channels, op.groups);
     RowReader in(o.in[0]);
     for (const int64_t group : groups) {
-        const int64_t image_start = group / op.groups * channels;
-        const int64_t first = std::min(group % op.groups * group_size, channels);
+        const int64_t image_start = group / group_count(op, o) * channels;
+        const int64_t first = std::min(group % group_count(op, o) * group_size, channels);
         const int64_t limit = std::min(first + group_size, channels);
         const Items rows{(image_start + first) * height, (image_start + limit) * height};
         const auto count = static_cast<double>((limit - first) * height * width);
