@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
 #include <numeric>
 
 #include "backends/vulkan/ops/ops.h"
@@ -154,6 +155,11 @@ TEST_F(Vulkan, AnIndexOutOfRangeIsAnErrorAndTheDeviceCarriesOn) {
 TEST_F(Vulkan, RunningOutOfMemoryNamesTheDeviceAndTheBytes) {
     EXPECT_THAT([&] { gpu->memory().allocate(size_t{1} << 40); },
                 ThrowsMessage<OutOfMemory>(HasSubstr("Vulkan0: cannot allocate 1,099,511,627,776 bytes")));
+}
+
+TEST_F(Vulkan, MeasuresItsLimits) {
+    const device::Limits limits = gpu->measure(1);
+    for (const double rate : {limits.read_bytes, limits.f32_multiply_adds}) EXPECT_TRUE(std::isnormal(rate)) << rate;
 }
 
 // Lavapipe runs dispatches one after another, so no result would show a missing barrier.
