@@ -9,9 +9,16 @@ target_link_libraries(test_backends_vulkan PRIVATE tenon_device_suite tenon_test
 set_target_properties(test_backends_vulkan PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 
 file(GLOB lavapipe "/usr/share/vulkan/icd.d/lvp_icd*.json")
+set(environment "VK_ICD_FILENAMES=${lavapipe}" TENON_VULKAN_SOFTWARE=1 TENON_VULKAN_VALIDATE=1
+    # Nearly all the time goes to compiling, and code that was cached for one size must not serve another.
+    GALLIVM_PERF=nopt MESA_SHADER_CACHE_DISABLE=true)
 foreach(subgroup 4 8 32)
     math(EXPR bits "${subgroup} * 32")
-    add_test(NAME Vulkan.SubgroupsOf${subgroup} COMMAND test_backends_vulkan)
-    set_tests_properties(Vulkan.SubgroupsOf${subgroup} PROPERTIES COST 1000 ENVIRONMENT
-        "VK_ICD_FILENAMES=${lavapipe};LP_NATIVE_VECTOR_WIDTH=${bits};TENON_VULKAN_SOFTWARE=1;TENON_VULKAN_VALIDATE=1")
+    # Wider code takes longer to compile, so there each type meets the product kernels in fixed shapes only.
+    if(subgroup GREATER 4)
+        set(filter "--gtest_filter=-*.Products/*:*.BatchedAndExpertProducts/*:*.Projections/*")
+    endif()
+    add_test(NAME Vulkan.SubgroupsOf${subgroup} COMMAND test_backends_vulkan ${filter})
+    set_tests_properties(Vulkan.SubgroupsOf${subgroup} PROPERTIES
+        COST ${bits} ENVIRONMENT "${environment};LP_NATIVE_VECTOR_WIDTH=${bits}")
 endforeach()

@@ -72,6 +72,24 @@ TEST_F(Vulkan, EveryTypeWorksInBothProductKernels) {
     }
 }
 
+TEST_F(Vulkan, AFeedForwardBlockNormsAndGatesAsItStreams) {
+    Trial trial(1);
+    const auto dense = [&](Type type, int64_t length, int64_t rows) {
+        return trial.tensor(type, {length, rows, 1, 1}, Spacing::dense);
+    };
+    const ir::TensorId x = dense(Type::f32, 544, 6);
+    const ir::TensorId normed =
+        trial.apply(ir::Mul{}, {trial.apply(ir::RmsNorm{1e-5F}, {x}), dense(Type::f32, 544, 1)});
+    const auto project = [&] { return trial.apply(ir::MulMat{}, {dense(Type::q8_0, 544, 32), normed}); };
+    const ir::TensorId gated = trial.apply(ir::Glu{ir::GluFunction::swiglu}, {project(), project()});
+    trial.keep(trial.apply(ir::Add{}, {trial.apply(ir::MulMat{}, {dense(Type::q8_0, 32, 544), gated}), x}));
+    expect_agreement(trial);
+
+    const ir::Program program = trial.compiled(*gpu, true);
+    const auto addresses = lay_out(program, reinterpret_cast<std::byte*>(4096));
+    EXPECT_EQ(vulkan::dispatches_for(program, program.ops, addresses).size(), 3);
+}
+
 TEST_F(Vulkan, AnExpertMayGetManyTilesOrNone) {
     Trial trial(1);
     Values ids(2 * 70, 2);

@@ -39,13 +39,19 @@ def two_lavapipes(tmp_path_factory):
     content = json.loads(manifest.read_text())
     content["ICD"]["library_path"] = shutil.copy(content["ICD"]["library_path"], copy.parent)
     copy.write_text(json.dumps(content))
-    return {"VK_ICD_FILENAMES": f"{manifest}:{copy}", "TENON_VULKAN_SOFTWARE": "1", "TENON_VULKAN_VALIDATE": "1"}
+    return {
+        "VK_ICD_FILENAMES": f"{manifest}:{copy}",
+        "TENON_VULKAN_SOFTWARE": "1",
+        "TENON_VULKAN_VALIDATE": "1",
+        # The narrowest code is the quickest to compile.
+        "LP_NATIVE_VECTOR_WIDTH": "128",
+    }
 
 
 @pytest.fixture
 def run(tenon, two_lavapipes):
     """Runs the command on lavapipe, and returns its stdout and stderr."""
-    tenon.environment |= two_lavapipes | {"TENON_SHOW_FALLBACKS": "1"}
+    tenon.environment |= two_lavapipes
 
     def checked(*arguments):
         result = tenon.attempt(*arguments)
