@@ -17,7 +17,8 @@ foreach(shader ${shaders})
     cmake_path(GET shader STEM name)
     set(words "${PROJECT_BINARY_DIR}/vulkan/${name}.inc")
     add_custom_command(OUTPUT "${words}" DEPENDS "${shader}" DEPFILE "${words}.d" VERBATIM
-        COMMAND "${VULKAN_GLSLC}" --target-env=vulkan1.2 -Werror -mfmt=num -MD -MF "${words}.d" "${shader}" -o "${words}")
+        COMMAND "${VULKAN_GLSLC}" --target-env=vulkan1.2 -Werror -mfmt=num
+            -MD -MF "${words}.d" "${shader}" -o "${words}")
     target_sources(tenon_engine PRIVATE "${words}")
     string(APPEND definitions "const uint32_t ${name}_words[] = {\n#include \"${name}.inc\"\n};\n"
         "const Shader ${name}{\"${name}\", ${name}_words};\n")

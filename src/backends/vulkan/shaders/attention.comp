@@ -162,7 +162,9 @@ void main() {
             const Octet elements = load_octet(V_FORMAT, v, values + (block + key) * v.strides.y, octet * 8);
             if (any(unseen)) {
                 // A masked value may be NaN.
-                [[unroll]] for (uint e = 0; e < 8; ++e) sums[e] += mix(weight * elements[e / 4][e % 4], vec4(0), unseen);
+                [[unroll]] for (uint e = 0; e < 8; ++e) {
+                    sums[e] += mix(weight * elements[e / 4][e % 4], vec4(0), unseen);
+                }
             } else {
                 [[unroll]] for (uint e = 0; e < 8; ++e) sums[e] += weight * elements[e / 4][e % 4];
             }

@@ -11,7 +11,8 @@ layout(constant_id = 2) const uint COLUMNS = 1;
 void main() {
     if (workgroup_index() >= workgroups) return;
     // Workgroups that share rows are neighbours, so that all but one find them in the cache.
-    const uvec4 share = place_of(workgroup_index(), uvec4(divide_up(columns, COLUMNS), divide_up(y.shape.x, 4), ~0u, 1));
+    const uvec4 share =
+        place_of(workgroup_index(), uvec4(divide_up(columns, COLUMNS), divide_up(y.shape.x, 4), ~0u, 1));
     const uint first_column = share.x * COLUMNS;
     const uint first_row = share.y * 4;
 
