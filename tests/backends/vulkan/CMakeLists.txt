@@ -14,9 +14,9 @@ set(environment "VK_ICD_FILENAMES=${lavapipe}" TENON_VULKAN_SOFTWARE=1 TENON_VUL
     GALLIVM_PERF=nopt MESA_SHADER_CACHE_DISABLE=true)
 foreach(subgroup 4 8 32)
     math(EXPR bits "${subgroup} * 32")
-    # Wider code takes longer to compile, so there each type meets the product kernels in fixed shapes only.
+    # Random products need the most pipelines, so at the other sizes each type has only fixed shapes.
     if(subgroup GREATER 4)
-        set(filter "--gtest_filter=-*.Products/*:*.BatchedAndExpertProducts/*:*.Projections/*")
+        set(filter "--gtest_filter=-*.Products/*:*.BatchedAndExpertProducts/*:*.Projections/*:*.MoreWorkgroups*")
     endif()
     add_test(NAME Vulkan.SubgroupsOf${subgroup} COMMAND test_backends_vulkan ${filter})
     set_tests_properties(Vulkan.SubgroupsOf${subgroup} PROPERTIES

@@ -39,13 +39,7 @@ def two_lavapipes(tmp_path_factory):
     content = json.loads(manifest.read_text())
     content["ICD"]["library_path"] = shutil.copy(content["ICD"]["library_path"], copy.parent)
     copy.write_text(json.dumps(content))
-    return {
-        "VK_ICD_FILENAMES": f"{manifest}:{copy}",
-        "TENON_VULKAN_SOFTWARE": "1",
-        "TENON_VULKAN_VALIDATE": "1",
-        # The narrowest code is the quickest to compile.
-        "LP_NATIVE_VECTOR_WIDTH": "128",
-    }
+    return {"VK_ICD_FILENAMES": f"{manifest}:{copy}", "TENON_VULKAN_SOFTWARE": "1", "TENON_VULKAN_VALIDATE": "1"}
 
 
 @pytest.fixture
