@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <functional>
 #include <vector>
 
 #include "backends/vulkan/shaders.h"
@@ -13,7 +14,9 @@ struct Variant {
     const Shader* shader;
     std::array<uint32_t, 6> constants;
 
-    auto operator<=>(const Variant&) const = default;
+    bool operator<(const Variant& other) const {
+        return shader != other.shader ? std::less()(shader, other.shader) : constants < other.constants;
+    }
 };
 
 /// One launch of a shader. Arguments are added in the order of the shader's ARGUMENTS block.
