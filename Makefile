@@ -73,6 +73,7 @@ lint: oracles
 	"$(TOOLS)/ruff" format --check
 	"$(TOOLS)/mypy" scripts bench
 	"$(TOOLS)/python" scripts/check_layers.py
+	cd bindings/r && Rscript tools/lint.R && Rscript tools/document.R --check
 	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp %.cu,$(CXX_SOURCES)) | scripts/tidy.sh build
 
 format: oracles
