@@ -14,7 +14,8 @@ void split_rows(ir::Program& program, const std::function<RowSplit(const ir::Op&
             continue;
         }
         // The other devices start first, and the main one gathers their parts after it has done its own.
-        std::ranges::stable_partition(split.slices, [&](const RowSlice& slice) { return slice.device != split.main; });
+        std::stable_partition(split.slices.begin(), split.slices.end(),
+                              [&](const RowSlice& slice) { return slice.device != split.main; });
         const ir::Tensor result = program.tensors[whole.output];
         std::vector<ir::Op> gathers;
         for (const RowSlice& slice : split.slices) {
