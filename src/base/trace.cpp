@@ -67,7 +67,7 @@ void write_trace(int thread, std::span<const TraceEvent> events) {
         text +=
             format(",\n{{\"ph\":\"X\",\"pid\":{},\"tid\":{},\"ts\":{:.3f},\"dur\":{:.3f},", process, thread + 1,
                    static_cast<double>(event.begin_ns) / 1e3, static_cast<double>(event.end_ns - event.begin_ns) / 1e3);
-        text += format(R"("name":"{}","args":{{"operands":"{}"}}}})", event.label->name, event.label->detail);
+        text += tenon::format(R"("name":"{}","args":{{"operands":"{}"}}}})", event.label->name, event.label->detail);
     }
     if (!append(path, text) && !broken.exchange(true)) {
         log(LogLevel::warning, "cannot write the trace to {}: {}", path, std::strerror(errno));
