@@ -52,8 +52,9 @@ inline WeightGroup split_nibbles(U8 bytes) {
     return {{bytes & 15, move_bits<0, 4>(bytes, [](int) { return 4; })}, {}, {}};
 }
 
+template <Coding C>
 inline void apply_levels(WeightGroup& group, const int8_t* levels) {
-    const U8 table = from_signed(gather_lanes(levels, [](int) { return 0; }));
+    const U8 table = gather_lanes(levels, [](int) { return 0; }) + static_cast<uint8_t>(C.zero);
     for (U8& half : group.halves) half = look_up(table, half);
 }
 

@@ -153,7 +153,7 @@ struct UnpackIq4Xs : LargeBlocks<BlockIq4Xs> {
     template <int G>
     WeightGroup group() const {
         WeightGroup group = split_nibbles(load<U8>(unit->codes + G * vector_bytes));
-        apply_levels(group, iq4_levels);
+        apply_levels<coding>(group, iq4_levels);
         group.scales[0] = factors.spread<G, 0>();
         return group;
     }

@@ -64,20 +64,21 @@ struct UnpackIq4Nl : SmallBlocks<BlockIq4Nl> {
     template <int>
     WeightGroup group() const {
         WeightGroup group = split_nibbles(bytes_at<2>());
-        apply_levels(group, iq4_levels);
+        apply_levels<coding>(group, iq4_levels);
         group.scales[0] = f16_at<0>();
         return group;
     }
 };
 
+/// The levels of this type and the next run from -12 to 12.
 struct UnpackMxfp4 : SmallBlocks<BlockMxfp4> {
-    static constexpr Coding coding{8, signed_zero, false, false};
+    static constexpr Coding coding{5, 16, false, false};
     using SmallBlocks::SmallBlocks;
 
     template <int>
     WeightGroup group() const {
         WeightGroup group = split_nibbles(bytes_at<1>());
-        apply_levels(group, fp4_levels);
+        apply_levels<coding>(group, fp4_levels);
         const I32 exponent = shuffle(as<I32>(bytes_at<0>()), [](int i) { return i / 4 * 4; }) & 255;
         // The two smallest scales are subnormal.
         group.scales[0] = as<F32>(exponent < 2 ? (exponent + 1) << 21 : (exponent - 1) << 23);
@@ -86,7 +87,7 @@ struct UnpackMxfp4 : SmallBlocks<BlockMxfp4> {
 };
 
 struct UnpackNvfp4 : LargeBlocks<BlockNvfp4> {
-    static constexpr Coding coding{8, signed_zero, true, false};
+    static constexpr Coding coding{5, 16, true, false};
 
     UnpackNvfp4(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
         const auto stored = generate<Lane>([&](int i) { return load<uint32_t>(unit[i].groups); });
@@ -110,7 +111,7 @@ struct UnpackNvfp4 : LargeBlocks<BlockNvfp4> {
             group.halves[half] = as<U8>(twice >> generate<U32>([](int i) { return i % 4 / 2 * 4; })) & 15;
             group.scales[half] = factors.spread<G, half>();
         });
-        apply_levels(group, fp4_levels);
+        apply_levels<coding>(group, fp4_levels);
         return group;
     }
 };

@@ -46,6 +46,25 @@ struct UnpackTq2_0 : TernaryBlocks<BlockTq2_0> {
     }
 };
 
+/// Byte i is the first base-3 digit of the fraction `bytes[i] / 256`, after that is multiplied by `power(i)`.
+template <class Power>
+inline U8 leading_trits(U8 bytes, Power power) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+    const auto digits = [&](int half, __m256i fractions) {
+        const auto powers = generate<U16>([&](int i) { return power(i / 8 * 16 + half * 8 + i % 8); });
+        return _mm256_mulhi_epu16(as<__m256i>(as<U16>(fractions) * powers), _mm256_set1_epi16(3));
+    };
+    return as<U8>(_mm256_packus_epi16(digits(0, _mm256_unpacklo_epi8(__m256i{}, as<__m256i>(bytes))),
+                                      digits(1, _mm256_unpackhi_epi8(__m256i{}, as<__m256i>(bytes)))));
+#else
+    // Bytes are multiplied in pairs, which x86 can do, and the high one is masked first so that none carries.
+    const auto powers = [&](int odd) { return generate<U16>([&](int i) { return power(2 * i + odd); }); };
+    const auto words = as<U16>(bytes);
+    const auto fraction = as<U8>((words * powers(0) & 0xff) | (words & 0xff00) * powers(1));
+    return U8{} - as<U8>(fraction > 85) - as<U8>(fraction > 170);
+#endif
+}
+
 struct UnpackTq1_0 : TernaryBlocks<BlockTq1_0> {
     using TernaryBlocks::TernaryBlocks;
 
@@ -65,15 +84,7 @@ struct UnpackTq1_0 : TernaryBlocks<BlockTq1_0> {
             constexpr int third = offsetof(Block, third) - start_of(15);
             return 2 * (G * lanes + i / 16) + Half < 15 ? i : i / 16 * 16 + third + i % 4;
         });
-        // Bytes are multiplied in pairs, which x86 can do, and the high one is masked first so that none carries.
-        const auto powers = [](int odd) {
-            return generate<U16>([=](int i) { return power_of(2 * (G * lanes + i / 8) + Half, i % 8 * 2 + odd); });
-        };
-        // The powers are odd, so flipping the top bit beforehand flips it in the product, for a signed comparison.
-        using I8 = int8_t __attribute__((vector_size(vector_bytes)));
-        const auto words = as<U16>(bytes ^ 128);
-        const auto fraction = as<I8>((words * powers(0) & 0xff) | (words & 0xff00) * powers(1));
-        return 1 + as<U8>(fraction < 86 - 128) - as<U8>(fraction > 170 - 128);
+        return leading_trits(bytes, [](int i) { return power_of(2 * (G * lanes + i / 16) + Half, i % 16); });
     }
 
     template <int G>
