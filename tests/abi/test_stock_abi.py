@@ -87,7 +87,7 @@ def test_signatures_and_typedefs_are_stocks():
     """C accepts a second declaration only if it agrees with the first."""
     stock = functions(STOCK)
     assert len(stock) > 600
-    assert functions(OURS).keys() == stock.keys()
+    assert functions(OURS).keys() == stock.keys() | {"ggml_gallocr_export_allocs", "ggml_backend_sched_get_graph_copy"}
     typedefs = re.findall(r"\btypedef [^;{]*;", declarations(STOCK))
     source = INCLUDES + "\n".join(typedefs) + "".join(f"\n{text};" for text in stock.values())
     cc("-fsyntax-only", "-std=c11", "-pedantic", "-Wall", "-Werror", f"-I{OURS}", "-xc", "-", input=source)
