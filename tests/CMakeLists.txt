@@ -18,7 +18,7 @@ function(tenon_test folder)
     target_compile_options(${target} PRIVATE -O1)
     target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
     set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
-    gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST)
+    gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)
 endfunction()
 
 file(GLOB_RECURSE suites CONFIGURE_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/*/CMakeLists.txt")

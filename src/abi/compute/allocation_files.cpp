@@ -27,7 +27,7 @@ std::string id_of(const void* pointer) {
 std::string as_field(std::string_view text) {
     const bool could_be_formula =
         !text.empty() && std::string_view("=+-@\t\r'").find(text[0]) != std::string_view::npos;
-    const std::string field = (could_be_formula ? "'" : "") + std::string(text);
+    std::string field = (could_be_formula ? "'" : "") + std::string(text);
     if (field.find_first_of(",;\"\t\r\n") == std::string::npos) return field;
     std::string quoted = "\"";
     for (const char character : field) quoted.append(character == '"' ? 2 : 1, character);
