@@ -10,7 +10,6 @@ namespace {
 
 using ::testing::Each;
 using ::testing::ElementsAre;
-using ::testing::FloatNear;
 using ::testing::HasSubstr;
 
 TEST_F(Scheduler, ComputesAnAllocatedGraphAgainWithNewInputs) {
