@@ -1,7 +1,14 @@
 #!/usr/bin/env bash
 # Runs clang-tidy on the files named on stdin, with the compile commands of the given build folder.
 set -euo pipefail
+build=${1:?usage: tidy.sh BUILD_FOLDER}
+files=$(cat)
 
+tidy() {
+    xargs -r -P "$(nproc)" -I FILE clang-tidy --quiet FILE "$@" 2> >(grep -v 'warnings\? generated' >&2)
+}
+
+# Tests compile most of the C files themselves, so the build has no commands for them.
+sed -n '/\.c$/p' <<<"$files" | tidy -- -std=gnu11 -Iinclude -Wall -Wextra
 # The compile commands are GCC's, and have warning options that clang does not know.
-xargs -P "$(nproc)" -n 4 clang-tidy -p "${1:?usage: tidy.sh BUILD_FOLDER}" --quiet \
-    --extra-arg=-Wno-unknown-warning-option 2> >(grep -v 'warnings\? generated' >&2)
+sed '/\.c$/d' <<<"$files" | tidy -p "$build" --extra-arg=-Wno-unknown-warning-option
