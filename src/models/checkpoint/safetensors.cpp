@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "models/hub/text_file.h"
+#include "models/json.h"
 
 namespace tenon::models {
 namespace {
@@ -79,8 +80,7 @@ std::vector<StoredTensor> read_file_tensors(const std::string& path, std::span<c
     require(length <= largest_header && length <= text.size() - sizeof length,
             "{} claims a header of {} bytes, in a file of {}. Download it again.", path, Grouped{length},
             Grouped{text.size()});
-    const json header = json::parse(text.substr(sizeof length, length), nullptr, false);
-    require(header.is_object(), "{} has a header that is not valid JSON", path);
+    const json header = parse_json(std::string(text.substr(sizeof length, length)), "the header of " + path);
 
     std::vector<StoredTensor> tensors;
     for (const auto& item : header.items()) {

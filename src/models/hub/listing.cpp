@@ -5,6 +5,7 @@
 
 #include "models/hub/digest.h"
 #include "models/hub/http.h"
+#include "models/json.h"
 
 namespace tenon::models {
 namespace {
@@ -25,24 +26,11 @@ bool is_safe(std::string_view path) {
         NetworkError::Outlook::lasting);
 }
 
-void add_page(const std::string& body, const std::string& repository, Listing& listing) {
+json json_or_null(const std::string& body) {
     try {
-        const json entries = json::parse(body);
-        if (!entries.is_array()) fail_unreadable(repository);
-        for (const json& entry : entries) {
-            if (entry.value("type", "file") != "file") continue;
-            RemoteFile file{entry.at("size").get<uint64_t>(), entry.value("oid", ""), {}, {}};
-            if (const auto lfs = entry.find("lfs"); lfs != entry.end() && lfs->is_object()) {
-                file.lfs_sha256 = lfs->at("oid").get<std::string>();
-                file.size = lfs->value("size", file.size);
-            }
-            if (const auto xet = entry.find("xetHash"); xet != entry.end() && xet->is_string()) {
-                file.xet_hash = xet->get<std::string>();
-            }
-            listing.add(entry.at("path").get<std::string>(), std::move(file));
-        }
-    } catch (const json::exception&) {
-        fail_unreadable(repository);
+        return parse_json(body, "the answer");
+    } catch (const Error&) {
+        return nullptr;
     }
 }
 
@@ -56,7 +44,7 @@ std::string next_page(const std::string& links) {
 
 std::string newest_commit(HttpClient& http, const std::string& api, double timeout) {
     const Response response = http.fetch({.url = api + "/revision/main", .timeout = timeout});
-    const json details = json::parse(response.body, nullptr, /*allow_exceptions=*/false);
+    const json details = json_or_null(response.body);
     const auto sha = details.find("sha");
     if (!response.ok() || sha == details.end() || !sha->is_string()) return {};
     return is_hex(sha->get<std::string>(), 40) ? sha->get<std::string>() : std::string();
@@ -66,6 +54,27 @@ std::string newest_commit(HttpClient& http, const std::string& api, double timeo
 
 void Listing::add(const std::string& path, RemoteFile file) {
     if (is_safe(path)) files[path] = std::move(file);
+}
+
+void Listing::add_page(const std::string& body, const std::string& repository) {
+    try {
+        const json entries = json_or_null(body);
+        if (!entries.is_array()) fail_unreadable(repository);
+        for (const json& entry : entries) {
+            if (entry.value("type", "file") != "file") continue;
+            RemoteFile file{entry.at("size").get<uint64_t>(), entry.value("oid", ""), {}, {}};
+            if (const auto lfs = entry.find("lfs"); lfs != entry.end() && lfs->is_object()) {
+                file.lfs_sha256 = lfs->at("oid").get<std::string>();
+                file.size = lfs->value("size", file.size);
+            }
+            if (const auto xet = entry.find("xetHash"); xet != entry.end() && xet->is_string()) {
+                file.xet_hash = xet->get<std::string>();
+            }
+            add(entry.at("path").get<std::string>(), std::move(file));
+        }
+    } catch (const json::exception&) {
+        fail_unreadable(repository);
+    }
 }
 
 Listing fetch_listing(HttpClient& http, const HubEnvironment& environment, const std::string& repository,
@@ -83,7 +92,7 @@ Listing fetch_listing(HttpClient& http, const HubEnvironment& environment, const
     }
     for (int pages = 1;; ++pages) {
         if (!page.ok()) http.fail_with_status(page, repository);
-        add_page(page.body, repository, listing);
+        listing.add_page(page.body, repository);
         const std::string next = next_page(page.header("link"));
         if (next.empty()) break;
         require(pages < 1000, "the hub's list of the files of {} has no end", repository);

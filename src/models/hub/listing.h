@@ -29,6 +29,8 @@ struct Listing {
 
     /// Leaves out a file whose path is not safe.
     void add(const std::string& path, RemoteFile file);
+    /// Adds the files in one answer of the hub's.
+    void add_page(const std::string& body, const std::string& repository);
 };
 
 /// Asks the hub once. An empty `commit` means the newest of the main branch.

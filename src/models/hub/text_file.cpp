@@ -8,11 +8,20 @@
 
 #include "base/error.h"
 #include "models/hub/posix.h"
+#include "models/json.h"
 
 namespace tenon::models {
 namespace {
 
 using namespace std::string_view_literals;
+
+constexpr uint64_t max_file_bytes = uint64_t{512} << 20;
+
+void require_readable_size(uint64_t bytes, const std::string& path) {
+    require(bytes <= max_file_bytes,
+            "{} has more than {} MiB, the limit for a file that is read whole. Is it the right file?", path,
+            max_file_bytes >> 20);
+}
 
 struct WideEncoding {
     std::string_view mark;
@@ -83,40 +92,20 @@ void unify_line_ends(std::string& text) {
     text.resize(kept);
 }
 
-/// Rewrites the numbers that Python writes and JSON lacks, and bounds the depth, since copying a value recurses.
-void prepare_json(std::string& text, const std::string& path) {
-    constexpr int max_depth = 200;
-    int depth = 0;
-    bool quoted = false;
-    for (size_t at = 0; at < text.size(); ++at) {
-        const char c = text[at];
-        if (c == '"') {
-            quoted = !quoted;
-        } else if (quoted) {
-            at += c == '\\';
-        } else if (c == '[' || c == '{') {
-            require(++depth <= max_depth, "{} is nested more than {} levels deep", path, max_depth);
-        } else if (c == ']' || c == '}') {
-            --depth;
-        } else if (c == 'N' || c == 'I' || c == '-') {
-            for (const std::string_view word : {"NaN"sv, "Infinity"sv, "-Infinity"sv}) {
-                if (text.compare(at, word.size(), word) == 0) text.replace(at, word.size(), "null");
-            }
-        }
-    }
-}
-
 }  // namespace
 
 std::string read_file(const std::string& path) {
     const Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
     if (!file) fail_on_file("open", path);
     std::string bytes;
-    bytes.reserve(file_size(path).value_or(0));
+    const uint64_t expected = file_size(path).value_or(0);
+    require_readable_size(expected, path);
+    bytes.reserve(expected);
     for (char buffer[16384];;) {
         const ssize_t count = read(file.get(), buffer, sizeof buffer);
         if (count == 0) return bytes;
         if (count < 0) fail_on_file("read", path);
+        require_readable_size(bytes.size() + count, path);
         bytes.append(buffer, count);
     }
 }
@@ -133,17 +122,9 @@ nlohmann::json read_json_file(const std::string& path) {
     require(text.find_first_not_of(" \t\r\n") != std::string::npos, "{} is empty", path);
     require(!text.starts_with("version https://git-lfs"), "{} is a Git LFS pointer, not the file. Run `git lfs pull`.",
             path);
-    prepare_json(text, path);
-    try {
-        auto value = nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-        require(value.is_object(), "{} holds a JSON {}, not an object", path, value.type_name());
-        return value;
-    } catch (const nlohmann::json::exception& error) {
-        // Drop the library's error code, and its quotation of the input, which has no bound.
-        std::string_view cause = error.what();
-        cause.remove_prefix(cause.find("] ") + 2);
-        fail("{} is not valid JSON: {}", path, cause.substr(0, std::min<size_t>(cause.find("; last read"), 200)));
-    }
+    nlohmann::json value = parse_json(std::move(text), path);
+    require(value.is_object(), "{} holds a JSON {}, not an object", path, value.type_name());
+    return value;
 }
 
 }  // namespace tenon::models

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "models/hub/posix.h"
 #include "models/hub/text_file.h"
+#include "models/json.h"
 #include "models/tokenizer/import_formats.h"
 #include "models/tokenizer/pre_tokenizers.h"
 
@@ -149,7 +150,7 @@ private:
 
     void add_configured_tokens() {
         for (const auto& entry : tokenizer_["added_tokens_decoder"].items()) {
-            const json id = json::parse(entry.key());
+            const json id = parse_json(entry.key(), "a key of added_tokens_decoder");
             if (has_pipeline_ && !is_vacant(id)) continue;
             set_added_token(id, entry.value(), vocabulary_);
             // Without a pipeline, `transformers` looks for added tokens first, whatever their flags say.
