@@ -2,6 +2,7 @@
 
 MODEL  =
 TOKENS = 128
+PREFIX ?= /usr/local
 # In the default model's chat format, so that its answer comes to an end.
 define PROMPT
 <|im_start|>user
@@ -20,6 +21,7 @@ sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cp
 CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
 .PHONY: all products run test test-build test-arm test-emulated-x86 r-package oracles lint format bench gpu-check clean
+.PHONY: install uninstall package test-subproject
 .NOTPARALLEL:
 
 all: products
@@ -36,6 +38,16 @@ run: products
 	@build/bin/tenon run $(if $(MODEL),-m "$$MODEL") -p "$$PROMPT" -n $(TOKENS) $(RUN_FLAGS)
 run: export MODEL := $(MODEL)
 run: export PROMPT := $(value PROMPT)
+
+install: all
+	@scripts/install.sh build "$(PREFIX)"
+
+uninstall:
+	@scripts/uninstall.sh "$(PREFIX)"
+
+package: all
+	@scripts/setup.sh package
+	@scripts/package.sh build
 
 oracles:
 	@scripts/setup.sh test
@@ -61,6 +73,9 @@ test-emulated-x86:
 	cmake --preset test
 	cmake --build --preset test --target test_emulated_x86
 	build/tests/test_emulated_x86
+
+test-subproject: oracles
+	"$(TOOLS)/python" -m pytest -q tests/install/whole_subproject_build.py
 
 r-package: products
 	@scripts/setup.sh r

@@ -14,8 +14,10 @@ endif()
 if(NOT CUDAToolkit_FOUND OR NOT EXISTS "${CUDAToolkit_NVCC_EXECUTABLE}" OR NOT TARGET CUDA::cublas)
     message(STATUS "Without TENON_CUDA, nvcc 12 or newer, and cuBLAS, the CUDA back end is not built")
     add_custom_target(tenon-cuda)
+    set(TENON_HAS_CUDA OFF)
     return()
 endif()
+set(TENON_HAS_CUDA ON)
 
 # As on the host, kernels ask for fused multiply-adds by name.
 set(nvcc_flags -std=c++20 -O2 --fmad=false --expt-relaxed-constexpr --threads=0 -ccbin "${CMAKE_CXX_COMPILER}"

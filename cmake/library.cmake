@@ -17,7 +17,7 @@ include(cmake/instruction_sets.cmake)
 # exist because clients name them, and bring libggml-base in.
 tenon_sources(abi_sources src/abi)
 add_library(ggml-base SHARED ${abi_sources})
-target_include_directories(ggml-base PUBLIC include)
+target_include_directories(ggml-base PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>")
 target_compile_definitions(ggml-base PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(ggml-base PRIVATE tenon_engine)
 target_link_options(ggml-base PRIVATE
@@ -31,4 +31,5 @@ foreach(library ggml ggml-cpu)
 endforeach()
 
 # The version is that of the ggml release whose ABI these libraries have.
-set_target_properties(ggml-base ggml ggml-cpu PROPERTIES VERSION 0.12.0 SOVERSION 0)
+set(ggml_release 0.12.0)
+set_target_properties(ggml-base ggml ggml-cpu PROPERTIES VERSION ${ggml_release} SOVERSION 0)

@@ -7,30 +7,38 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+endif()
 
 # The hot loops are vectorised by hand, so -O3 would only lengthen the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# Those who name no build type do not expect a slow library. Their own flags come later, and win.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    string(PREPEND CMAKE_CXX_FLAGS "${CMAKE_CXX_FLAGS_RELEASE} ")
+endif()
 
 # Contraction would make results depend on the compiler; kernels ask for fused multiply-adds by name.
-add_compile_options(-Wall -Wextra -Wshadow -ffp-contract=off)
+set(common_flags -Wall -Wextra -Wshadow -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     # GCC 12 warns about its own std::string concatenation.
-    add_compile_options(-Wno-restrict)
+    list(APPEND common_flags -Wno-restrict)
 endif()
 if(TENON_WERROR)
-    add_compile_options(-Werror)
+    list(APPEND common_flags -Werror)
 endif()
+add_compile_options(${common_flags})
 if(TENON_SANITIZE)
     add_compile_options(-g1 -fsanitize=${TENON_SANITIZE} -fno-sanitize-recover=all)
     add_link_options(-fsanitize=${TENON_SANITIZE})
 endif()
 
 find_package(Threads REQUIRED)
-find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED)
+# Here and elsewhere, NO_CACHE keeps such a general name from a project that includes this one.
+find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED NO_CACHE)
 
 # Sets `variable` to the C++ sources in the given folders and below.
 function(tenon_sources variable)

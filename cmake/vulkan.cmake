@@ -1,11 +1,12 @@
 # The Vulkan back end. It is built only where glslc and the headers are found; the loader is opened at run time.
 
 set(vulkan_folder "${PROJECT_SOURCE_DIR}/src/backends/vulkan")
-find_program(VULKAN_GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin")
-find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS "$ENV{VULKAN_SDK}/include")
+find_program(VULKAN_GLSLC glslc HINTS "$ENV{VULKAN_SDK}/bin" NO_CACHE)
+find_path(VULKAN_INCLUDE_DIR vulkan/vulkan_core.h HINTS "$ENV{VULKAN_SDK}/include" NO_CACHE)
 if(NOT VULKAN_GLSLC OR NOT VULKAN_INCLUDE_DIR OR CMAKE_CROSSCOMPILING)
     message(STATUS "Without glslc and Vulkan's headers, the Vulkan back end is not built")
     target_sources(tenon_engine PRIVATE "${vulkan_folder}/absent.cpp")
+    set(TENON_HAS_VULKAN OFF)
     return()
 endif()
 set(TENON_HAS_VULKAN ON)

@@ -18,9 +18,12 @@ needs=(
     "libssl-dev <openssl/evp.h>"
     "ca-certificates"
 )
-purpose=${1:?usage: setup.sh build|test|gpu|r|arm|emulated-x86}
+purpose=${1:?usage: setup.sh build|test|package|gpu|r|arm|emulated-x86}
 if [ "$purpose" = r ] || [ "$purpose" = test ]; then
     needs+=("r-base-core Rscript" r-cran-cpp11 r-cran-knitr r-cran-markdown)
+fi
+if [ "$purpose" = package ] || [ "$purpose" = test ]; then
+    needs+=(dpkg-dev)
 fi
 if [ "$purpose" = arm ]; then
     needs+=("g++-aarch64-linux-gnu aarch64-linux-gnu-g++" "libgtest-dev <gtest/gtest.h>" "qemu-user qemu-aarch64")
@@ -35,6 +38,7 @@ elif [ "$purpose" = test ]; then
         "clang-format clang-format"
         "clang-tidy clang-tidy"
         "python3-venv python3"
+        "git git"
         "openssl openssl"
         "espeak-ng espeak-ng"
         "chromium-headless-shell chromium-headless-shell"
@@ -63,6 +67,7 @@ is_present() {
     # These leave no sign of their own.
     case $package in
         ca-certificates) ! on_debian || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
+        dpkg-dev) ! on_debian || command -v dpkg-shlibdeps >/dev/null ;;
         python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
         r-cran-*) Rscript -e "find.package('${package#r-cran-}')" >/dev/null 2>&1 ;;
         mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' >/dev/null ;;

@@ -4,7 +4,7 @@ find_package(PkgConfig REQUIRED)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 
 # Sets `variable` to the given files of the page, one after another.
-function(read_page_files variable)
+function(tenon_read_page_files variable)
     set(all "")
     foreach(name ${ARGN})
         set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${name})
@@ -15,9 +15,9 @@ function(read_page_files variable)
 endfunction()
 
 # The page becomes one string literal. That happens on configuring, because clang-tidy runs without a build.
-read_page_files(STYLE page.css)
-read_page_files(SCRIPT data.js words.js painter.js zoom.js card.js page.js)
-read_page_files(page page.html)
+tenon_read_page_files(STYLE page.css)
+tenon_read_page_files(SCRIPT data.js words.js painter.js zoom.js card.js page.js)
+tenon_read_page_files(page page.html)
 string(CONFIGURE "${page}" page @ONLY)
 file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
 
