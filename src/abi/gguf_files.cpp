@@ -1,6 +1,5 @@
 // The functions of gguf.h that open and write files.
 
-#include <cerrno>
 #include <cstring>
 #include <memory>
 #include <vector>
@@ -8,10 +7,14 @@
 #include "abi/boundary.h"
 #include "abi/gguf_context.h"
 #include "abi/tensor.h"
+#include "base/atomic_file.h"
+#include "base/file_clues.h"
+#include "base/file_damage.h"
+#include "base/log.h"
 #include "base/mapped_file.h"
+#include "base/quoted.h"
 #include "ggml-backend.h"
 #include "ggml-cpp.h"
-#include "gguf/diagnosis.h"
 #include "gguf/reader.h"
 #include "gguf/writer.h"
 #include "tenon.h"
@@ -52,12 +55,53 @@ ggml_context_ptr make_tensors(gguf::Input& input, const gguf::Header& header, bo
     return context;
 }
 
-gguf_context* open_input(gguf::Input input, gguf_init_params params) {
+gguf_context* finish_opening(gguf::Input& input, gguf::Header header, gguf_init_params params) {
     auto gguf = std::make_unique<gguf_context>();
-    gguf->header = gguf::read_header(input);
+    gguf->header = std::move(header);
     gguf->data_offset = input.position();
     if (params.ctx != nullptr) *params.ctx = make_tensors(input, gguf->header, params.no_alloc).release();
     return gguf.release();
+}
+
+gguf::Header read_file_header(gguf::Input& input, std::string_view bytes) try {
+    return gguf::read_header(input);
+} catch (const Error&) {
+    const auto damage = bytes.starts_with(gguf::magic) ? explain_broken_header(bytes, input.position()) : std::nullopt;
+    if (damage) fail("{} {}", input.name(), *damage);
+    throw;
+}
+
+/// Refuses only what is certain, since a GGUF file may hold any values and be followed by anything.
+void look_for_damage(const gguf::Input& input, const gguf::Header& header, std::string_view bytes) {
+    std::vector<Extent> extents;
+    for (int64_t i = 0; i < header.tensors().size(); ++i) {
+        const gguf::TensorEntry& tensor = header.tensors()[i];
+        if (tensor.bytes == 0) continue;
+        const auto row = static_cast<uint64_t>(row_bytes(tensor.type, tensor.shape[0]));
+        extents.push_back({tensor.name, input.position() + tensor.offset, tensor.bytes, row});
+    }
+    if (extents.empty() || extents.back().end() > bytes.size()) return;
+
+    const TensorFile file{bytes, extents};
+    std::optional<std::string> doubt = explain_zero_tail(file);
+    if (const std::optional<Excess> excess = explain_excess(file, header.alignment())) {
+        require(!excess->spoils_tensors, "{} {}", input.name(), excess->explanation);
+        if (!doubt) doubt = excess->explanation;
+    }
+    if (doubt) log(LogLevel::warning, "warning: {}", with_clues(input.name() + " " + *doubt, input.name()));
+}
+
+gguf_context* open_file(const std::string& path, gguf_init_params params) {
+    require_readable_file(path);
+    const MappedFile file(path);
+    gguf::Input input(path, file.bytes());
+    try {
+        gguf::Header header = read_file_header(input, as_text(file.bytes()));
+        if (params.ctx != nullptr) look_for_damage(input, header, as_text(file.bytes()));
+        return finish_opening(input, std::move(header), params);
+    } catch (const Error& error) {
+        fail("{}", with_clues(error.what(), path));
+    }
 }
 
 /// Runs before the file is opened, so that a mistake does not destroy an existing one.
@@ -65,7 +109,7 @@ void check_sources(const gguf_context& gguf) {
     const auto& tensors = gguf.header.tensors();
     for (int64_t i = 0; i < tensors.size(); ++i) {
         if (tensors[i].bytes == 0) continue;
-        const gguf::Quoted name{tensors[i].name};
+        const Quoted name{tensors[i].name};
         const auto found = gguf.sources.find(i);
         require(found != gguf.sources.end() && found->second.data != nullptr,
                 "cannot write tensor {}: it has no data. Give it some with gguf_set_tensor_data.", name);
@@ -90,20 +134,36 @@ void send_tensor(const ggml_tensor& source, size_t bytes, const gguf::Sink& sink
     }
 }
 
-[[noreturn]] void fail_to_write(std::string_view name) {
-    fail("cannot write {}: {}", name, std::strerror(errno));
-}
-
-void write_stream(const gguf_context& gguf, FILE* stream, std::string_view name, bool only_meta) {
-    const gguf::Sink sink = [&](const void* bytes, size_t count) {
-        if (std::fwrite(bytes, 1, count, stream) != count) fail_to_write(name);
-    };
+void write_to(const gguf::Sink& sink, const gguf_context& gguf, bool only_meta) {
     const auto source = [&](int64_t index, const gguf::Sink& to) {
         send_tensor(gguf.sources.at(index), gguf.header.tensors()[index].bytes, to);
     };
     gguf::write_header(gguf.header, sink);
     if (!only_meta) gguf::write_data(gguf.header, source, sink);
-    if (std::fflush(stream) != 0) fail_to_write(name);
+}
+
+/// Replaces the file and does not overwrite it, since the tensors may be mapped from it.
+void write_file(const gguf_context& gguf, const std::string& path, bool only_meta) {
+    AtomicFile file(path, AtomicFile::IfIrreplaceable::overwrite);
+    // A header comes a few bytes at a time.
+    constexpr size_t most_held = size_t{1} << 16;
+    std::string held;
+    const auto sink = [&](const void* bytes, size_t count) {
+        if (held.size() + count > most_held) file.write(std::exchange(held, {}));
+        if (count > most_held) return file.write(bytes, count);
+        held.append(static_cast<const char*>(bytes), count);
+    };
+    write_to(sink, gguf, only_meta);
+    file.write(held);
+    file.commit();
+}
+
+void write_stream(const gguf_context& gguf, FILE* stream, bool only_meta) {
+    const auto sink = [&](const void* bytes, size_t count) {
+        if (std::fwrite(bytes, 1, count, stream) != count) fail_on_file("write", "the stream");
+    };
+    write_to(sink, gguf, only_meta);
+    if (std::fflush(stream) != 0) fail_on_file("write", "the stream");
 }
 
 const gguf_context& writable(const gguf_context* gguf, bool only_meta) {
@@ -119,16 +179,14 @@ gguf_context* gguf_init_empty() {
 }
 
 gguf_context* gguf_init_from_file(const char* path, gguf_init_params params) {
-    return guard_reporting<gguf_context*>(nullptr, [&] {
-        const std::string name(text_of(path, "path"));
-        const MappedFile file(name);
-        return open_input({name, file.bytes()}, params);
-    });
+    return guard_reporting<gguf_context*>(nullptr,
+                                          [&] { return open_file(std::string(text_of(path, "path")), params); });
 }
 
 gguf_context* gguf_init_from_file_ptr(FILE* stream, gguf_init_params params) {
     return guard_reporting<gguf_context*>(nullptr, [&] {
-        return open_input({"the stream", &deref(stream, "the stream to read")}, params);
+        gguf::Input input("the stream", &deref(stream, "the stream to read"));
+        return finish_opening(input, gguf::read_header(input), params);
     });
 }
 
@@ -150,19 +208,14 @@ size_t gguf_get_data_offset(const gguf_context* gguf) {
 
 bool gguf_write_to_file(const gguf_context* gguf, const char* path, bool only_meta) {
     return guard_reporting(false, [&] {
-        const gguf_context& context = writable(gguf, only_meta);
-        const std::string_view name = text_of(path, "path");
-        std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path, "wbe"), std::fclose);
-        if (!file) fail_to_write(name);
-        write_stream(context, file.get(), name, only_meta);
-        if (std::fclose(file.release()) != 0) fail_to_write(name);
+        write_file(writable(gguf, only_meta), std::string(text_of(path, "path")), only_meta);
         return true;
     });
 }
 
 bool gguf_write_to_file_ptr(const gguf_context* gguf, FILE* stream, bool only_meta) {
     return guard_reporting(false, [&] {
-        write_stream(writable(gguf, only_meta), &deref(stream, "the stream to write"), "the stream", only_meta);
+        write_stream(writable(gguf, only_meta), &deref(stream, "the stream to write"), only_meta);
         return true;
     });
 }

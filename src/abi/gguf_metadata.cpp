@@ -4,13 +4,12 @@
 
 #include "abi/boundary.h"
 #include "abi/gguf_context.h"
-#include "gguf/diagnosis.h"
+#include "base/quoted.h"
 #include "gguf/reader.h"
 
 using namespace tenon;
 using namespace tenon::abi;
 using gguf::Entry;
-using gguf::Quoted;
 using gguf::Value;
 using gguf::ValueType;
 

@@ -3,7 +3,7 @@
 #include "abi/boundary.h"
 #include "abi/gguf_context.h"
 #include "abi/tensor.h"
-#include "gguf/diagnosis.h"
+#include "base/quoted.h"
 
 using namespace tenon;
 using namespace tenon::abi;
@@ -16,7 +16,7 @@ const gguf::TensorEntry& tensor_at(const gguf_context* gguf, int64_t tensor_id) 
 
 int64_t index_of(const gguf_context* gguf, const char* name) {
     const int64_t index = header_of(gguf).tensors().find(text_of(name, "tensor name"));
-    require(index >= 0, "gguf: no tensor is named {}", gguf::Quoted{name});
+    require(index >= 0, "gguf: no tensor is named {}", Quoted{name});
     return index;
 }
 

@@ -1,16 +1,17 @@
 #include "base/trace.h"
 
+#include <fcntl.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
-#include <cerrno>
 #include <chrono>
-#include <cstdio>
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/log.h"
 
@@ -20,30 +21,31 @@ namespace {
 constexpr std::string_view opening = "[{\"ph\":\"M\",\"name\":\"tenon\"}";
 constexpr std::string_view closing = "\n]\n";
 
-struct Closer {
-    void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, Closer>;
-
 bool is_trace(const char* path) {
-    const File file(std::fopen(path, "re"));
+    // Reading a pipe or a terminal would wait, or take what is meant for another.
+    struct stat status {};
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size == 0) return true;
+    const Descriptor file(open(path, O_RDONLY | O_CLOEXEC));
     std::string start(opening.size(), '\0');
-    start.resize(file ? std::fread(start.data(), 1, start.size(), file.get()) : 0);
-    return start.empty() || start == opening;
+    return read(file.get(), start.data(), start.size()) == std::ssize(start) && start == opening;
 }
 
-/// Puts `text` before the closing bracket.
-bool append(const char* path, const std::string& text) {
-    if (!is_trace(path)) {
-        errno = EEXIST;
-        return false;
+/// Puts `text` before the closing bracket. If the disk fills, the file is left as it was.
+void append(const char* path, const std::string& text) {
+    const Descriptor file(open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+    if (!file || flock(file.get(), LOCK_EX) != 0) fail_on_file("write the trace", path);
+    require(is_trace(path), "{} exists and is not a trace; choose another name", path);
+    const off_t size = std::max<off_t>(lseek(file.get(), 0, SEEK_END), 0);
+    const off_t start = std::max<off_t>(size - std::ssize(closing), 0);
+    try {
+        lseek(file.get(), start, SEEK_SET);
+        write_all(file.get(), std::string(size > 0 ? "" : opening) + text + std::string(closing), path);
+    } catch (const Error&) {
+        if (ftruncate(file.get(), size) == 0 && size > 0 && lseek(file.get(), start, SEEK_SET) == start) {
+            write_all(file.get(), closing, path);
+        }
+        throw;
     }
-    const File file(std::fopen(path, "ae"));
-    if (!file || flock(fileno(file.get()), LOCK_EX) != 0) return false;
-    const off_t size = lseek(fileno(file.get()), 0, SEEK_END);
-    if (size > 0 && ftruncate(fileno(file.get()), size - std::ssize(closing)) != 0) return false;
-    const std::string whole = std::string(size > 0 ? "" : opening) + text + std::string(closing);
-    return std::fwrite(whole.data(), 1, whole.size(), file.get()) == whole.size() && std::fflush(file.get()) == 0;
 }
 
 }  // namespace
@@ -69,16 +71,17 @@ void write_trace(int thread, std::span<const TraceEvent> events) {
                    static_cast<double>(event.begin_ns) / 1e3, static_cast<double>(event.end_ns - event.begin_ns) / 1e3);
         text += tenon::format(R"("name":"{}","args":{{"operands":"{}"}}}})", event.label->name, event.label->detail);
     }
-    if (!append(path, text) && !broken.exchange(true)) {
-        log(LogLevel::warning, "cannot write the trace to {}: {}", path, std::strerror(errno));
+    try {
+        append(path, text);
+    } catch (const Error& error) {
+        if (!broken.exchange(true)) log(LogLevel::warning, "warning: the trace stops here: {}", error.what());
     }
 }
 
 void start_trace(const std::string& path) {
     require(is_trace(path.c_str()), "{} exists and is not a trace; choose another name", path);
-    if (!File(std::fopen(path.c_str(), "we")) || !append(path.c_str(), "")) {
-        fail("cannot write {}: {}", path, std::strerror(errno));
-    }
+    if (!Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666))) fail_on_file("write", path);
+    append(path.c_str(), "");
     // A client may change its folder.
     const std::unique_ptr<char, decltype(&std::free)> absolute(realpath(path.c_str(), nullptr), std::free);
     setenv(trace_variable, absolute ? absolute.get() : path.c_str(), 1);

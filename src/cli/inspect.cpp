@@ -3,10 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/file_clues.h"
 #include "cli/command.h"
 #include "cli/model_argument.h"
 #include "models/checkpoint/checkpoint.h"
 #include "models/checkpoint/metadata.h"
+#include "models/integrity/quick_checks.h"
+#include "models/integrity/verify.h"
+#include "models/integrity/weight_files.h"
 
 namespace tenon::cli {
 namespace {
@@ -62,7 +66,7 @@ struct Totals {
     explicit Totals(const std::vector<StoredTensor>& tensors) {
         for (const StoredTensor& tensor : tensors) {
             parameters += tensor.shape.elements();
-            bytes += tensor.bytes.size();
+            bytes += tensor.size();
         }
     }
 
@@ -80,7 +84,7 @@ std::string as_table(const Checkpoint& model) {
     text += "\nTensors\n";
     for (const StoredTensor& tensor : model.tensors) {
         text += tenon::format("  {:<36} {:<7} {:<20} {:>15} bytes\n", printable_name(tensor.name),
-                              ggml_type_name(tensor.type), tensor.shape, Grouped{tensor.bytes.size()});
+                              ggml_type_name(tensor.type), tensor.shape, Grouped{tensor.size()});
     }
     const Totals totals(model.tensors);
     return text + tenon::format("\n{} tensors, {} parameters, {} bytes\n", Grouped{model.tensors.size()},
@@ -98,11 +102,48 @@ std::string as_json(const Checkpoint& model) {
     for (const StoredTensor& tensor : model.tensors) {
         text += &tensor == model.tensors.data() ? "\n    " : ",\n    ";
         text += tenon::format(R"({{"name": {}, "type": "{}", "shape": {}, "bytes": {}}})", quote(tensor.name),
-                              ggml_type_name(tensor.type), tensor.shape, tensor.bytes.size());
+                              ggml_type_name(tensor.type), tensor.shape, tensor.size());
     }
     const Totals totals(model.tensors);
     return text +
            tenon::format("\n  ],\n  \"parameters\": {},\n  \"bytes\": {}\n}}\n", totals.parameters, totals.bytes);
+}
+
+std::string faults_as_json(const std::vector<models::Fault>& faults) {
+    std::string text = "{\n  \"faults\": [";
+    for (const models::Fault& fault : faults) {
+        text += &fault == faults.data() ? "\n    " : ",\n    ";
+        text += tenon::format(R"({{"file": {}, "tensor": {}, "message": {}}})", quote(fault.file),
+                              fault.tensor.empty() ? "null" : quote(fault.tensor), quote(fault.message));
+    }
+    return text + (faults.empty() ? "]\n}\n" : "\n  ]\n}\n");
+}
+
+void verify(Checkpoint& model, const std::string& path, bool as_json) {
+    std::vector<models::Fault> faults;
+    {
+        ProgressLine line;
+        faults = models::verify(model, [&](uint64_t done, uint64_t total) {
+            if (interrupted()) throw models::Cancelled();
+            line.update("Verifying", done, total);
+        });
+    }
+    if (as_json) {
+        print(faults_as_json(faults));
+    } else if (faults.empty()) {
+        print(tenon::format("{}: no fault found in {} tensors, {} bytes\n", path, Grouped{model.tensors.size()},
+                            Grouped{Totals(model.tensors).bytes}));
+    } else {
+        for (const models::Fault& fault : faults) print(fault.message + "\n");
+    }
+    require(faults.empty(), "{} is damaged: {} fault{} found", path, Grouped{faults.size()},
+            faults.size() == 1 ? "" : "s");
+}
+
+void require_uncut(Checkpoint& model) {
+    for (const models::WeightFile& file : models::weight_files(model)) {
+        if (const auto cut = file.explain_cut()) fail("{}", with_clues(file.path + " " + *cut, file.path));
+    }
 }
 
 class Inspect : public Command {
@@ -110,21 +151,28 @@ public:
     void declare(Options& options) override {
         options.text("MODEL", "", model_, model_help, Options::required);
         options.flag("--json", json_, "Write JSON, with every value in full");
+        options.flag("--verify", verify_, "Read every tensor, and list the damage found in place of the contents");
     }
 
     void run() override {
         catch_interrupts();
-        const Checkpoint model = models::open_checkpoint(locate(model_).path);
+        const std::string path = locate(model_).path;
+        Checkpoint model = models::read_checkpoint(path);
+        if (verify_) return verify(model, path, json_);
+        require_uncut(model);
+        models::warn_unless_whole(model);
         print(json_ ? as_json(model) : as_table(model));
     }
 
 private:
     std::string model_;
     bool json_ = false;
+    bool verify_ = false;
 };
 
 const Registration registration("inspect", "Show a model's metadata and tensors",
                                 "  tenon inspect model.gguf\n"
+                                "  tenon inspect model.gguf --verify\n"
                                 "  tenon inspect model.gguf --json | jq '.metadata[\"general.architecture\"]'\n",
                                 make<Inspect>);
 

@@ -2,10 +2,10 @@
 #include <cctype>
 #include <filesystem>
 
+#include "base/atomic_file.h"
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "memmap/outputs.h"
-#include "models/hub/atomic_file.h"
 #include "models/hub/text_file.h"
 
 namespace tenon::cli {
@@ -40,7 +40,7 @@ public:
         const std::vector<memmap::Plan> plans = read_plans();
         const std::string text = writer(plans);
         catch_interrupts();
-        models::AtomicFile file(*output_);
+        AtomicFile file(*output_);
         file.write(text);
         file.commit();
         for (const memmap::Plan& plan : plans) {

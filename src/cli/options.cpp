@@ -7,8 +7,9 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstdio>
 #include <map>
+
+#include "cli/terminal.h"
 
 namespace tenon::cli {
 namespace {
@@ -151,7 +152,7 @@ bool Options::parse(std::vector<std::string> words) {
     try {
         parser_->app.parse(std::move(words));
     } catch (const CLI::CallForHelp&) {
-        std::fputs(parser_->app.help().c_str(), stdout);
+        print(parser_->app.help());
         return false;
     } catch (const CLI::ParseError& error) {
         throw UsageError(error.what());

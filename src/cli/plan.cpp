@@ -5,6 +5,7 @@
 #include "cli/conversion.h"
 #include "cli/model_argument.h"
 #include "cli/session_flags.h"
+#include "models/integrity/quick_checks.h"
 
 namespace tenon::cli {
 namespace {
@@ -84,7 +85,8 @@ public:
         const ConvertOptions conversion = conversion_options(type_, 0, line);
         Placement placement = session_flags_.placement();
         catch_interrupts();
-        const ModelFile file(runnable_gguf(locate(model_), conversion));
+        ModelFile file(runnable_gguf(locate(model_), conversion));
+        warn_unless_whole(file.checkpoint);
         const int64_t trained = file.hyperparameters.context;
 
         Report report;

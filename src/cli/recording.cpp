@@ -8,6 +8,7 @@
 #include <filesystem>
 
 #include "base/trace.h"
+#include "models/checkpoint/checkpoint.h"
 
 namespace tenon::cli {
 namespace {
@@ -29,7 +30,8 @@ void Recording::declare(Options& options) {
     options.text("--map", "DIR", map_folder_, "Write each distinct memory plan as DIR/allocsN.csv, for tenon map");
 }
 
-void Recording::start() const {
+void Recording::start(const std::vector<std::string>& inputs) const {
+    if (trace_file_) models::refuse_overwrite(*trace_file_, inputs);
     if (map_folder_) start_map(*map_folder_);
     if (trace_file_) start_trace(*trace_file_);
 }

@@ -9,8 +9,8 @@ class Recording {
 public:
     void declare(Options& options);
 
-    /// To be called before any graph is planned.
-    void start() const;
+    /// To be called before any graph is planned. Refuses to write over one of the inputs.
+    void start(const std::vector<std::string>& inputs = {}) const;
 
 private:
     std::optional<std::string> trace_file_;

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <chrono>
 
+#include "base/atomic_file.h"
 #include "cli/conversion.h"
 #include "cli/model_argument.h"
+#include "cli/prompt_file.h"
 #include "cli/recording.h"
 #include "cli/session_flags.h"
 #include "models/generate.h"
-#include "models/hub/atomic_file.h"
-#include "models/hub/text_file.h"
 #include "models/memory/plan.h"
 
 namespace tenon::cli {
@@ -106,8 +106,12 @@ public:
         const std::string prompt = read_prompt();
         Placement placement = session_flags_.placement();
         std::optional<AtomicFile> logits_file;
-        if (logits_file_) logits_file.emplace(*logits_file_);
-        recording_.start();
+        const std::string prompt_source = prompt_file_ == "-" ? "/dev/stdin" : prompt_file_.value_or("");
+        if (logits_file_) {
+            refuse_overwrite(*logits_file_, {prompt_source});
+            logits_file.emplace(*logits_file_);
+        }
+        recording_.start({prompt_source, model_});
 
         catch_interrupts();
         const LocatedModel located = locate(model_);
@@ -117,7 +121,6 @@ public:
         if (logits_file_) {
             refuse_overwrite(*logits_file_, file.checkpoint.sources);
             refuse_overwrite(*logits_file_, folder_sources(located.path));
-            refuse_overwrite(*logits_file_, {prompt_file_.value_or("")});
         }
         Tokenizer tokenizer = file.read_tokenizer();
         const std::vector<Token> tokens = encode_prompt(tokenizer, prompt);
@@ -146,7 +149,7 @@ public:
 private:
     std::string read_prompt() const {
         if (prompt_ && prompt_file_) throw UsageError("give the prompt with -p or with -f, not both");
-        if (prompt_file_) return read_text_file(*prompt_file_);
+        if (prompt_file_) return read_prompt_file(*prompt_file_);
         if (!prompt_) throw UsageError("give a prompt with -p TEXT or -f FILE");
         return *prompt_;
     }

@@ -35,6 +35,8 @@ void catch_interrupts() {
     // No SA_RESTART, so that a blocked read or write returns.
     action.sa_flags = SA_RESETHAND;
     for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
+    // Under `ulimit -f`, a write then fails as on a full disk.
+    std::signal(SIGXFSZ, SIG_IGN);
 }
 
 bool interrupted() {

@@ -3,7 +3,10 @@
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/model_argument.h"
-#include "models/hub/text_file.h"
+#include "cli/prompt_file.h"
+#include "models/hub/posix.h"
+#include "models/integrity/folder_checks.h"
+#include "models/integrity/quick_checks.h"
 #include "models/library.h"
 #include "models/tokenizer/tokenizer.h"
 #include "models/tokenizer/unicode.h"
@@ -22,13 +25,33 @@ std::string first_part(std::string path) {
     return split ? path.replace(start + 1, 5, "00001") : path;
 }
 
+/// The header is enough here, but whoever tries a model's tokenizer will soon try the model.
+void warn_if_cut(const gguf_context* gguf, const std::string& path) {
+    const int64_t last = gguf_get_n_tensors(gguf) - 1;
+    if (last < 0) return;
+    const uint64_t end =
+        gguf_get_data_offset(gguf) + gguf_get_tensor_offset(gguf, last) + gguf_get_tensor_size(gguf, last);
+    const uint64_t size = file_size(path).value_or(end);
+    if (size >= end) return;
+    log(LogLevel::warning, "warning: {} ends before its tensors do: {} of at least {} bytes. Download it again.", path,
+        Grouped{size}, Grouped{end});
+}
+
 Tokenizer load_tokenizer(const LocatedModel& model) {
-    if (model.kind == LocatedModel::Kind::folder) return Tokenizer(import_vocabulary(model.path));
+    if (model.kind == LocatedModel::Kind::folder) {
+        check_settings_files(model.path, /*need_weights=*/false);
+        return Tokenizer(import_vocabulary(model.path));
+    }
     const auto open = [](const std::string& path) {
         return gguf_context_ptr(checked(gguf_init_from_file(path.c_str(), {.no_alloc = true, .ctx = nullptr})));
     };
     gguf_context_ptr gguf = open(model.path);
-    if (gguf_find_key(gguf.get(), "tokenizer.ggml.model") < 0) gguf = open(first_part(model.path));
+    if (gguf_find_key(gguf.get(), "tokenizer.ggml.model") < 0) {
+        refuse_companion(gguf.get(), model.path);
+        gguf = open(first_part(model.path));
+    } else {
+        warn_if_cut(gguf.get(), model.path);
+    }
     try {
         return Tokenizer(read_vocabulary(gguf.get()));
     } catch (const Error& error) {
@@ -72,8 +95,8 @@ public:
         if (prompt_.has_value() + file_.has_value() + from_stdin_ != 1) {
             throw UsageError("give the text with one of -p TEXT, -f FILE and --stdin");
         }
-        const std::string text = prompt_ ? *prompt_ : read_text_file(file_.value_or("-"));
         if (quiet_) set_log_sink([](LogLevel, const std::string&) {});
+        const std::string text = prompt_ ? *prompt_ : read_prompt_file(file_.value_or("-"));
         throw_library_errors();
         catch_interrupts();
         const Tokenizer tokenizer = load_tokenizer(locate(model_, /*need_weights=*/false));

@@ -1,10 +1,12 @@
 #include "models/model.h"
 
+#include "models/integrity/quick_checks.h"
+
 namespace tenon::models {
 namespace {
 
 ModelFile with_data(ModelFile file) {
-    map_gguf_data(file.checkpoint);
+    map_whole(file.checkpoint);
     return file;
 }
 

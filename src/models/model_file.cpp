@@ -2,11 +2,21 @@
 
 #include "base/error.h"
 #include "models/architecture.h"
+#include "models/integrity/quick_checks.h"
 
 namespace tenon::models {
+namespace {
+
+Checkpoint read_headers(const std::string& path) {
+    Checkpoint checkpoint = read_gguf_headers(path);
+    require_weights(checkpoint, path);
+    return checkpoint;
+}
+
+}  // namespace
 
 ModelFile::ModelFile(const std::string& path)
-    : checkpoint(read_gguf_headers(path)), hyperparameters(check_model(checkpoint, path)) {
+    : checkpoint(read_headers(path)), hyperparameters(check_model(checkpoint, path)) {
     for (const StoredTensor& tensor : checkpoint.tensors) {
         require(!tensor.needs_f32() || tensor.type == GGML_TYPE_F32,
                 "{}: tensor '{}' is {}, and must be f32; tenon convert mends that", path, tensor.name,

@@ -107,12 +107,13 @@ TEST_F(GgufReader, SaysWhatAFileReallyIs) {
         {"\n<!DOCTYPE html><html>", "is a web page"},
         {"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n", "git lfs pull"},
         {Spelled().u64(60).raw("{\"__metadata__\":{}}").bytes, "is a safetensors file"},
-        {"PK\x03\x04....", "a zip archive"},
+        {"PK\x03\x04\x14\0"s, "a zip archive"},
         {"tjgg\x03\0\0\0"s, "old GGJT format"},
         {"\x1f\x8b\x08", "gzip"},
         {"Entry not found\n", "text that starts with 'Entry not found\\x0a'"},
         {std::string(4096, '\0'), "starts with zeros"},
-        {"\x89PNG\r\n\x1a\n", "89 50 4e 47"},
+        {"\x89PNG\r\n\x1a\n", "a PNG image"},
+        {"\x01\x02\xfe\x04\x05", "01 02 fe 04"},
     });
 }
 

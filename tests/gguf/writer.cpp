@@ -1,3 +1,9 @@
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+
+#include <csignal>
+
 #include "gguf/files.h"
 
 namespace {
@@ -107,6 +113,40 @@ TEST_F(GgufWriter, ATensorThatCannotBeWrittenLeavesTheOldFile) {
     EXPECT_FALSE(gguf_write_to_file(gguf, path.c_str(), false));
     EXPECT_TRUE(error_has("'t': it has no data"));
     EXPECT_NE(open(false), nullptr);
+}
+
+TEST_F(GgufWriter, AFullDiskOrAKillLeavesTheOldFile) {
+    add("x", 4, 2);
+    ASSERT_TRUE(gguf_write_to_file(gguf, path.c_str(), false));
+    add("y", 64, 64);
+    const auto write_past_limit = [&](void (*on_limit)(int)) {
+        const rlimit limit = {4096, 4096};
+        setrlimit(RLIMIT_FSIZE, &limit);
+        std::signal(SIGXFSZ, on_limit);
+        _exit(!gguf_write_to_file(gguf, path.c_str(), false) && error_has("File too large") ? 0 : 1);
+    };
+    EXPECT_EXIT(write_past_limit(SIG_IGN), testing::ExitedWithCode(0), "");
+    EXPECT_EXIT(write_past_limit([](int) { std::raise(SIGKILL); }), testing::KilledBySignal(SIGKILL), "");
+    const gguf_context_ptr read = open(false);
+    ASSERT_NE(read, nullptr) << tenon_last_error();
+    EXPECT_EQ(gguf_get_n_tensors(read.get()), 1);
+}
+
+TEST_F(GgufWriter, AFileCanBeRewrittenFromItsOwnMapping) {
+    add("x", 64, 64);
+    ASSERT_TRUE(gguf_write_to_file(gguf, path.c_str(), false));
+    const size_t start = gguf_get_meta_size(gguf);
+    const size_t size = start + gguf_get_tensor_size(gguf, 0);
+    const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    void* mapping = mmap(nullptr, size, PROT_READ, MAP_SHARED, file, 0);
+    close(file);
+
+    gguf_set_tensor_data(gguf, "x", static_cast<char*>(mapping) + start);
+    gguf_set_val_str(gguf, "general.name", "a name that moves the data");
+    ASSERT_TRUE(gguf_write_to_file(gguf, path.c_str(), false));
+    munmap(mapping, size);
+    ASSERT_NE(open(false), nullptr) << tenon_last_error();
+    EXPECT_EQ(static_cast<float*>(ggml_get_tensor(tensors.get(), "x")->data)[4095], 4095);
 }
 
 TEST_F(GgufWriter, ReportsWhereItCannotWrite) {

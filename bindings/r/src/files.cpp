@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "console.h"
 #include "models/checkpoint/metadata.h"
-#include "models/hub/atomic_file.h"
 #include "models/library.h"
 #include "tensors.h"
 
@@ -75,14 +75,14 @@ Gguf::Gguf(const char* path) {
     ggml_context* table = nullptr;
     header.reset(models::checked(gguf_init_from_file(path, {.no_alloc = true, .ctx = &table})));
     tensors.reset(table);
-    file = models::Descriptor(open(path, O_RDONLY | O_CLOEXEC));
-    if (!file) models::fail_on_file("open", path);
+    file = Descriptor(open(path, O_RDONLY | O_CLOEXEC));
+    if (!file) fail_on_file("open", path);
 }
 
 void Gguf::release() {
     header.reset();
     tensors.reset();
-    file = models::Descriptor();
+    file = Descriptor();
 }
 
 std::shared_ptr<Gguf> open_gguf(const char* path) {
@@ -140,7 +140,7 @@ std::shared_ptr<Tensor> read_gguf_tensor(Gguf& gguf, const char* name) {
         stop_if_interrupted();
         const ssize_t got = pread(gguf.file.get(), static_cast<char*>(tensor->data) + done,
                                   std::min(size - done, bytes_between_polls), static_cast<off_t>(start + done));
-        if (got < 0) models::fail_on_file("read tensor", name);
+        if (got < 0) fail_on_file("read tensor", name);
         require(got > 0, "the file ends inside tensor '{}': {} of {} bytes", name, Grouped{done}, Grouped{size});
         done += got;
     }
@@ -163,7 +163,7 @@ void write_gguf(const char* path, const std::vector<const char*>& keys, const Ar
     }
 
     // Replaced and not overwritten, since a loaded model may have the old file mapped.
-    models::AtomicFile file(path);
+    AtomicFile file(path);
     std::string bytes(gguf_get_meta_size(header.get()), '\0');
     gguf_get_meta_data(header.get(), bytes.data());
     file.write(bytes);

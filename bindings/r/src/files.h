@@ -2,8 +2,8 @@
 
 #include <ggml-cpp.h>
 
+#include "base/descriptor.h"
 #include "context.h"
-#include "models/hub/posix.h"
 #include "r_values.h"
 
 // GGUF files.
@@ -19,7 +19,7 @@ struct Gguf : Object {
     gguf_context_ptr header;
     /// Without data.
     ggml_context_ptr tensors;
-    models::Descriptor file;
+    Descriptor file;
 };
 
 std::shared_ptr<Gguf> open_gguf(const char* path);

@@ -5,6 +5,7 @@
 #include "models/checkpoint/checkpoint.h"
 #include "models/convert/convert.h"
 #include "models/convert/recipe.h"
+#include "models/integrity/quick_checks.h"
 
 // A conversion is cached as NAME-SOURCE-TYPE-STATE.gguf. SOURCE is a hash of where the model came from, and STATE of
 // what was there and which release converted it. A new state replaces the files that differ only in STATE.
@@ -30,6 +31,16 @@ std::string folder_state(const fs::path& folder) {
                                status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
     }
     return state;
+}
+
+/// It was whole when it was given its name, but a copy or a restored backup of the cache may not be.
+bool is_usable(const fs::path& cached) try {
+    if (!fs::exists(cached)) return false;
+    Checkpoint checkpoint = read_gguf_headers(cached);
+    map_whole(checkpoint);
+    return true;
+} catch (const Error&) {
+    return false;
 }
 
 void remove_older_states(const fs::path& current, const std::string& stem) {
@@ -61,7 +72,7 @@ std::string runnable_gguf(const LocatedModel& model, ConvertOptions options) {
     const fs::path cached =
         fs::path(converted_models_folder()) / tenon::format("{}{:016x}.gguf", stem, stable_hash(state + TENON_VERSION));
 
-    if (!fs::exists(cached)) {
+    if (!is_usable(cached)) {
         convert(model, cached, options);
         remove_older_states(cached, stem);
     }

@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/atomic_file.h"
 #include "models/architecture.h"
 #include "models/convert/recipe.h"
 #include "models/convert/tensor_encoder.h"
-#include "models/hub/atomic_file.h"
+#include "models/integrity/quick_checks.h"
 #include "models/library.h"
 
 namespace tenon::models {
@@ -60,7 +61,9 @@ uint64_t write_file(const gguf_context* header, const std::vector<StoredTensor>&
 
 Converted convert(const LocatedModel& model, const std::string& output, const ConvertOptions& options) {
     const Recipe* recipe = options.type.empty() ? nullptr : &find_recipe(options.type);
-    Checkpoint source = open_checkpoint(model.path);
+    Checkpoint source = read_checkpoint(model.path);
+    require_weights(source, model.path);
+    map_whole(source);
     const Hyperparameters hyperparameters = check_model(source, model.path);
     refuse_overwrite(output, source.sources);
     AtomicFile file(output);

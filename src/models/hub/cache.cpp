@@ -1,6 +1,5 @@
 #include "models/hub/cache.h"
 
-#include <dirent.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -8,8 +7,8 @@
 #include <cstdio>
 #include <nlohmann/json.hpp>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
-#include "models/hub/atomic_file.h"
 #include "models/hub/posix.h"
 #include "models/hub/text_file.h"
 
@@ -25,11 +24,8 @@ std::string folder_name(std::string repository) {
 }
 
 std::vector<std::string> visible_names(const std::string& folder) {
-    std::vector<std::string> names;
-    const std::unique_ptr<DIR, int (*)(DIR*)> entries(opendir(folder.c_str()), closedir);
-    while (const dirent* entry = entries ? readdir(entries.get()) : nullptr) {
-        if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-    }
+    std::vector<std::string> names = names_in(folder);
+    std::erase_if(names, [](const std::string& name) { return name.starts_with('.'); });
     return names;
 }
 
@@ -84,6 +80,7 @@ std::optional<Listing> RepositoryCache::listing(const std::string& commit) const
         Listing listing{commit, commit, {}};
         for (const auto& entry : saved.at("files").items()) {
             const json& file = entry.value();
+            if (!file.at("size").is_number_unsigned()) return std::nullopt;
             listing.add(entry.key(), {file.at("size").get<uint64_t>(), file.value("blob_id", ""),
                                       file.value("lfs_sha256", ""), file.value("xet_hash", "")});
         }

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <sys/statvfs.h>
 
 #include <cerrno>
@@ -149,12 +148,6 @@ private:
     std::chrono::steady_clock::time_point next_report_;
 };
 
-bool is_still_at(const Descriptor& file, const std::string& path) {
-    struct stat opened {};
-    struct stat named {};
-    return fstat(file.get(), &opened) == 0 && stat(path.c_str(), &named) == 0 && opened.st_ino == named.st_ino;
-}
-
 }  // namespace
 
 void download(const Download& job, HttpClient& http, const LocateOptions& options) {
@@ -168,7 +161,7 @@ Descriptor lock_file(const std::string& path, const std::string& purpose, const 
         if (!file) fail_on_file("create", path);
         if (flock(file.get(), LOCK_EX | LOCK_NB) == 0) {
             // The Python client may delete the file as it lets go, and a lock on a deleted file excludes nobody.
-            if (is_still_at(file, path)) return file;
+            if (file.is_at(path)) return file;
         } else if (errno != EWOULDBLOCK && errno != EINTR) {
             return file;  // This file system has no locks.
         }

@@ -26,6 +26,11 @@ bool is_safe(std::string_view path) {
         NetworkError::Outlook::lasting);
 }
 
+uint64_t size_in(const json& entry, const std::string& repository) {
+    if (!entry.at("size").is_number_unsigned()) fail_unreadable(repository);
+    return entry.at("size").get<uint64_t>();
+}
+
 json json_or_null(const std::string& body) {
     try {
         return parse_json(body, "the answer");
@@ -62,10 +67,10 @@ void Listing::add_page(const std::string& body, const std::string& repository) {
         if (!entries.is_array()) fail_unreadable(repository);
         for (const json& entry : entries) {
             if (entry.value("type", "file") != "file") continue;
-            RemoteFile file{entry.at("size").get<uint64_t>(), entry.value("oid", ""), {}, {}};
+            RemoteFile file{size_in(entry, repository), entry.value("oid", ""), {}, {}};
             if (const auto lfs = entry.find("lfs"); lfs != entry.end() && lfs->is_object()) {
                 file.lfs_sha256 = lfs->at("oid").get<std::string>();
-                file.size = lfs->value("size", file.size);
+                if (lfs->contains("size")) file.size = size_in(*lfs, repository);
             }
             if (const auto xet = entry.find("xetHash"); xet != entry.end() && xet->is_string()) {
                 file.xet_hash = xet->get<std::string>();

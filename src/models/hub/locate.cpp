@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "base/file_clues.h"
 #include "base/log.h"
 #include "models/hub/cache.h"
 #include "models/hub/download.h"
@@ -191,10 +192,12 @@ LocatedModel locate_model(const std::string& model, const LocateOptions& options
     }
     const int cause = errno;
     const std::optional<ModelName> name = parse_model_name(model);
+    if (link_target(model)) require_readable_file(model);
     if (!name) {
         if (cause == ENOENT && is_name_part(model) && model.find('.') == std::string::npos) {
             fail("cannot open {}: No such file or directory. A model on the hub is written owner/name.", model);
         }
+        require_readable_file(model);
         errno = cause;
         fail_on_file("open", model);
     }

@@ -40,10 +40,11 @@ GgufModel model_of(const std::string& path) {
     return {stem.substr(0, start), std::stoi(stem.substr(stem.size() - 5))};
 }
 
-/// Vision projectors and importance matrices are GGUF files too.
+/// Vision projectors and importance matrices are GGUF files too, and macOS names its attribute files like them.
 bool is_companion(const std::string& stem) {
     const std::string name = upper_case(stem.substr(stem.rfind('/') + 1));
-    return name.find("MMPROJ") != std::string::npos || name.starts_with("IMATRIX") || name.ends_with(".IMATRIX");
+    return name.find("MMPROJ") != std::string::npos || name.starts_with("IMATRIX") || name.ends_with(".IMATRIX") ||
+           name.starts_with("._");
 }
 
 std::vector<GgufModel> gguf_models(const Listing& listing) {
@@ -101,6 +102,18 @@ GgufModel choose_gguf(const ModelName& name, const std::vector<GgufModel>& model
     return chosen[0];
 }
 
+/// Files that the hub once found too large were cut at arbitrary bytes, as NAME.gguf.part1of2.
+void refuse_pieces(const ModelName& name, const Listing& listing) {
+    for (const auto& entry : listing.files) {
+        const size_t at = entry.first.find(".gguf.part1of");
+        if (at == std::string::npos || (!name.tag.empty() && closeness({entry.first.substr(0, at)}, name.tag) == 0)) {
+            continue;
+        }
+        fail("{} has that model only in pieces, such as {}. Download them, and join them in order with `cat`.",
+             name.repository, entry.first);
+    }
+}
+
 void obtain_all(const std::set<std::string>& paths, const ModelName& name, const Listing& listing,
                 const Obtain& obtain) {
     for (const std::string& path : paths) {
@@ -150,6 +163,9 @@ LocatedModel gather_model(const ModelName& name, const Listing& listing, const s
     const bool single = listing.files.contains(single_weights);
     const bool has_weights = single || listing.files.contains(weights_index);
     const std::vector<GgufModel> models = gguf_models(listing);
+    if (name.tag.empty() ? !has_weights && models.empty() : closest(models, name.tag).empty()) {
+        refuse_pieces(name, listing);
+    }
     if (!name.tag.empty() || (!has_weights && !models.empty())) {
         const GgufModel model = choose_gguf(name, models);
         std::set<std::string> parts{model.path(1)};

@@ -4,9 +4,13 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "base/file_clues.h"
+#include "base/file_kind.h"
+#include "base/quoted.h"
 #include "models/hub/posix.h"
 #include "models/json.h"
 
@@ -92,26 +96,84 @@ void unify_line_ends(std::string& text) {
     text.resize(kept);
 }
 
-}  // namespace
+void refuse_binary(std::string_view start, const std::string& path) {
+    // In UTF-16 and UTF-32 almost any bytes are text.
+    for (const WideEncoding& encoding : wide_encodings) {
+        if (start.starts_with(encoding.mark) || encoding.fits_unmarked(start)) return;
+    }
+    if (const std::optional<FileKind> kind = recognise_binary(start)) {
+        fail("{} is {}, not text. Check the name, or save it as CSV if it is a table, and else as plain text.", path,
+             kind->what);
+    }
+}
 
-std::string read_file(const std::string& path) {
-    const Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
-    if (!file) fail_on_file("open", path);
-    std::string bytes;
+Descriptor open_to_read(const std::string& path) {
+    Descriptor file(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    if (file) return file;
+    const int cause = errno;
+    if (path != "-") require_readable_file(path);
+    errno = cause;
+    fail_on_file("open", path);
+}
+
+/// `check_start` sees the first bytes before the rest is read.
+std::string read_bytes(const std::string& path, void (*check_start)(std::string_view, const std::string&)) {
+    const Descriptor file = open_to_read(path);
     const uint64_t expected = file_size(path).value_or(0);
-    require_readable_size(expected, path);
-    bytes.reserve(expected);
+    std::string bytes;
     for (char buffer[16384];;) {
         const ssize_t count = read(file.get(), buffer, sizeof buffer);
         if (count == 0) return bytes;
         if (count < 0) fail_on_file("read", path);
+        if (bytes.empty()) {
+            if (check_start != nullptr) check_start({buffer, static_cast<size_t>(count)}, path);
+            require_readable_size(expected, path);
+            bytes.reserve(expected);
+        }
         require_readable_size(bytes.size() + count, path);
         bytes.append(buffer, count);
     }
 }
 
+/// Throws if the text is recognisably something other than JSON.
+void refuse_other_text(std::string_view text, const std::string& path) {
+    const size_t first = text.find_first_not_of(" \t\r\n");
+    require(first != std::string_view::npos, "{} is empty. Download it again.", path);
+    if (const std::optional<FileKind> kind = recognise_stand_in(text)) {
+        fail("{} is {}, not JSON. {}", path, kind->what, kind->advice);
+    }
+    require(!text.starts_with("{\\rtf"), "{} is rich text (RTF), not JSON. Save it as plain text.", path);
+    require(text[first] != '\0', "{} starts with zeros: its download or copy did not finish. Download it again.", path);
+    require("{[/"sv.find(text[first]) != std::string_view::npos, "{} is not a JSON object: it starts with {}", path,
+            Quoted{text.substr(first)});
+}
+
+/// What usually lies behind the parser's complaint.
+const char* likely_cause(std::string_view complaint) {
+    constexpr const char* cut_short = ". The file is cut short; download it again.";
+    constexpr std::pair<const char*, const char*> causes[] = {
+        {"unexpected end of input", cut_short},
+        {"missing closing quote", cut_short},
+        {"U+0000", cut_short},
+        {"ill-formed UTF-8", ". Save the file as UTF-8."},
+        {"unexpected '}'", ". Is there a comma too many before it?"},
+        {"unexpected ']'", ". Is there a comma too many before it?"},
+        {"invalid literal", ". JSON has straight double quotes, and true, false and null in lower case."},
+    };
+    for (const auto& [words, cause] : causes) {
+        if (complaint.find(words) != std::string_view::npos) return cause;
+    }
+    return "";
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path) {
+    return read_bytes(path, nullptr);
+}
+
 std::string read_text_file(const std::string& path, LineEnds line_ends) {
-    std::string text = decode(read_file(path), path);
+    std::string text = decode(read_bytes(path, refuse_binary), path);
     if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
     if (line_ends == LineEnds::to_newline) unify_line_ends(text);
     return text;
@@ -119,10 +181,13 @@ std::string read_text_file(const std::string& path, LineEnds line_ends) {
 
 nlohmann::json read_json_file(const std::string& path) {
     std::string text = read_text_file(path);
-    require(text.find_first_not_of(" \t\r\n") != std::string::npos, "{} is empty", path);
-    require(!text.starts_with("version https://git-lfs"), "{} is a Git LFS pointer, not the file. Run `git lfs pull`.",
-            path);
-    nlohmann::json value = parse_json(std::move(text), path);
+    refuse_other_text(text, path);
+    nlohmann::json value;
+    try {
+        value = parse_json(std::move(text), path);
+    } catch (const Error& error) {
+        fail("{}{}", error.what(), likely_cause(error.what()));
+    }
     require(value.is_object(), "{} holds a JSON {}, not an object", path, value.type_name());
     return value;
 }

@@ -1,4 +1,6 @@
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include <csignal>
@@ -6,8 +8,8 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "base/atomic_file.h"
 #include "base/error.h"
-#include "models/hub/atomic_file.h"
 #include "models/hub/text_file.h"
 
 namespace tenon::models {
@@ -59,6 +61,28 @@ TEST_F(Files, AKilledWriterLeavesTheOldFile) {
     };
     EXPECT_EXIT(die_writing(), testing::KilledBySignal(SIGKILL), "");
     EXPECT_EQ(read_file(path()), "old");
+}
+
+TEST_F(Files, ATemporaryFileIsRemovedOnlyOnceItsWriterHasGone) {
+    const std::string others = saved("", ".tenon-notes.tmp");
+    const std::string temporary = path(".tenon-0123456789abcdef.tmp");
+    Descriptor writer(open(temporary.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+    ASSERT_EQ(flock(writer.get(), LOCK_EX), 0);
+    saved("new");
+    EXPECT_TRUE(std::filesystem::exists(temporary));
+    writer = Descriptor();
+    saved("newer");
+    EXPECT_FALSE(std::filesystem::exists(temporary));
+    EXPECT_TRUE(std::filesystem::exists(others));
+}
+
+TEST_F(Files, AnOpenDescriptorIsWrittenForItsHolder) {
+    const Descriptor held(open(saved("longer and older").c_str(), O_RDONLY | O_CLOEXEC));
+    AtomicFile file(tenon::format("/dev/fd/{}", held.get()));
+    file.write("new");
+    file.commit();
+    EXPECT_TRUE(held.is_at(path()));
+    EXPECT_EQ(read_file(path()), "new");
 }
 
 TEST_F(Files, ReplacingKeepsLinksAndPermissions) {

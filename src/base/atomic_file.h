@@ -4,17 +4,22 @@
 #include <string>
 #include <string_view>
 
-#include "models/hub/posix.h"
+#include "base/descriptor.h"
 
-namespace tenon::models {
+namespace tenon {
 
 /// An output file that appears whole or not at all. Until `commit`, a file already at the path is untouched, and
-/// an error leaves nothing behind. Nor does a kill, on file systems that have unnamed files. Errors name the path.
+/// an error leaves nothing behind. Nor does a kill, on file systems that have unnamed files; on others, the next
+/// output in that folder removes what it left. Errors name the path.
 ///
-/// A symbolic link is written through. A pipe or a device, such as /dev/stdout, is written directly.
+/// A symbolic link is written through. A pipe, a device or an open descriptor, such as /dev/stdout, is written
+/// directly.
 class AtomicFile {
 public:
-    explicit AtomicFile(std::string path);
+    /// For a file that may be written but not replaced: one in a read-only folder, or mounted into a container.
+    enum class IfIrreplaceable { refuse, overwrite };
+
+    explicit AtomicFile(std::string path, IfIrreplaceable choice = IfIrreplaceable::refuse);
     AtomicFile(const AtomicFile&) = delete;
     AtomicFile& operator=(const AtomicFile&) = delete;
     ~AtomicFile();
@@ -27,10 +32,14 @@ public:
     void commit();
 
 private:
+    void open_temporary();
+    void drop_old_contents();
+
     std::string path_;
     std::string target_;     ///< the path with links followed; empty when writing directly
     std::string temporary_;  ///< empty while the file has no name
     Descriptor file_;
+    bool has_old_contents_ = false;
 };
 
-}  // namespace tenon::models
+}  // namespace tenon
