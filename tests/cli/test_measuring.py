@@ -49,7 +49,9 @@ def test_a_trace_never_replaces_another_kind_of_file(tiny_gguf):
         [TENON, "run", "-m", tiny_gguf, "-p", "a", "--trace", tiny_gguf], capture_output=True, text=True
     )
     assert done.returncode == 1
-    assert "is not a trace" in done.stderr
+    assert "choose another name" in done.stderr
+    done = subprocess.run([TENON, "exec", "--trace", tiny_gguf, "true"], capture_output=True, text=True)
+    assert (done.returncode, "is not a trace" in done.stderr) == (1, True)
     assert tiny_gguf.read_bytes() == before
 
 

@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -34,6 +35,26 @@ def test_the_end_token_stops_the_text_unless_ignored(tenon, ascii_model):
     assert tenon.greedy(ascii_model, TEXT, 8) == ""
     expected, count = reference_greedy(ascii_model, TEXT, 8, suppress_tokens=[0])
     assert tenon.greedy(ascii_model, TEXT, count, "--ignore-eos") == expected != ""
+
+
+def test_a_character_that_spans_tokens_is_written_whole(tenon, tiny_copy):
+    text = "你😀"
+    cycle = encode(tiny_copy, text)
+    assert len(set(cycle)) == len(text.encode())
+
+    def say_the_cycle(tensors):
+        for step, token in enumerate(cycle):
+            direction = np.eye(64)[step] * 1000 + 0.1
+            tensors["model.embed_tokens.weight"][token] = direction
+            tensors["lm_head.weight"][cycle[(step + 1) % len(cycle)]] = direction
+        tensors["model.norm.weight"][:] = 1
+
+    edit_tensors(tiny_copy, say_the_cycle)
+    # This kind of socket keeps each write apart. The last two tokens begin a character that is never finished.
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    with ours, theirs, tenon.start("run", "-m", tiny_copy, "-p", text, "-n", 16, "--temp", 0, stdout=theirs):
+        theirs.close()
+        assert [piece.decode() for piece in iter(lambda: ours.recv(100), b"")] == list(text * 2)
 
 
 def test_a_seed_repeats_the_text(tenon, tiny_gguf):
@@ -120,6 +141,8 @@ def test_a_hub_model_of_another_architecture_is_refused_before_its_weights_are_f
 def test_a_folder_with_an_unusual_name(tenon, tmp_path, tiny_copy, tiny_gguf):
     folder = tiny_copy.rename(tmp_path / ("модель 模型 " * 10))
     assert np.array_equal(tenon.logits(f"{folder}/", TEXT), tenon.logits(tiny_gguf, TEXT))
+    model = tenon.convert(folder, name=f"{folder.name}/модель 模型.gguf")
+    assert np.array_equal(tenon.logits(model, TEXT), tenon.logits(tiny_gguf, TEXT))
 
 
 @pytest.mark.parametrize(

@@ -246,6 +246,8 @@ def test_a_busy_hub_is_asked_again(hub, user):
     [
         (FILE, ["corrupt"] * 2, "arrived damaged"),
         (FILE, [404], "404"),
+        (FILE, [401], "401"),
+        ("listing", [(200, b'[{"path": "a.gguf", "size": -1}]')], "not a list of files"),
         (FILE, [(302, b"", {"Location": "/content/" + FILE})] * 20, "redirects without end"),
         ("listing", [401], "set HF_TOKEN"),
         ("listing", [403], "accept its terms"),
@@ -280,7 +282,6 @@ def test_a_stopped_download_is_not_used_and_is_resumed(hub, user, content, stop)
 
 def test_a_full_disk_is_reported_and_the_download_resumes(hub, user, content):
     def limit_file_size():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
 
     assert "cannot write" in user.fails(preexec_fn=limit_file_size)
@@ -345,6 +346,27 @@ def test_hashes_and_shards_stay_in_their_folder(folder_hub, user):
     folder_hub.commit = "2" * 40
     folder_hub.edit_entry = lambda entry: entry | {"oid": "../../escaped"}
     assert "no valid hash" in user.fails(HF_HOME="other")
+
+
+@pytest.mark.parametrize("escape", ["../../../../../escaped", "../" * 11 + "escaped"])
+def test_commits_and_tags_stay_in_their_folder(hub, user, content, escape):
+    hub.bare = True
+    hub.details = lambda file: {"X-Repo-Commit": escape, "ETag": escape, "X-Linked-Etag": escape}
+    hub.edit_entry = lambda entry: entry | {"xetHash": escape}
+    user.succeeds(HF_HUB_CACHE="a/b/c/d/e/f/g/h/i/j")
+    (reference,) = user.home.rglob("refs/main")
+    reference.write_text(escape)
+    hub.bare, hub.commit = False, escape
+    user.succeeds(HF_HUB_CACHE="a/b/c/d/e/f/g/h/i/j")
+    assert {path.read_bytes() for path in reference.parents[1].glob(f"snapshots/*/{FILE}")} == {content}
+    assert list(user.home.rglob("*escaped*")) == []
+
+
+def test_a_model_in_pieces_and_attribute_files_are_not_taken_for_models(hub, user, content):
+    hub.files |= {"._" + FILE: b"attributes", "m.Q8_0.gguf.part1of2": content, "m.Q8_0.gguf.part2of2": b"rest"}
+    assert "only in pieces" in user.fails(f"{NAME}:Q8_0")
+    user.succeeds()
+    assert hub.downloaded() == [FILE]
 
 
 @pytest.mark.parametrize(

@@ -292,6 +292,13 @@ def test_long_runs_need_little_stack_and_no_quadratic_time(model, style):
     assert ids(folder, text, preexec_fn=limit_resources) == reference.encode(text).ids
 
 
+@pytest.mark.parametrize("style", ["smollm2", "qwen2"])
+def test_a_long_line_and_a_log_of_empty_lines_come_back_exactly(model, style):
+    for text in ("Ab1+/" * (128 << 10))[: 128 << 10], "start\n" + "\n" * 50_000 + "end\r\n":
+        listing = run(model(style)[0], text, preexec_fn=limit_resources).stdout.splitlines()
+        assert b"".join(line.split(b" -> ")[1][1:-1] for line in listing).decode("unicode_escape") == text
+
+
 def test_the_listing_shows_one_token_a_line(model):
     result = run(model("gpt2")[0], b"Hi\n\xff<|endoftext|>", "--show-count")
     assert result.stdout.decode().splitlines() == [
