@@ -16,6 +16,8 @@ REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # Programs use any GPU that they find, and most tests are about the CPU. Those that want one name their own.
 os.environ |= {"CUDA_VISIBLE_DEVICES": "", "VK_ICD_FILENAMES": os.devnull}
 os.environ.pop("VK_DRIVER_FILES", None)
+# A test that asks for more threads than there are CPUs means it.
+os.environ["TENON_OVERSUBSCRIBE"] = "1"
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <new>
 
 #include "base/log.h"
 #include "tenon.h"
@@ -40,6 +41,8 @@ std::atomic<ggml_abort_callback_t> abort_callback{nullptr};
 }  // namespace
 
 void record_error(const char* message) noexcept {
+    // The standard library's own words would tell a user nothing.
+    if (std::strcmp(message, std::bad_alloc().what()) == 0) message = "CPU: cannot allocate memory on the heap";
     const size_t length = strnlen(message, last_error.size() - 1);
     std::memmove(last_error.data(), message, length);
     last_error[length] = '\0';

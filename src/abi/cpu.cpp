@@ -43,7 +43,6 @@ void* find_cpu_function(std::string_view name) {
         {"ggml_backend_cpu_set_threadpool", untyped(ggml_backend_cpu_set_threadpool)},
         {"ggml_backend_cpu_set_use_ref", untyped(ggml_backend_cpu_set_use_ref)},
         {"ggml_backend_dev_get_extra_bufts", untyped(extra_buffer_types)},
-        {"ggml_backend_set_abort_callback", untyped(ggml_backend_cpu_set_abort_callback)},
         {"ggml_backend_set_n_threads", untyped(ggml_backend_cpu_set_n_threads)},
         {"ggml_threadpool_free", untyped(ggml_threadpool_free)},
         {"ggml_threadpool_new", untyped(ggml_threadpool_new)},
@@ -122,7 +121,8 @@ ggml_threadpool* ggml_threadpool_new(ggml_threadpool_params* params) {
         for (int cpu = 0; cpu < GGML_MAX_N_THREADS; ++cpu) {
             if (wanted.cpumask[cpu]) cpus.push_back(cpu);
         }
-        return new ggml_threadpool{ThreadPool(std::move(cpus), wanted.strict_cpu), thread_count(wanted.n_threads)};
+        return new ggml_threadpool{ThreadPool(cpus, wanted.strict_cpu), thread_count(wanted.n_threads),
+                                   static_cast<int>(cpus.size())};
     });
 }
 

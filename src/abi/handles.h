@@ -56,12 +56,16 @@ struct ggml_backend_reg {
 struct ggml_threadpool {
     tenon::ThreadPool pool;
     int n_threads;
+    /// How many are in its mask.
+    int cpus = 0;
 };
 
 struct ggml_backend {
     ggml_backend_dev_t device;
     std::shared_ptr<tenon::device::Backend> backend;
-    int n_threads = tenon::available_cpus();
+    /// How many were available when it was opened.
+    int cpus = tenon::available_cpus();
+    int n_threads = cpus;
     ggml_threadpool* threadpool = nullptr;
     ggml_abort_callback abort_callback = nullptr;
     void* abort_callback_data = nullptr;

@@ -150,6 +150,13 @@ ggml_backend_feature* features_of(ggml_backend_reg_t reg) {
     return guard([&] { return deref(reg, "the registry entry").feature_list.data(); });
 }
 
+void set_abort_callback(ggml_backend_t backend, ggml_abort_callback callback, void* data) {
+    guard([&] {
+        deref(backend, "the back end").abort_callback = callback;
+        backend->abort_callback_data = data;
+    });
+}
+
 /// The function that clients look up is not told its family, so there is one for each place in the registry.
 template <size_t place>
 ggml_backend_buffer_type_t split_type_of_family(int main_device, const float* shares) {
@@ -299,6 +306,7 @@ void* ggml_backend_reg_get_proc_address(ggml_backend_reg_t reg, const char* name
         const device::Device& first = *deref(reg, "the registry entry").devices.front()->device;
         const std::string_view wanted = &deref(name, "the name");
         if (wanted == "ggml_backend_get_features") return reinterpret_cast<void*>(features_of);
+        if (wanted == "ggml_backend_set_abort_callback") return reinterpret_cast<void*>(set_abort_callback);
         if (wanted == "ggml_backend_split_buffer_type" && !first.memory().is_host()) return find_split_function(reg);
         return first.kind() == device::DeviceKind::cpu ? find_cpu_function(wanted) : nullptr;
     });

@@ -8,8 +8,8 @@
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
+#include <exception>
 #include <mutex>
-#include <system_error>
 #include <thread>
 
 #include "base/spin.h"
@@ -119,8 +119,8 @@ struct ThreadPool::State {
             while (std::ssize(workers) + 1 < threads) {
                 workers.emplace_back(&State::serve, this, static_cast<int>(workers.size()) + 1);
             }
-        } catch (const std::system_error&) {
-            // At the system's limit on threads, the job is shared among those that exist.
+        } catch (const std::exception&) {
+            // At the system's limit on threads or on memory, the job is shared among those that exist.
         }
     }
 

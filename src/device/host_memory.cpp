@@ -66,7 +66,12 @@ public:
         if (bytes == 0) return std::make_unique<HostMemory>(nullptr, 0);
         void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (address == MAP_FAILED) throw OutOfMemory(format("{}: cannot allocate {} bytes", name(), Grouped{bytes}));
-        return std::make_unique<MappedPages>(address, bytes);
+        try {
+            return std::make_unique<MappedPages>(address, bytes);
+        } catch (...) {
+            munmap(address, bytes);
+            throw;
+        }
     }
 };
 

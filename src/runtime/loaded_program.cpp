@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "device/work.h"
 
 namespace tenon::runtime {
 namespace {
@@ -14,6 +15,35 @@ size_t first_segment_size(std::span<const ir::Op> ops) {
         return op.device != ops[0].device || op.transfer != ir::Transfer::no;
     };
     return std::ranges::find_if(ops, ends_it) - ops.begin();
+}
+
+/// Cuts a segment between steps, into pieces that take some milliseconds each.
+std::vector<std::span<const ir::Op>> pieces_of(const ir::Program& program, std::span<const ir::Op> segment,
+                                               const Stream& stream) {
+    const device::DeviceKind kind = stream.device->kind();
+    if (!stream.stoppable || kind == device::DeviceKind::cpu) return {segment};
+    const double usual_work = kind == device::DeviceKind::gpu ? 20e9 : 4e9;
+    // Starting a step takes time, however small it is.
+    constexpr double most_steps = 1024;
+    // Each piece holds some of the driver's resources, of which there may be only a few thousand.
+    constexpr double most_pieces = 128;
+    const auto work_of = [&](const ir::Op& op) { return device::work_of(program, op); };
+
+    double total = 0;
+    for (const ir::Op& op : segment) total += work_of(op);
+    const double piece_work = std::max(usual_work, total / most_pieces);
+    const double piece_steps = std::max(most_steps, static_cast<double>(segment.size()) / most_pieces);
+    std::vector<std::span<const ir::Op>> pieces;
+    while (!segment.empty()) {
+        size_t size = 0;
+        double work = 0;
+        for (int steps = 0; size < segment.size() && work < piece_work && steps < piece_steps; ++steps) {
+            for (const size_t end = size + segment[size].step_size; size < end; ++size) work += work_of(segment[size]);
+        }
+        pieces.push_back(segment.first(size));
+        segment = segment.subspan(size);
+    }
+    return pieces;
 }
 
 }  // namespace
@@ -29,7 +59,11 @@ LoadedProgram::LoadedProgram(const ir::Program& program, std::span<const ir::Op>
         const ir::Op& op = ops[0];
         const size_t size = first_segment_size(ops);
         if (op.transfer == ir::Transfer::no) {
-            parts_.push_back({op.device, streams[op.device].backend->load(program, ops.first(size), addresses)});
+            const Stream& stream = streams[op.device];
+            for (const std::span<const ir::Op> piece : pieces_of(program, ops.first(size), stream)) {
+                parts_.push_back({op.device, stream.backend->load(program, piece, addresses)});
+                parts_.back().continues_segment = piece.data() != ops.data();
+            }
         } else {
             const device::View to = device::view_of(program, op.output, addresses);
             parts_.push_back({op.device, nullptr, op.transfer, to.data,
@@ -54,9 +88,18 @@ void LoadedProgram::Queue::drain() {
     if (std::exchange(busy, false)) backend->wait(backend->record());
 }
 
+void LoadedProgram::Queue::pace() {
+    if (const auto earlier = std::exchange(earlier_piece, backend->record())) backend->wait(*earlier);
+}
+
 device::Outcome LoadedProgram::start(std::span<const device::RunOptions> options) {
     for (const Part& part : parts_) {
         Queue& queue = queues_[part.device];
+        if (part.continues_segment) {
+            queue.pace();
+        } else {
+            queue.earlier_piece.reset();
+        }
         queue.busy = true;
         device::Outcome outcome = device::Outcome::finished;
         switch (part.transfer) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -12,6 +13,10 @@ struct Stream {
     const device::Device* device;
     /// Shared, because clients may free a back end before a scheduler whose work it still has.
     std::shared_ptr<device::Backend> backend;
+    /// Whether its runs may be asked to stop. A GPU or a DSP cannot be recalled, so it then gets its work in pieces.
+    bool stoppable = false;
+
+    bool operator==(const Stream&) const = default;
 };
 
 /// Placed ops, cut into runs on one device each and loaded there, with the transfers between them.
@@ -36,11 +41,15 @@ private:
         /// Whether others can touch its memory without asking it, and so must not find it at work.
         bool shares_memory;
         bool busy = false;
+        /// The end of the piece before the one that was queued last, within a segment.
+        std::optional<uint64_t> earlier_piece = std::nullopt;
 
         void drain();
+        /// Waits until one piece at most is left: enough to keep the device at work, and little to wait for on a stop.
+        void pace();
     };
 
-    /// A segment, or else a transfer.
+    /// A segment or a piece of one, or else a transfer.
     struct Part {
         int device;
         std::unique_ptr<device::Executable> executable;
@@ -48,6 +57,7 @@ private:
         std::byte* to = nullptr;
         const std::byte* from = nullptr;
         size_t bytes = 0;
+        bool continues_segment = false;
     };
 
     std::vector<Queue> queues_;

@@ -23,5 +23,7 @@ def test_whisper_cli_gives_the_same_transcript_as_on_stock(clients, tmp_path):
     for attention in ["--flash-attn", "--no-flash-attn"]:
         stock = clients.stock(*command, attention).stdout
         assert words(stock) == words(SPEECH)
-        assert clients.tenon(*command, attention).stdout == stock
+        # Flash attention has padded caches and masks, which the check for NaNs must let pass.
+        check = f"TENON_CHECK={int(attention == '--flash-attn')}"
+        assert clients.run(["env", check, *command, attention], on_tenon=True).stdout == stock
     model.unlink()

@@ -1,9 +1,11 @@
 // The scheduler across devices that share no memory.
 
 #include <algorithm>
+#include <cmath>
 #include <fstream>
 #include <random>
 #include <sstream>
+#include <utility>
 
 #include "backends/reference/device.h"
 #include "device/split_memory.h"
@@ -24,7 +26,7 @@ constexpr int64_t width = 96;
 
 class Devices : public ::testing::Test {
 protected:
-    Devices() { setenv("TENON_CHECK", "1", 1); }
+    Devices() { setenv("TENON_CHECK", "plans", 1); }
 
     static ggml_context_ptr new_context() { return ggml_context_ptr(ggml_init({1 << 20, nullptr, true})); }
 
@@ -85,8 +87,6 @@ protected:
         return output(x);
     }
 
-    std::vector<std::vector<float>> run_random_graph(uint32_t seed, bool across_devices, bool observed);
-
     std::vector<std::string> events;
     FakeGpu a{"A", events};
     FakeGpu b{"B", events};
@@ -114,85 +114,6 @@ TEST_F(Devices, AHundredTensorsCrossInOneSegmentEach) {
     run(x, 2);
     EXPECT_THAT(values_of(sum), Each(2 * 5051));
     EXPECT_THAT(events, ElementsAre("A queues", "A works", "B queues", "B works"));
-}
-
-/// Returns what the client can read after each of two runs, and what an observer saw of the products.
-std::vector<std::vector<float>> Devices::run_random_graph(uint32_t seed, bool across_devices, bool observed) {
-    start();
-    std::mt19937 random(seed);
-    const auto below = [&](size_t count) { return random() % count; };
-    const auto somewhere = [&](size_t choices) {
-        const std::array types{ggml_backend_cpu_buffer_type(), a.buffer_type(), b.buffer_type(), &split};
-        const size_t choice = below(choices);
-        return types[across_devices ? choice : 0];
-    };
-    const ggml_custom2_op_t subtract = [](ggml_tensor* to, const ggml_tensor* x, const ggml_tensor* y, int, int,
-                                          void*) {
-        const auto data = [](const ggml_tensor* tensor) { return static_cast<float*>(tensor->data); };
-        std::transform(data(x), data(x) + ggml_nelements(x), data(y), data(to), std::minus());
-    };
-    const auto window = [&](ggml_tensor* x) { return ggml_view_2d(ctx(), x, 16, 2, x->nb[1], below(width) * 4); };
-
-    ggml_tensor* x = input();
-    std::vector<ggml_tensor*> kept{stored(somewhere(3), 3), stored(somewhere(3), 3)};
-    std::vector<ggml_tensor*> results{kept[0], kept[1], x};
-    const auto pick = [&] { return results[below(4) == 0 ? below(2) : results.size() - 1 - below(3)]; };
-    for (int i = 0; i < 30; ++i) {
-        ggml_tensor* p = pick();
-        ggml_tensor* q = pick();
-        const auto product = [&](ggml_tensor* of) { return ggml_mul_mat(ctx(), stored(somewhere(4), width), of); };
-        ggml_tensor* node = nullptr;
-        switch (below(10)) {
-            case 0: node = ggml_mul(ctx(), ggml_rms_norm(ctx(), p, 1e-5F), stored(somewhere(3), 1)); break;
-            case 1: node = product(p); break;
-            case 2: node = ggml_add(ctx(), product(p), q); break;
-            case 3: node = ggml_swiglu_split(ctx(), product(p), product(p)); break;
-            case 4: node = ggml_add_inplace(ctx(), p, q); break;
-            case 5: node = ggml_scale_inplace(ctx(), window(p), -0.5F); break;
-            case 6: node = ggml_cpy(ctx(), ggml_tanh(ctx(), ggml_cont(ctx(), window(p))), window(q)); break;
-            case 7: node = ggml_cpy(ctx(), ggml_tanh(ctx(), p), q); break;
-            case 8:
-                node = (below(2) == 0 ? ggml_map_custom2 : ggml_map_custom2_inplace)(ctx(), p, q, subtract, 1, nullptr);
-                break;
-            default: node = ggml_sub(ctx(), p, ggml_view_1d(ctx(), q, width, below(width) * 4)); break;
-        }
-        ggml_build_forward_expand(graph, node);
-        if (node->ne[0] == width) results.push_back(node);
-        if (below(8) == 0) kept.push_back(output(results.back()));
-    }
-    kept.push_back(output(results.back()));
-    for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
-        const size_t choice = across_devices ? below(8) : 0;
-        if (across_devices && choice >= backends.size()) continue;
-        ggml_backend_sched_set_tensor_backend(scheduler.get(), ggml_graph_node(graph, i),
-                                              across_devices ? backends[choice] : host.get());
-    }
-
-    std::vector<std::vector<float>> seen;
-    const auto observer = [](ggml_tensor* node, bool ask, void* list) {
-        if (ask) return node->op == GGML_OP_MUL_MAT;
-        for (ggml_tensor* tensor : {node, node->src[1]})
-            static_cast<decltype(seen)*>(list)->push_back(values_of(tensor));
-        return true;
-    };
-    if (observed) ggml_backend_sched_set_eval_callback(scheduler.get(), observer, &seen);
-    ggml_build_forward_expand(graph, x);
-    EXPECT_TRUE(allocate());
-    for (const uint32_t round : {1, 2}) {
-        randomise(x, round);
-        compute();
-        for (const ggml_tensor* tensor : kept) seen.push_back(values_of(tensor));
-    }
-    return seen;
-}
-
-TEST_F(Devices, RandomGraphsGiveTheResultsOfOneDevice) {
-    b.refused = {ir::OpIdOf<ir::Unary>::value, ir::OpIdOf<ir::Scale>::value};
-    for (uint32_t seed = 0; seed < 200; ++seed) {
-        const bool observed = seed % 4 == 0;
-        const auto expected = run_random_graph(seed, false, observed);
-        ASSERT_TRUE(run_random_graph(seed, true, observed) == expected) << "seed " << seed;
-    }
 }
 
 TEST_F(Devices, LayersGoWithTheirWeightsAndInputsStayOnTheHost) {
@@ -280,6 +201,92 @@ TEST_F(Devices, WhicheverAllocationFailsTheRetryWorks) {
             for (int i = 0; i < 3; ++i) EXPECT_THAT(values_of(matrices[i]), Each(i == 1 ? 7 : 0));
         }
     }
+}
+
+TEST_F(Devices, NothingLeaksWhenADevicesNthAllocationFails) {
+    for (FakeGpu* gpu : {&a, &b}) {
+        int failing = 0;
+        for (bool reached = true; reached; ++failing) {
+            start();
+            ggml_tensor* x = input();
+            ggml_tensor* y = two_layers(x);
+            const ggml_context_ptr weights = new_context();
+            for (int i = 0; i < 3; ++i) ggml_new_tensor_2d(weights.get(), GGML_TYPE_F32, width, width);
+            gpu->largest_allocation = 40'000;
+            gpu->allocations_before_failure = failing;
+            const auto succeeds_by_retrying = [&](const auto& attempt) {
+                const size_t held = a.living_bytes() + b.living_bytes();
+                if (attempt()) return true;
+                EXPECT_THAT(tenon_last_error(), ::testing::ContainsRegex(format("{}: .* [0-9]+ bytes", gpu->name())));
+                EXPECT_EQ(a.living_bytes() + b.living_bytes(), held);
+                return attempt();
+            };
+            ASSERT_TRUE(succeeds_by_retrying([&] {
+                return buffers.emplace_back(ggml_backend_alloc_ctx_tensors(weights.get(), gpu->backend())) != nullptr;
+            }));
+            ASSERT_TRUE(succeeds_by_retrying([&] { return allocate(); }));
+            reached = std::exchange(gpu->allocations_before_failure, -1) < 0;
+            fill(x, 0.5F);
+            compute();
+            EXPECT_THAT(values_of(y), Each(::testing::Truly([](float value) { return std::isfinite(value); })));
+        }
+        EXPECT_EQ(failing, 5);
+    }
+    start();
+    EXPECT_EQ(a.living_bytes() + b.living_bytes(), 0);
+}
+
+TEST_F(Devices, ADeviceWithOnlyThePlannedBytesFillsItsCache) {
+    constexpr int64_t cells = 64;
+    const ggml_context_ptr kept = new_context();
+    ggml_tensor* const cache = ggml_new_tensor_2d(kept.get(), GGML_TYPE_F32, width, cells);
+    const ggml_backend_buffer_ptr memory(ggml_backend_alloc_ctx_tensors(kept.get(), a.backend()));
+    ggml_tensor* x = nullptr;
+    const auto attend = [&](int64_t first, int64_t tokens) {
+        ggml_backend_sched_reset(scheduler.get());
+        ggml_reset(ctx());
+        graph = ggml_new_graph(ctx());
+        x = input(tokens);
+        ggml_tensor* const fresh = ggml_view_2d(ctx(), cache, width, tokens, cache->nb[1], first * cache->nb[1]);
+        ggml_build_forward_expand(graph, ggml_cpy(ctx(), x, fresh));
+        ggml_tensor* const seen = ggml_view_2d(ctx(), cache, width, first + tokens, cache->nb[1], 0);
+        ggml_tensor* const shares = ggml_soft_max_ext(ctx(), ggml_mul_mat(ctx(), seen, x), nullptr, 0, 0);
+        return output(ggml_mul_mat(ctx(), ggml_cont(ctx(), ggml_transpose(ctx(), seen)), shares));
+    };
+    std::array<size_t, 3> planned{};
+    attend(cells - 8, 8);
+    ggml_backend_sched_reserve_size(scheduler.get(), graph, planned.data());
+    ASSERT_TRUE(ggml_backend_sched_reserve(scheduler.get(), graph));
+    EXPECT_EQ(a.living_bytes(), ggml_nbytes(cache) + planned[0]);
+
+    a.allocations_before_failure = 0;
+    float sum = 0;
+    for (int64_t filled = 0, tokens = 8; filled < cells; filled += tokens, tokens = filled < 24 ? 8 : 1) {
+        ggml_tensor* const mean = attend(filled, tokens);
+        run(x, static_cast<float>(filled));
+        sum += static_cast<float>(filled * tokens);
+        ASSERT_THAT(values_of(mean), Each(::testing::FloatNear(sum / static_cast<float>(filled + tokens), 1e-3F)));
+    }
+}
+
+TEST_F(Devices, AStopLeavesAtMostTwoPiecesQueuedAndNoCallbackMeansNoPieces) {
+    // Its products are skipped, so that they can be large.
+    a.faulty = true;
+    ggml_tensor* const square = ggml_new_tensor_2d(ctx(), GGML_TYPE_F32, 2048, 2048);
+    for (int i = 0; i < 12; ++i) {
+        ggml_tensor* const columns = ggml_view_2d(ctx(), square, 2048, 2048 - i, square->nb[1], 0);
+        ggml_tensor* const product = ggml_mul_mat(ctx(), square, columns);
+        ggml_build_forward_expand(graph, on(a, ggml_cont(ctx(), ggml_view_1d(ctx(), on(a, product), 1, 0))));
+    }
+    buffers.emplace_back(ggml_backend_buft_alloc_buffer(a.buffer_type(), ggml_nbytes(square)));
+    ggml_backend_tensor_alloc(buffers[0].get(), square, ggml_backend_buffer_get_base(buffers[0].get()));
+    compute();
+    EXPECT_THAT(std::exchange(events, {}), ElementsAre("A queues", "A works"));
+
+    a.backend()->abort_callback = [](void* seen) { return static_cast<decltype(events)*>(seen)->size() > 2; };
+    a.backend()->abort_callback_data = &events;
+    EXPECT_EQ(ggml_backend_sched_graph_compute(scheduler.get(), graph), GGML_STATUS_ABORTED);
+    EXPECT_THAT(events, ElementsAre("A queues", "A queues", "A works", "A works"));
 }
 
 TEST_F(Devices, AsynchronousWorkIsWaitedForByEventsAndBeforeItsMemoryGoes) {

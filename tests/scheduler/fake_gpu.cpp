@@ -21,8 +21,12 @@ class FakeGpu::Memory final : public device::Memory {
 public:
     Memory(const FakeGpu& gpu, size_t start, size_t size) : gpu_(gpu), start_(start), size_(size) {
         std::memset(gpu.translate(Memory::base()), 0xff, size);
+        gpu.living_ += size;
     }
-    ~Memory() override { EXPECT_TRUE(size_ == 0 || gpu_.is_idle()) << "memory was freed under queued work"; }
+    ~Memory() override {
+        gpu_.living_ -= size_;
+        EXPECT_TRUE(size_ == 0 || gpu_.is_idle()) << "memory was freed under queued work";
+    }
 
     std::byte* base() const override { return reinterpret_cast<std::byte*>(first_address + start_); }
     size_t size() const override { return size_; }
@@ -87,7 +91,8 @@ private:
         explicit Segment(const FakeGpu& owner) : gpu(owner) {}
         ~Segment() override { EXPECT_EQ(queued, 0) << "a segment was freed while it was queued"; }
 
-        device::Outcome run(const device::RunOptions& /*options*/) override {
+        device::Outcome run(const device::RunOptions& options) override {
+            if (options.should_stop && options.should_stop()) return device::Outcome::stopped;
             gpu.events_.push_back(format("{} queues", gpu.name()));
             ++queued;
             gpu.queue_.emplace_back([this] {

@@ -32,6 +32,7 @@ public:
 
     ggml_backend_t backend() const { return backend_.get(); }
     ggml_backend_buffer_type_t buffer_type() { return &type_; }
+    size_t living_bytes() const { return living_; }
     bool is_idle() const { return queue_.empty(); }
 
     std::set<ir::OpId> refused;
@@ -53,6 +54,7 @@ private:
     std::vector<std::string>& events_;
     std::unique_ptr<device::Memory> store_ = device::host_memory().allocate(capacity);
     mutable size_t used_ = 0;
+    mutable size_t living_ = 0;
     mutable std::deque<std::function<void()>> queue_;
 
     ggml_backend_buffer_type type_{this, &handle_, name_};

@@ -40,15 +40,16 @@ public:
 
     ggml_status compute(const ggml_cgraph& graph, Wait wait) {
         const Backends backends(&backend_, 1);
-        const auto cached = std::ranges::find_if(recent_, [&](const Compiled& compiled) {
-            return compiled.use_ref == backend_->use_ref && compiled.snapshot.matches(graph);
+        const auto cached = std::ranges::find_if(recent_, [&](const Compiled& known) {
+            return known.use_ref == backend_->use_ref && known.snapshot.matches(graph);
         });
         if (cached != recent_.end()) {
             recent_.splice(recent_.begin(), recent_, cached);
         } else {
             compile(graph, backends);
         }
-        return run(recent_.front().loaded, recent_.front().lowered, backends, wait);
+        Compiled& compiled = recent_.front();
+        return compiled.execution.run(compiled.lowered, compiled.lowered.program.ops, backends, wait);
     }
 
 private:
@@ -56,7 +57,7 @@ private:
 
     struct Compiled {
         LoweredGraph lowered;
-        runtime::LoadedProgram loaded;
+        Execution execution;
         Snapshot snapshot;
         bool use_ref;
     };
@@ -69,9 +70,8 @@ private:
         if (sizes[0] > scratch_.sizes()[0]) recent_.clear();
         scratch_.reserve(sizes);
         scratch_.bind(lowered);
-        runtime::LoadedProgram loaded = load(lowered, lowered.program.ops, backends);
         Snapshot snapshot(graph, lowered);
-        recent_.push_front({std::move(lowered), std::move(loaded), std::move(snapshot), backend_->use_ref});
+        recent_.push_front({std::move(lowered), Execution(), std::move(snapshot), backend_->use_ref});
         if (recent_.size() > programs_kept) recent_.pop_back();
     }
 

@@ -1,6 +1,7 @@
 #include "abi/compute/execution.h"
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
 #include <mutex>
 #include <set>
@@ -8,6 +9,8 @@
 #include "abi/ops/lower_op.h"
 #include "abi/tensor.h"
 #include "base/log.h"
+#include "ir/ops.h"
+#include "runtime/checked_run.h"
 #include "runtime/registry.h"
 
 namespace tenon::abi {
@@ -16,6 +19,24 @@ namespace {
 bool is_set(const char* variable) {
     const char* const value = std::getenv(variable);
     return value != nullptr && *value != '\0' && std::string_view(value) != "0";
+}
+
+bool checks_values() {
+    const char* const value = std::getenv("TENON_CHECK");
+    return value != nullptr && is_set("TENON_CHECK") && std::string_view(value) != "plans";
+}
+
+/// In ggml's words, which tell the functions of a unary op apart.
+compile::TensorLabel op_names_of(const LoweredGraph& graph) {
+    return [&graph](ir::TensorId id) {
+        std::string name = ggml_op_desc(&graph.tensors[graph.origins.of(id)]);
+        for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+        return name;
+    };
+}
+
+ggml_status status_of(device::Outcome outcome) {
+    return outcome == device::Outcome::finished ? GGML_STATUS_SUCCESS : GGML_STATUS_ABORTED;
 }
 
 /// Layers are alike, so it speaks once for each device, op and types.
@@ -44,6 +65,14 @@ void require_usable(const LoweredGraph& graph, ir::TensorId id, const device::De
     }
 }
 
+void require_usable(const LoweredGraph& graph, std::span<const ir::Op> ops, compile::Devices devices) {
+    for (const ir::Op& op : ops) {
+        const device::Device* const user = op.transfer == ir::Transfer::no ? devices[op.device] : nullptr;
+        for (const ir::TensorId input : op.inputs) require_usable(graph, input, user);
+        require_usable(graph, op.output, user);
+    }
+}
+
 const std::shared_ptr<device::Backend>& stream_of(const ggml_backend& backend) {
     static const auto* const reference = new std::shared_ptr<device::Backend>(runtime::reference_device().open());
     return backend.use_ref ? *reference : backend.backend;
@@ -65,13 +94,25 @@ void call_on_host(const LoweredGraph& graph, ir::TensorId node, int part, int pa
     call_custom_op(moved, part, parts);
 }
 
-device::RunOptions options_of(const ggml_backend& backend, const LoweredGraph& graph) {
+/// Threads without a CPU would only hold up the others, and results do not depend on how many there are. But a custom
+/// op is told the count, and its parts may wait for each other.
+int threads_to_wake(const ggml_backend& backend, std::span<const ir::Op> ops) {
+    const ggml_threadpool* const pool = backend.threadpool;
+    const int wanted = pool != nullptr ? std::min(backend.n_threads, pool->n_threads) : backend.n_threads;
+    // Workers keep their CPUs if the caller has since been pinned to one.
+    const int known_cpus = std::max(backend.cpus, pool != nullptr ? pool->cpus : 0);
+    if (wanted <= known_cpus || is_set("TENON_OVERSUBSCRIBE")) return wanted;
+    const auto is_shared_call = [](const ir::Op& op) {
+        return op.operation.is<ir::HostCall>() && op.operation.as<ir::HostCall>().max_parts != 1;
+    };
+    if (std::ranges::any_of(ops, is_shared_call)) return wanted;
+    return std::min(wanted, std::max(known_cpus, available_cpus()));
+}
+
+device::RunOptions options_of(const ggml_backend& backend, const LoweredGraph& graph, std::span<const ir::Op> ops) {
     device::RunOptions options;
-    options.threads = backend.n_threads;
-    if (backend.threadpool != nullptr) {
-        options.pool = &backend.threadpool->pool;
-        options.threads = std::min(options.threads, backend.threadpool->n_threads);
-    }
+    options.threads = threads_to_wake(backend, ops);
+    if (backend.threadpool != nullptr) options.pool = &backend.threadpool->pool;
     if (backend.abort_callback != nullptr) {
         options.should_stop = [&backend] { return backend.abort_callback(backend.abort_callback_data); };
     }
@@ -130,24 +171,33 @@ void reserve_workspaces(const LoweredGraph& graph, Backends backends) {
     }
 }
 
-runtime::LoadedProgram load(const LoweredGraph& graph, std::span<const ir::Op> ops, Backends backends) {
+ggml_status Execution::run(const LoweredGraph& graph, std::span<const ir::Op> ops, Backends backends, Wait wait) {
     const std::vector<const device::Device*> devices = devices_of(backends);
-    for (const ir::Op& op : ops) {
-        const device::Device* const user = op.transfer == ir::Transfer::no ? devices[op.device] : nullptr;
-        for (const ir::TensorId input : op.inputs) require_usable(graph, input, user);
-        require_usable(graph, op.output, user);
-    }
     std::vector<runtime::Stream> streams;
-    for (size_t i = 0; i < backends.size(); ++i) streams.push_back({devices[i], stream_of(*backends[i])});
-    return {graph.program, ops, graph.addresses, streams};
+    std::vector<device::RunOptions> options;
+    for (size_t i = 0; i < backends.size(); ++i) {
+        streams.push_back({devices[i], stream_of(*backends[i]), backends[i]->abort_callback != nullptr});
+        options.push_back(options_of(*backends[i], graph, ops));
+    }
+    const bool checked = checks_values();
+    if (!loaded_ || streams != streams_ || checked) {
+        loaded_.reset();
+        require_usable(graph, ops, devices);
+        if (checked) {
+            return status_of(runtime::run_checked(graph.program, ops, graph.addresses, streams, options,
+                                                  runtime::reference_device(),
+                                                  {graph.origins, labels_of(graph), op_names_of(graph)}));
+        }
+        loaded_.emplace(graph.program, ops, graph.addresses, streams);
+        streams_ = std::move(streams);
+    }
+    const device::Outcome outcome = loaded_->start(options);
+    if (wait == Wait::yes) finish();
+    return status_of(outcome);
 }
 
-ggml_status run(runtime::LoadedProgram& loaded, const LoweredGraph& graph, Backends backends, Wait wait) {
-    std::vector<device::RunOptions> options;
-    for (const ggml_backend* backend : backends) options.push_back(options_of(*backend, graph));
-    const device::Outcome outcome = loaded.start(options);
-    if (wait == Wait::yes) loaded.finish();
-    return outcome == device::Outcome::finished ? GGML_STATUS_SUCCESS : GGML_STATUS_ABORTED;
+void Execution::finish() {
+    if (loaded_) loaded_->finish();
 }
 
 }  // namespace tenon::abi

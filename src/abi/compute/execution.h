@@ -1,5 +1,7 @@
 #pragma once
 
+#include <new>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -31,13 +33,22 @@ Sizes plan_memory(LoweredGraph& graph, const Sizes& spare);
 /// Has the back ends set aside their threads' own memory for a planned and bound graph.
 void reserve_workspaces(const LoweredGraph& graph, Backends backends);
 
-/// Throws if one of `ops` needs a tensor that has no memory, or that its device cannot reach.
-runtime::LoadedProgram load(const LoweredGraph& graph, std::span<const ir::Op> ops, Backends backends);
-
 /// Whether a call waits for the work that it has given to devices.
 enum class Wait { yes, no };
 
-ggml_status run(runtime::LoadedProgram& loaded, const LoweredGraph& graph, Backends backends, Wait wait);
+/// Runs the same ops of a bound graph any number of times, and loads them only when it must.
+class Execution {
+public:
+    /// Throws if one of `ops` needs a tensor that has no memory, or that its device cannot reach; and with TENON_CHECK
+    /// set, at the first that gives a NaN or an unexpected infinity.
+    ggml_status run(const LoweredGraph& graph, std::span<const ir::Op> ops, Backends backends, Wait wait);
+    /// Waits for what is still queued.
+    void finish();
+
+private:
+    std::vector<runtime::Stream> streams_;
+    std::optional<runtime::LoadedProgram> loaded_;
+};
 
 /// The guard for functions that return a ggml_status.
 template <class Body>
@@ -47,6 +58,9 @@ ggml_status guard_status(Body&& body) {
         try {
             return body();
         } catch (const OutOfMemory&) {
+            failure = GGML_STATUS_ALLOC_FAILED;
+            throw;
+        } catch (const std::bad_alloc&) {
             failure = GGML_STATUS_ALLOC_FAILED;
             throw;
         }

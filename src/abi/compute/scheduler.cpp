@@ -134,7 +134,7 @@ void Scheduler::allocate(const ggml_cgraph& graph) {
     const Sizes sizes = plan(graph, arenas_.sizes());
     map_if_asked(graph, current_, arenas_);
     arenas_.house(current_, sizes);
-    allocation_.emplace(Allocation{Snapshot(graph, current_), devices_of(backends_), may_fuse(), std::nullopt});
+    allocation_.emplace(Allocation{Snapshot(graph, current_), devices_of(backends_), may_fuse(), Execution()});
 }
 
 ggml_status Scheduler::compute(const ggml_cgraph& graph, Wait wait) {
@@ -143,12 +143,11 @@ ggml_status Scheduler::compute(const ggml_cgraph& graph, Wait wait) {
         allocate(graph);
     }
     if (observer_ != nullptr) return compute_observed(graph);
-    if (!allocation_->loaded) allocation_->loaded.emplace(load(current_, current_.program.ops, backends_));
-    return run(*allocation_->loaded, current_, backends_, wait);
+    return allocation_->execution.run(current_, current_.program.ops, backends_, wait);
 }
 
 void Scheduler::synchronize() {
-    if (allocation_ && allocation_->loaded) allocation_->loaded->finish();
+    if (allocation_) allocation_->execution.finish();
 }
 
 ggml_status Scheduler::compute_observed(const ggml_cgraph& graph) {
@@ -163,9 +162,9 @@ ggml_status Scheduler::compute_observed(const ggml_cgraph& graph) {
     size_t done = 0;
     size_t due = 0;
     const auto run_pending = [&] {
-        runtime::LoadedProgram loaded = load(current_, std::span(program.ops).subspan(done, due - done), backends_);
+        const std::span pending = std::span(program.ops).subspan(done, due - done);
         done = due;
-        return run(loaded, current_, backends_, Wait::yes);
+        return Execution().run(current_, pending, backends_, Wait::yes);
     };
     for (ggml_tensor* node : nodes_of(graph)) {
         due = std::max(due, ends[current_.tensors.find(node)]);

@@ -64,7 +64,7 @@ private:
         Snapshot snapshot;
         std::vector<const device::Device*> devices;
         bool fused;
-        std::optional<runtime::LoadedProgram> loaded;
+        Execution execution;
     };
 
     /// An observer may look at any node and at its sources, so then none can be fused away.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <exception>
 #include <utility>
 
@@ -80,13 +81,49 @@ private:
     int64_t done_ = 0;
 };
 
+/// A few milliseconds' worth, in whole grains.
+int64_t items_between_polls(const Phase& phase) {
+    constexpr int64_t cost_between_polls = 64 << 20;
+    return std::max<int64_t>(cost_between_polls / (phase.grain() * phase.item_cost()), 1) * phase.grain();
+}
+
+/// Tells a thread whether the run has been halted. That of the calling thread also asks the caller, and halts it.
+class Lookout {
+public:
+    Lookout(std::atomic<bool>& halted, const std::function<bool()>& should_stop, int thread)
+        : halted_(halted), should_stop_(thread == 0 && should_stop ? &should_stop : nullptr) {}
+
+    bool halted() {
+        if (should_stop_ != nullptr && (*should_stop_)()) halted_ = true;
+        return halted_.load(std::memory_order_relaxed);
+    }
+
+    /// For each turn of a busy wait, which may last as long as another thread's share. Asks once a millisecond.
+    bool halted_while_waiting() {
+        if (should_stop_ != nullptr && ++turns_ % 64 == 0) {
+            const auto now = std::chrono::steady_clock::now();
+            if (now >= next_question_) {
+                next_question_ = now + std::chrono::milliseconds(1);
+                return halted();
+            }
+        }
+        return halted_.load(std::memory_order_relaxed);
+    }
+
+private:
+    std::atomic<bool>& halted_;
+    const std::function<bool()>* should_stop_;
+    uint32_t turns_ = 0;
+    std::chrono::steady_clock::time_point next_question_;
+};
+
 class StagedExecutable final : public device::Executable {
 public:
     StagedExecutable(std::vector<Stage> stages, std::shared_ptr<Crew> crew)
         : stages_(std::move(stages)), crew_(std::move(crew)), progress_(stages_.size()) {
         for (const Stage& stage : stages_) {
             for (const auto& phase : stage) {
-                jobs_.push_back({phase.get(), 0, phase->grain()});
+                jobs_.push_back({phase.get(), 0, phase->grain(), items_between_polls(*phase)});
                 worth_threads_ |= !phase->is_light();
             }
         }
@@ -115,6 +152,7 @@ private:
         const Phase* phase;
         int64_t items;
         int64_t grain;
+        int64_t items_between_polls;
     };
 
     void prepare(const device::RunOptions& options) {
@@ -161,16 +199,20 @@ private:
     }
 
     /// Runs what it can get of one thread's share of a job, and returns how many items that was.
-    int64_t drain(size_t index, int owner, bool own, Worker& worker) {
+    int64_t drain(size_t index, int owner, bool own, Worker& worker, Lookout& lookout) {
         const Job& job = jobs_[index];
         Share& share = shares_[index * threads_ + owner];
         int64_t done = 0;
         for (Share::Range range = share.take(own); range.first < range.end; range = share.take(own)) {
             if (worker.phase != job.phase) worker.start(job.phase);
-            const int64_t first = range.first * job.grain;
             const int64_t end = std::min(range.end * job.grain, job.items);
-            job.phase->run(first, end, worker);
-            done += end - first;
+            for (int64_t first = range.first * job.grain; first < end;) {
+                const int64_t count = std::min(end - first, job.items_between_polls);
+                job.phase->run(first, first + count, worker);
+                first += count;
+                done += count;
+                if (count == job.items_between_polls && lookout.halted()) return done;
+            }
         }
         return done;
     }
@@ -178,12 +220,11 @@ private:
     void work(int thread) {
         Worker& worker = crew_->workers[thread];
         worker.start(nullptr);
-        const std::function<bool()>& should_stop = worker.options->should_stop;
+        Lookout lookout(halted_, worker.options->should_stop, thread);
         Forager forager;
         size_t first_job = 0;
         for (size_t stage = 0; stage < stages_.size(); ++stage) {
-            if (thread == 0 && should_stop && should_stop()) halted_ = true;
-            if (halted_.load(std::memory_order_relaxed)) return;
+            if (lookout.halted()) return;
 
             const size_t end_job = first_job + stages_[stage].size();
             std::atomic<int64_t>& items_left = progress_[stage].items_left;
@@ -191,14 +232,17 @@ private:
             for (int step = 0; step < threads_ && !over; ++step) {
                 const int owner = thread + step < threads_ ? thread + step : thread + step - threads_;
                 int64_t done = 0;
-                for (size_t job = first_job; job < end_job; ++job) done += drain(job, owner, step == 0, worker);
+                for (size_t job = first_job; job < end_job; ++job) {
+                    done += drain(job, owner, step == 0, worker, lookout);
+                    if (halted_.load(std::memory_order_relaxed)) return;
+                }
                 over = done > 0 ? items_left.fetch_sub(done) == done : items_left.load() == 0;
             }
             // The first lines are on their way while the next stage prepares its activations.
             forager.aim_at(streams_[(stage + 1) * threads_ + thread]);
             forager.fetch(4096);
             for (Spin spin; !over && items_left.load() != 0;) {
-                if (halted_.load(std::memory_order_relaxed)) return;
+                if (lookout.halted_while_waiting()) return;
                 if (!forager.fetch(512)) spin.wait();
             }
             first_job = end_job;
@@ -216,7 +260,7 @@ private:
     /// For each stage and thread: the thread's first streams in that stage or a later one.
     std::vector<Streams> streams_;
     std::vector<Progress> progress_;
-    std::atomic<bool> halted_ = false;
+    alignas(64) std::atomic<bool> halted_ = false;
     std::exception_ptr error_;
 };
 

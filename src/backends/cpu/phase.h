@@ -38,6 +38,7 @@ public:
     /// Gives a thread all the memory that it needs for any of the items.
     virtual void furnish(Worker& worker) const { worker.reserve(workspace_bytes_); }
 
+    int64_t item_cost() const { return item_cost_; }
     /// The fewest items that a thread takes at once.
     int64_t grain() const { return std::max<int64_t>(least_shared_cost / item_cost_, 1); }
     /// Whether one thread does it all sooner than several could meet afterwards.

@@ -1,5 +1,7 @@
 #include "backends/hexagon/session.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -127,8 +129,13 @@ void Session::use_connection(Use use) {
     }
 }
 
+void Session::require_own_process() const {
+    require(getpid() == process_, "{} was opened before a fork, and the child cannot use it", device_name);
+}
+
 void Session::map(Region& region) {
     if (region.mapped) return;
+    require_own_process();
     use_connection([&] { connection_->map(region.bytes); });
     region.mapped = true;
     ++traffic_.buffers_registered;
@@ -136,7 +143,7 @@ void Session::map(Region& region) {
 
 void Session::discard(Region& region) noexcept {
     try {
-        if (region.mapped) use_connection([&] { connection_->unmap(region.bytes); });
+        if (region.mapped && getpid() == process_) use_connection([&] { connection_->unmap(region.bytes); });
     } catch (const Error& error) {
         log(LogLevel::warning, "{}", error.what());
     }
@@ -151,6 +158,7 @@ void Session::reserve(Region& mailbox, size_t size) {
 }
 
 wire::Reply Session::send(const wire::Request& request, std::span<const std::byte> tables, double work) {
+    require_own_process();
     const size_t size = sizeof request + tables.size();
     reserve(descriptor_, size);
     require(connection_ != nullptr, "{}: the DSP was lost", device_name);
@@ -173,6 +181,7 @@ void Session::connect() {
 
 void Session::ensure_connected() {
     if (connection_) return;
+    process_ = getpid();
     reserve(descriptor_, page);
     reserve(acknowledgement_, page);
     use_connection([&] { connection_ = transport_->connect(settings_.patience); });
@@ -237,7 +246,7 @@ void Session::unload(const Draft& draft) noexcept {
 void Session::forget(const Draft* draft) noexcept {
     const auto entry = loaded_.extract(draft);
     try {
-        if (entry) send(request_to(wire::Verb::unload, entry.mapped().number));
+        if (entry && getpid() == process_) send(request_to(wire::Verb::unload, entry.mapped().number));
     } catch (const Error& error) {
         log(LogLevel::warning, "{}", error.what());
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <map>
 #include <mutex>
 
@@ -59,6 +61,7 @@ private:
     void release(std::byte* base) noexcept;
     SharedBytes allocate_bytes(size_t size);
     Region* region_of(uintptr_t address);
+    void require_own_process() const;
     void map(Region& region);
     void discard(Region& region) noexcept;
     void reserve(Region& mailbox, size_t size);
@@ -72,6 +75,8 @@ private:
 
     std::unique_ptr<Transport> transport_;
     Settings settings_;
+    /// The one that connected. The child of a fork shares its connection and its memory, and must leave both alone.
+    pid_t process_ = 0;
     std::mutex mutex_;
     std::map<uintptr_t, Region> regions_;
     size_t allocated_ = 0;

@@ -109,7 +109,12 @@ void Queue::record(VkCommandBuffer commands, VkCommandBufferUsageFlags usage, co
     adapter.check(vk.EndCommandBuffer(commands), "record commands");
 }
 
+void Queue::require_own_process() const {
+    require(getpid() == process_, "{} was opened before a fork, and the child cannot use it", adapter.name);
+}
+
 uint64_t Queue::submit(VkCommandBuffer commands) {
+    require_own_process();
     const std::lock_guard lock(queue_mutex_);
     const uint64_t event = submitted_ + 1;
     auto signal = blank<VkTimelineSemaphoreSubmitInfo>(VK_STRUCTURE_TYPE_TIMELINE_SEMAPHORE_SUBMIT_INFO);
@@ -139,6 +144,7 @@ uint64_t Queue::submit_once(const std::function<void(VkCommandBuffer)>& body) {
 }
 
 VkResult Queue::wait_quietly(uint64_t event) const noexcept {
+    if (getpid() != process_) return VK_ERROR_DEVICE_LOST;
     auto until = blank<VkSemaphoreWaitInfo>(VK_STRUCTURE_TYPE_SEMAPHORE_WAIT_INFO);
     until.semaphoreCount = 1;
     until.pSemaphores = &timeline_;
@@ -147,6 +153,7 @@ VkResult Queue::wait_quietly(uint64_t event) const noexcept {
 }
 
 void Queue::wait(uint64_t event) {
+    require_own_process();
     adapter.check(wait_quietly(event), "finish its work");
     require(std::atomic_ref(*reinterpret_cast<uint32_t*>(fault_.mapped())).exchange(0) == 0,
             "{}: the index of a row or an expert is out of range. Run on the CPU to see which.", adapter.name);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <atomic>
 #include <deque>
 #include <functional>
@@ -74,6 +76,10 @@ private:
         uint64_t event;
     };
 
+    /// A driver's threads do not survive a fork, so a child would wait for them for ever.
+    void require_own_process() const;
+
+    pid_t process_ = getpid();
     VkQueue queue_ = nullptr;
     VkSemaphore timeline_ = VK_NULL_HANDLE;
     Buffer fault_;

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <thread>
 
 #include "backends/cpu/executable.h"
 
@@ -96,6 +97,23 @@ TEST(CpuExecutable, StopsWhenAskedAndRunsAgain) {
     options.should_stop = nullptr;
     EXPECT_EQ(executable->run(options), device::Outcome::finished);
     EXPECT_EQ(relay.done.back(), Relay::items);
+}
+
+TEST(CpuExecutable, TheCallerGoesOnPollingWhileOnlyAWorkerHasWork) {
+    const auto caller = std::this_thread::get_id();
+    std::atomic<bool> worker_began = false;
+    std::atomic<bool> asked = false;
+    std::vector<Stage> stages(1);
+    stages[0].push_back(each_item(2, heavy, 0, [&](int64_t, Worker&) {
+        const bool on_caller = std::this_thread::get_id() == caller;
+        if (!on_caller) worker_began = true;
+        while (!(on_caller ? worker_began : asked)) std::this_thread::yield();
+    }));
+    device::RunOptions options;
+    options.threads = 2;
+    int polls = 0;
+    options.should_stop = [&] { return asked = ++polls == 3; };
+    EXPECT_EQ(make_executable(std::move(stages), std::make_shared<Crew>())->run(options), device::Outcome::stopped);
 }
 
 }  // namespace

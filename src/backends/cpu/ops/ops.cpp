@@ -2,6 +2,7 @@
 
 #include "backends/reference/kernels.h"
 #include "base/error.h"
+#include "device/work.h"
 
 namespace tenon::cpu {
 namespace {
@@ -48,20 +49,24 @@ const OpKernel* kernel_for(const StepLayout& step) {
 
 class ReferencePhase final : public Phase {
 public:
-    ReferencePhase(const ir::Operation& operation, const device::Operands& operands, int64_t items)
-        : Phase(items, items > 0 ? cost_of(operands) / items : 0), operation_(operation), operands_(operands) {}
+    ReferencePhase(const ir::Operation& operation, const device::Operands& operands, int64_t items,
+                   double multiply_adds)
+        : Phase(items, items > 0 ? cost_of(operands, multiply_adds) / items : 0),
+          operation_(operation),
+          operands_(operands) {}
 
     void run(int64_t first, int64_t end, Worker& /*worker*/) const override {
         reference::run(operation_, operands_, first, end);
     }
 
 private:
-    static int64_t cost_of(const device::Operands& operands) {
+    static int64_t cost_of(const device::Operands& operands, double multiply_adds) {
         // A scalar loop gets through an element in about the time that a vector loop takes for this many bytes.
         constexpr int64_t element_cost = 32;
         int64_t elements = operands.out.elements();
         for (const device::View& input : operands.in) elements += input ? input.elements() : 0;
-        return elements * element_cost;
+        constexpr double multiply_add_cost = 8;
+        return elements * element_cost + static_cast<int64_t>(std::min(multiply_adds * multiply_add_cost, 1e18));
     }
 
     ir::Operation operation_;
@@ -107,8 +112,9 @@ void add_phases(const BoundStep& step, Phases& phases) {
     } else {
         require(step.ops.size() == 1, "CPU: no kernel for this fused step");
         const device::Operands operands = device::operands_of(step.program, step.op(), step.addresses);
-        phases.push_back(
-            std::make_unique<ReferencePhase>(operation, operands, reference::work_items(operation, operands)));
+        phases.push_back(std::make_unique<ReferencePhase>(operation, operands,
+                                                          reference::work_items(operation, operands),
+                                                          device::multiply_adds(step.program, step.op())));
     }
 }
 
