@@ -5,6 +5,7 @@
 #include "backends/cpu/device.h"
 #include "backends/reference/device.h"
 #include "base/error.h"
+#include "support/seeds.h"
 #include "support/trial.h"
 
 namespace tenon::testing {
@@ -277,8 +278,8 @@ void build_random_graph(Layer& layer) {
 }
 
 TEST(Compile, RandomGraphsKeepTheirMeaningWhenFusedPlannedAndThreaded) {
-    for (uint32_t seed = 0; seed < 200; ++seed) {
-        SCOPED_TRACE(seed);
+    for (const uint32_t seed : seeds(200)) {
+        SCOPED_TRACE(format("TENON_FIRST_SEED={}", seed));
         Layer layer(seed, seed % 4 == 0 ? 150 : seed % 4);
         build_random_graph(layer);
         const Values expected = layer.expected();
