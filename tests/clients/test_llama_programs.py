@@ -2,11 +2,8 @@
 
 import json
 import re
+import shutil
 import signal
-import socket
-import time
-import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -14,6 +11,7 @@ import numpy as np
 import pytest
 
 import gguf
+from clients.server import serving
 from paths import LLAMA
 
 PASSAGE = Path(__file__).with_name("passage.txt")
@@ -83,6 +81,22 @@ def test_llama_completion_shifts_a_full_context_and_samples_in_the_graph(clients
     ours = clients.tenon(*arguments).stdout
     assert len(ours) > 24
     assert ours == clients.stock(*arguments).stdout
+
+
+def test_the_check_lets_the_masks_of_samplers_pass_and_names_a_bad_weight(clients, tiny_model, tmp_path):
+    model = shutil.copy(tiny_model("llama"), tmp_path)
+    command = ["env", "TENON_CHECK=1", LLAMA / "bin/llama-completion", "-m", model, "-no-cnv", "-p", "Oak", *SMALL]
+    command += ["-n", 4, "--backend-sampling", "--top-k", 20, "--top-p", 0.5, "--min-p", 0.2, "--ignore-eos"]
+    clients.run(command, on_tenon=True)
+
+    [weights] = [tensor for tensor in gguf.GGUFReader(model, "r+").tensors if tensor.name == "blk.1.ffn_up.weight"]
+    weights.data[5, 7] = np.nan
+    with pytest.raises(AssertionError) as failure:
+        clients.run(command, on_tenon=True)
+    assert re.search(
+        r"mul_mat: on CPU, 'ffn_up-1' \S+ gets a NaN at \[5\]\. Its input 'blk.1.ffn_up.weight' .* a NaN at \[7, 5\]",
+        str(failure.value),
+    )
 
 
 def test_llama_cli_answers_a_question(clients, real_model_gguf):
@@ -169,42 +183,15 @@ def test_llama_gguf_split_writes_the_same_shards_and_they_load_and_merge(clients
     assert len({clients.tenon("llama-simple", "-m", path, "-n", 8, "Yew").stdout for path in paths}) == 1
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 def test_llama_server_serves_four_slots_at_once_and_stops_on_sigterm(clients, real_model_gguf, tmp_path):
-    port = free_port()
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def call(path, body=None):
-        request = urllib.request.Request(f"http://127.0.0.1:{port}/{path}", body and json.dumps(body).encode())
-        with direct.open(request, timeout=300) as response:
-            return json.load(response)
-
-    def wait_until_ready(server):
-        deadline = time.monotonic() + 300
-        while server.poll() is None and time.monotonic() < deadline:
-            try:
-                return call("health")
-            except urllib.error.URLError:
-                time.sleep(0.1)
-        pytest.fail((tmp_path / "log").read_text()[-4000:])
-
     def complete(slot, country):
         prompt = f"The capital of Egypt is Cairo. The capital of {country} is"
-        return call("completion", {"prompt": prompt, "n_predict": 12, "temperature": 0, "id_slot": slot})
+        return server.call("/completion", {"prompt": prompt, "n_predict": 12, "temperature": 0, "id_slot": slot})
 
     capitals = {"France": "Paris", "Italy": "Rome", "Japan": "Tokyo", "Germany": "Berlin"}
-    command = [LLAMA / "bin" / "llama-server", "-m", real_model_gguf("q8_0"), "-np", 4, "-c", 1024, "-t", 2]
-    command += ["--host", "127.0.0.1", "--port", port]
-    with (tmp_path / "log").open("w") as log, clients.started(command, on_tenon=True, stdout=log, stderr=log) as server:
-        wait_until_ready(server)
-        with ThreadPoolExecutor(4) as pool:
-            answers = list(pool.map(complete, range(4), capitals))
-        server.send_signal(signal.SIGTERM)
-        assert server.wait(timeout=60) == 0
+    options = ["-m", real_model_gguf("q8_0"), "-np", 4, "-c", 1024, "-t", 2]
+    with serving(clients, tmp_path / "log", *options) as server, ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(complete, range(4), capitals))
     assert [answer["id_slot"] for answer in answers] == [0, 1, 2, 3]
     assert [re.search(r"\w+", answer["content"])[0] for answer in answers] == list(capitals.values())
 
