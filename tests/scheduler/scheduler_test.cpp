@@ -157,7 +157,7 @@ TEST_F(Scheduler, MemoryStaysFlatWhileShapesAlternate) {
         return mallinfo2().uordblks + arena_size();
     };
     const size_t warm = alternate(100);
-    EXPECT_LE(alternate(20000), warm + 4096);
+    EXPECT_LE(alternate(100'000), warm + 4096);
 }
 
 TEST_F(Scheduler, TheGraphAllocatorServesAnyBackEnd) {

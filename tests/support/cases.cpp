@@ -346,4 +346,16 @@ void attention_from_products(Trial& trial, int64_t queries, int64_t keys) {
         trial.apply(ir::MulMat{}, {trial.tensor(trial.one_of({Type::f16, Type::f32, Type::bf16}), values), scores}));
 }
 
+void large_sums(Trial& trial, Type type, int64_t columns) {
+    constexpr int64_t length = 4096;
+    const bool halves = type == Type::f16;
+    Values weights = halves ? Values(2 * length, 32) : trial.normal(2 * length);
+    // With a mean far from zero, the blocks' offsets count, and they meet the sum of the activations.
+    for (float& weight : weights) weight += halves ? 0 : 4;
+    Values x = halves ? Values(columns * length, 32) : trial.normal(columns * length);
+    for (int64_t column = 0; column < columns && !halves; ++column) std::fill_n(&x[column * length + 64], 32, 3000);
+    trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(type, {length, 2, 1, 1}, weights, Spacing::dense),
+                                          trial.tensor(Type::f32, {length, columns, 1, 1}, x, Spacing::dense)}));
+}
+
 }  // namespace tenon::testing::cases

@@ -33,4 +33,7 @@ void attention_from_products(Trial& trial, int64_t queries, int64_t keys);
 /// error for a fault in a kernel to hide behind.
 ir::TensorId exact_activations(Trial& trial, const ir::Shape& shape, Type type = Type::f32);
 
+/// Sums that are far beyond F16's range and 16-bit integers', with weights of this type.
+void large_sums(Trial& trial, Type type, int64_t columns);
+
 }  // namespace tenon::testing::cases

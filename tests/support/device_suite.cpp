@@ -169,6 +169,17 @@ TEST_P(DeviceSuite, Products) {
     }
 }
 
+TEST_P(DeviceSuite, LargeSumsStayFinite) {
+    for (const Type type : {Type::q4_1, Type::q4_k, Type::f16}) {
+        for (const int64_t columns : {1, 40}) {
+            Trial trial(next_seed_++);
+            cases::large_sums(trial, type, columns);
+            EXPECT_LE(relative_error(trial.run(*device_), trial.expected()), GetParam().product_tolerance)
+                << trial.description();
+        }
+    }
+}
+
 TEST_P(DeviceSuite, BatchedAndExpertProducts) {
     for (const Type type : weight_types) {
         check([&](Trial& trial) { cases::expert_product(trial, type); });

@@ -46,8 +46,11 @@ TEST(CpuAttention, OneQueryOverManyKeysHasTheSameBitsAtAnyThreadCount) {
     trial.keep(trial.apply(ir::FlashAttention{0.125F, 0, 0},
                            {trial.tensor(Type::f32, {64, 1, 4, 1}), trial.tensor(Type::f16, {64, 1000, 2, 1}),
                             trial.tensor(Type::f16, {64, 1000, 2, 1})}));
-    const Values alone = trial.run(cpu::device());
-    for (const int threads : {2, 3, 16}) EXPECT_TRUE(same_bits(alone, trial.run(cpu::device(), {.threads = threads})));
+    cases::attention_from_products(trial, 1, 1000);
+    for (const bool fused : {false, true}) {
+        const Values alone = trial.run(cpu::device(), {.fused = fused});
+        for (const int threads : {2, 3, 16}) EXPECT_TRUE(same_bits(alone, trial.run(cpu::device(), {threads, fused})));
+    }
 }
 
 }  // namespace

@@ -65,6 +65,14 @@ TEST(CpuProjection, LargeActivationsAndLongRowsDoNotOverflow) {
     }
 }
 
+TEST(CpuProjection, ARunOfLargeActivationsAndALongF16RowGiveFiniteSums) {
+    for (const Type type : {Type::q4_1, Type::q4_k, Type::f16}) {
+        for (const int64_t columns : {1, 40}) {
+            check_kernels(1, quantized_tolerance, [&](Trial& trial) { cases::large_sums(trial, type, columns); });
+        }
+    }
+}
+
 TEST(CpuProjection, ANanOrAZeroColumnAffectsOnlyItself) {
     check_kernels(8, quantized_tolerance, [](Trial& trial) {
         const int64_t columns = trial.one_of({3, 20});

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+from native import build_client, output_of
+from paths import LIB, ROOT
+
+
+def test_the_default_thread_count_is_the_quota_rounded_up_within_the_affinity(tmp_path):
+    source = Path(__file__).with_name("default_threads.c")
+    client = build_client(source, tmp_path / "client", ROOT / "include", LIB, "ggml-base")
+    cpus = sorted(os.sched_getaffinity(0))
+
+    def threads(quota, allowed):
+        (tmp_path / "quota").write_text(f"{round(quota * 100000)} 100000\n")
+        return int(output_of("taskset", "-c", ",".join(map(str, allowed)), client, tmp_path / "quota"))
+
+    assert threads(0.5, cpus) == 1
+    assert threads(1.5, cpus) == min(2, len(cpus))
+    assert threads(1.5, cpus[:1]) == 1
