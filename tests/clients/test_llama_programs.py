@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -91,11 +92,14 @@ def test_the_check_lets_the_masks_of_samplers_pass_and_names_a_bad_weight(client
 
     [weights] = [tensor for tensor in gguf.GGUFReader(model, "r+").tensors if tensor.name == "blk.1.ffn_up.weight"]
     weights.data[5, 7] = np.nan
-    with pytest.raises(AssertionError) as failure:
-        clients.run(command, on_tenon=True)
+    # This program logs as it goes, where the others may exit before their log's thread has written.
+    command = ["env", "TENON_CHECK=1", LLAMA / "bin/llama-simple", "-m", model, "-n", 2, "Oak"]
+    with clients.started(command, on_tenon=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        log = process.communicate(timeout=300)[1].decode(errors="replace")
+    assert process.returncode == 1
     assert re.search(
         r"mul_mat: on CPU, 'ffn_up-1' \S+ gets a NaN at \[5\]\. Its input 'blk.1.ffn_up.weight' .* a NaN at \[7, 5\]",
-        str(failure.value),
+        log,
     )
 
 
