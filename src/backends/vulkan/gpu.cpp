@@ -15,14 +15,23 @@ constexpr int64_t work_per_submission = 20'000'000'000;
 // Vulkan promises at least this many along each axis.
 constexpr int64_t most_workgroups_across = 65535;
 
+/// It is in no plan, so a device that the plan fills must be able to do without it.
+Buffer buffer_for_arguments(const Queue& queue, size_t dispatches) {
+    const size_t bytes = std::max<size_t>(dispatches, 1) * Dispatch::argument_room;
+    try {
+        return {queue.adapter, queue.device, bytes, Residence::device};
+    } catch (const OutOfMemory&) {
+        return {queue.adapter, queue.device, bytes, Residence::host};
+    }
+}
+
 /// Command buffers, and the arguments that they refer to.
 class Recording final : public device::Executable {
 public:
     Recording(Gpu& gpu, size_t dispatches)
         : gpu_(gpu),
           queue_(gpu.queue),
-          arguments_(queue_.adapter, queue_.device, std::max<size_t>(dispatches, 1) * Dispatch::argument_room,
-                     Residence::device),
+          arguments_(buffer_for_arguments(queue_, dispatches)),
           pool_(queue_.create_pool()) {}
 
     ~Recording() override {
