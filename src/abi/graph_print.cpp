@@ -1,7 +1,5 @@
 // Graphs for people to read.
 
-#include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <unordered_map>
 #include <unordered_set>
@@ -9,6 +7,7 @@
 #include "abi/boundary.h"
 #include "abi/graph.h"
 #include "abi/tensor.h"
+#include "base/atomic_file.h"
 #include "base/log.h"
 
 using namespace tenon;
@@ -76,9 +75,8 @@ void ggml_graph_dump_dot(const ggml_cgraph* gb, const ggml_cgraph* cgraph, const
     guard([&] {
         const ggml_cgraph& graph = deref(gb, "the graph");
         const std::string text = to_dot(graph, cgraph != nullptr ? *cgraph : graph);
-        FILE* const file = std::fopen(&deref(filename, "the file name"), "w");
-        bool written = file != nullptr && std::fwrite(text.data(), 1, text.size(), file) == text.size();
-        if (file != nullptr) written = std::fclose(file) == 0 && written;
-        if (!written) fail("cannot write {}: {}", filename, std::strerror(errno));
+        AtomicFile file(&deref(filename, "the file name"), AtomicFile::IfIrreplaceable::overwrite);
+        file.write(text);
+        file.commit();
     });
 }

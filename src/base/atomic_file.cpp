@@ -80,6 +80,7 @@ AtomicFile::AtomicFile(std::string path, IfIrreplaceable choice) : path_(std::mo
                 "cannot replace {}: it is a mount point, or its folder is read-only. Write to another place.", path_);
         target_.clear();
     }
+    if (exists && existing.st_size == 0 && choice == IfIrreplaceable::overwrite) target_.clear();
 
     if (target_.empty()) {
         file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
@@ -120,21 +121,34 @@ void AtomicFile::write(const void* data, size_t size) {
     write_all(file_.get(), {static_cast<const char*>(data), size}, path_);
 }
 
+void AtomicFile::finish_temporary() {
+    if (fsync(file_.get()) != 0 && errno != EINVAL) fail_on_file("write", path_);
+    if (!temporary_.empty()) return;
+    // A link cannot replace a file, so the name is given in two steps.
+    temporary_ = temporary_beside(target_);
+    if (linkat(AT_FDCWD, path_of(file_).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+        fail_on_file("write", path_);
+    }
+}
+
 void AtomicFile::commit() {
     drop_old_contents();
     if (!target_.empty()) {
-        if (fsync(file_.get()) != 0 && errno != EINVAL) fail_on_file("write", path_);
-        if (temporary_.empty()) {
-            // A link cannot replace a file, so the name is given in two steps.
-            temporary_ = temporary_beside(target_);
-            if (linkat(AT_FDCWD, path_of(file_).c_str(), AT_FDCWD, temporary_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-                fail_on_file("write", path_);
-            }
-        }
+        finish_temporary();
         if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_on_file("write", path_);
         temporary_.clear();
     }
     file_ = Descriptor();
+}
+
+bool AtomicFile::commit_if_new() {
+    if (target_.empty()) return false;
+    finish_temporary();
+    if (link(temporary_.c_str(), target_.c_str()) == 0) return true;
+    if (access(target_.c_str(), F_OK) == 0) return false;
+    // This file system has no hard links.
+    commit();
+    return true;
 }
 
 }  // namespace tenon

@@ -17,6 +17,7 @@ namespace tenon {
 class AtomicFile {
 public:
     /// For a file that may be written but not replaced: one in a read-only folder, or mounted into a container.
+    /// `overwrite` also takes an empty file, which a caller of the library may hold open, as from mkstemp.
     enum class IfIrreplaceable { refuse, overwrite };
 
     explicit AtomicFile(std::string path, IfIrreplaceable choice = IfIrreplaceable::refuse);
@@ -31,7 +32,11 @@ public:
     /// Flushes to the disk and gives the file its name.
     void commit();
 
+    /// The same, unless a file has taken that name by now.
+    bool commit_if_new();
+
 private:
+    void finish_temporary();
     void open_temporary();
     void drop_old_contents();
 

@@ -65,6 +65,20 @@ def test_outputs_that_do_not_fit_leave_the_old_file(tenon, tiny_gguf, allocation
         assert (list(output.parent.iterdir()), output.read_text()) == ([output], "old")
 
 
+def test_a_map_that_does_not_fit_is_left_out(tenon, tiny_gguf):
+    words = ["run", "-m", tiny_gguf, "-p", "a", "-n", 1, "--map", tenon.folder]
+    assert b"TENON_MAP: cannot write" in tenon.attempt(*words, preexec_fn=limit_file_size(5000)).stderr
+    assert list(tenon.folder.iterdir()) == []
+
+
+def test_processes_that_share_a_folder_of_maps_lose_none(tenon, tiny_gguf, allocations):
+    each = [path.read_text().count("\n") for path in allocations.parent.iterdir()]
+    processes = [tenon.start("run", "-m", tiny_gguf, "-p", "a", "-n", 0, "--map", allocations.parent) for _ in range(4)]
+    for process in processes:
+        process.communicate(timeout=60)
+    assert sorted(path.read_text().count("\n") for path in allocations.parent.iterdir()) == sorted(each * 5)
+
+
 def test_a_trace_that_does_not_fit_stays_valid(tenon, tiny_gguf):
     trace = tenon.folder / "trace.json"
     words = ["run", "-m", tiny_gguf, "-p", "a", "-n", 100, "--ignore-eos", "--trace", trace]

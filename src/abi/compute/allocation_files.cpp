@@ -2,8 +2,6 @@
 
 #include "abi/compute/allocation_files.h"
 
-#include <cerrno>
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
@@ -12,8 +10,10 @@
 #include "abi/boundary.h"
 #include "abi/compute/allocations.h"
 #include "abi/tensor.h"
+#include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/log.h"
+#include "base/paths.h"
 #include "ggml-alloc.h"
 
 namespace tenon::abi {
@@ -51,12 +51,11 @@ std::string to_csv(std::span<const Allocation> rows) {
     return text;
 }
 
-/// Returns false, with errno set, on failure.
-bool write_file(const std::string& path, const char* mode, const std::string& text) {
-    std::FILE* const file = std::fopen(path.c_str(), mode);
-    if (file == nullptr) return false;
-    const bool written = std::fwrite(text.data(), 1, text.size(), file) == text.size();
-    return std::fclose(file) == 0 && written;
+bool write_new_file(const std::string& path, const std::string& text) {
+    if (access(path.c_str(), F_OK) == 0 || link_target(path)) return false;
+    AtomicFile file(path);
+    file.write(text);
+    return file.commit_if_new();
 }
 
 /// Leaves out addresses, and where in a cache a view begins, which differ between graphs that have one plan.
@@ -87,11 +86,10 @@ void map_if_asked(const ggml_cgraph& graph, const LoweredGraph& plan, const Aren
     if (!written->plans.insert(fingerprint(rows)).second) return;
     const std::string text = to_csv(rows);
     // Other processes may share the folder, so no file is ever replaced.
-    for (;;) {
-        const std::string path = format("{}/allocs{}.csv", folder, written->next_number++);
-        if (write_file(path, "wxe", text)) return;
-        if (errno != EEXIST)
-            return log(LogLevel::warning, "TENON_MAP: cannot write {}: {}", path, std::strerror(errno));
+    try {
+        while (!write_new_file(format("{}/allocs{}.csv", folder, written->next_number++), text)) continue;
+    } catch (const Error& error) {
+        log(LogLevel::warning, "TENON_MAP: {}", error.what());
     }
 }
 
@@ -101,7 +99,10 @@ void ggml_gallocr_export_allocs(const char* filename, ggml_cgraph* graph) {
     using namespace tenon::abi;
     guard_reporting(false, [&] {
         const std::string path = &deref(filename, "the file name");
-        if (write_file(path, "we", to_csv(list_allocations(deref(graph, "the graph"))))) return true;
-        tenon::fail("cannot write {}: {}", path, std::strerror(errno));
+        const std::string text = to_csv(list_allocations(deref(graph, "the graph")));
+        tenon::AtomicFile file(path, tenon::AtomicFile::IfIrreplaceable::overwrite);
+        file.write(text);
+        file.commit();
+        return true;
     });
 }
