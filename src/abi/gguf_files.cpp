@@ -83,12 +83,12 @@ void look_for_damage(const gguf::Input& input, const gguf::Header& header, std::
     if (extents.empty() || extents.back().end() > bytes.size()) return;
 
     const TensorFile file{bytes, extents};
-    std::optional<std::string> doubt = explain_zero_tail(file);
-    if (const std::optional<Excess> excess = explain_excess(file, header.alignment())) {
-        require(!excess->spoils_tensors, "{} {}", input.name(), excess->explanation);
-        if (!doubt) doubt = excess->explanation;
+    const std::optional<Damage> excess = explain_excess(file, header.alignment());
+    if (excess && excess->spoils_tensors) fail("{} {}", input.name(), excess->explanation);
+    for (const std::optional<Damage>& doubt : {excess, explain_zero_tail(file)}) {
+        if (doubt)
+            log(LogLevel::warning, "warning: {}", with_clues(input.name() + " " + doubt->explanation, input.name()));
     }
-    if (doubt) log(LogLevel::warning, "warning: {}", with_clues(input.name() + " " + *doubt, input.name()));
 }
 
 gguf_context* open_file(const std::string& path, gguf_init_params params) {

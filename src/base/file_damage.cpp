@@ -80,7 +80,7 @@ std::string explain_restart(uint64_t position) {
 
 }  // namespace
 
-std::optional<std::string> explain_gap(const TensorFile& file, uint64_t begin, uint64_t end) {
+std::optional<Damage> explain_gap(const TensorFile& file, uint64_t begin, uint64_t end) {
     if (end - begin < shortest_gap) return std::nullopt;
     const std::span<const Extent> touched(
         std::ranges::partition_point(file.tensors, [&](const Extent& tensor) { return tensor.end() <= begin; }),
@@ -92,21 +92,22 @@ std::optional<std::string> explain_gap(const TensorFile& file, uint64_t begin, u
         rows += within;
         matrices += within > 1 && within * tensor.row_bytes == tensor.bytes;
     }
-    if (rows == 0 || (matrices < 2 && !begins_inside_row(file.bytes, touched.front(), begin) &&
-                      !ends_inside_row(file.bytes, touched.back(), end))) {
-        return std::nullopt;
-    }
+    if (rows == 0) return std::nullopt;
+    const bool cuts_a_row =
+        begins_inside_row(file.bytes, touched.front(), begin) || ends_inside_row(file.bytes, touched.back(), end);
+    if (!cuts_a_row && matrices < 2) return std::nullopt;
     const std::string others = touched.size() == 1 ? "" : format(" and the {} after it", touched.size() - 1);
-    return format("has zeros in place of data from byte {} to {}, in tensor {}{}: {}", Grouped{begin},
-                  end == file.bytes.size() ? "its end" : describe(Grouped{end}), Quoted{touched.front().name}, others,
-                  unfinished);
+    return Damage{format("has zeros in place of data from byte {} to {}, in tensor {}{}: {}", Grouped{begin},
+                         end == file.bytes.size() ? "its end" : describe(Grouped{end}), Quoted{touched.front().name},
+                         others, unfinished),
+                  cuts_a_row};
 }
 
-std::optional<std::string> explain_zero_tail(const TensorFile& file) {
+std::optional<Damage> explain_zero_tail(const TensorFile& file) {
     return explain_gap(file, start_of_last_zeros(file.bytes), file.bytes.size());
 }
 
-std::optional<Excess> explain_excess(const TensorFile& file, uint64_t alignment) {
+std::optional<Damage> explain_excess(const TensorFile& file, uint64_t alignment) {
     if (file.tensors.empty()) return std::nullopt;
     const Extent& last = file.tensors.back();
     const uint64_t padded = last.end() + (alignment - last.bytes % alignment) % alignment;
@@ -115,14 +116,14 @@ std::optional<Excess> explain_excess(const TensorFile& file, uint64_t alignment)
 
     for (const uint64_t whole : {padded, last.end()}) {
         if (!file.bytes.substr(size - whole).starts_with(file.bytes.substr(0, opening_bytes))) continue;
-        if (size - whole < last.end()) return Excess{explain_restart(size - whole), true};
-        return Excess{
+        if (size - whole < last.end()) return Damage{explain_restart(size - whole), true};
+        return Damage{
             format("holds the model twice, one download appended to another. `truncate -s {}` drops the second.",
                    padded),
             false};
     }
-    if (auto explanation = explain_text_mode(file.bytes)) return Excess{std::move(*explanation), true};
-    return Excess{format("has {} bytes, and its header accounts for only {}. If a download was resumed at the wrong "
+    if (auto explanation = explain_text_mode(file.bytes)) return Damage{std::move(*explanation), true};
+    return Damage{format("has {} bytes, and its header accounts for only {}. If a download was resumed at the wrong "
                          "place, download it again.",
                          Grouped{size}, Grouped{padded}),
                   false};

@@ -167,10 +167,14 @@ def test_a_download_that_stopped_in_a_file_of_full_length(tenon, tiny_gguf):
 
     for size in (24, 3000, tensors[5].field.offset + 12):
         assert "zeros in place of its header" in refusal(tenon, stopped(size))
-    for tensor, offset in [(tensors[0], 0), (tensors[9], 100), (tensors[-1], 50_000)]:
+    for tensor, offset in [(tensors[9], 100), (tensors[-1], 50_000)]:
         message = refusal(tenon, stopped(tensor.data_offset + offset), OF_WEIGHTS)
         assert "zeros in place of data" in message
         assert f"in tensor '{tensor.name}'" in message
+
+    # A model may have been written with nothing but zeros.
+    result = tenon.attempt(*OF_WEIGHTS["run"], stopped(tensors[0].data_offset))
+    assert (result.returncode, b"zeros in place of data" in result.stderr) == (0, True)
 
 
 def test_a_huge_empty_file_is_refused_without_reading_it(tenon, tiny_gguf):

@@ -149,6 +149,15 @@ TEST_F(GgufWriter, AFileCanBeRewrittenFromItsOwnMapping) {
     EXPECT_EQ(static_cast<float*>(ggml_get_tensor(tensors.get(), "x")->data)[4095], 4095);
 }
 
+TEST_F(GgufWriter, WhoeverHoldsTheEmptyFileOpenSeesWhatIsWritten) {
+    add("x", 4, 2);
+    const std::unique_ptr<FILE, int (*)(FILE*)> held(std::fopen(path.c_str(), "w+b"), std::fclose);
+    ASSERT_TRUE(gguf_write_to_file(gguf, path.c_str(), false));
+    const gguf_context_ptr read(gguf_init_from_file_ptr(held.get(), {.no_alloc = true, .ctx = nullptr}));
+    ASSERT_NE(read, nullptr) << tenon_last_error();
+    EXPECT_EQ(gguf_get_n_tensors(read.get()), 1);
+}
+
 TEST_F(GgufWriter, ReportsWhereItCannotWrite) {
     add("x", 64, 4);
     char room[256];

@@ -29,11 +29,11 @@ constexpr Companion companions[] = {
 void require_whole(const WeightFile& file) {
     const auto complaint = [&](const std::string& fault) { return with_clues(file.path + " " + fault, file.path); };
     if (const auto cut = file.explain_cut()) fail("{}", complaint(*cut));
-    const std::optional<Excess> excess = file.explain_excess();
-    if (excess && excess->spoils_tensors) fail("{}", complaint(excess->explanation));
-    if (const auto zeros = explain_zero_tail(file.view())) fail("{}", complaint(*zeros));
-
-    if (excess) log(LogLevel::warning, "warning: {}", complaint(excess->explanation));
+    for (const std::optional<Damage>& damage : {file.explain_excess(), explain_zero_tail(file.view())}) {
+        if (!damage) continue;
+        if (damage->spoils_tensors) fail("{}", complaint(damage->explanation));
+        log(LogLevel::warning, "warning: {}", complaint(damage->explanation));
+    }
     // aria2 fetches pieces in any order, and removes this file when it has them all.
     if (file_size(file.path + ".aria2")) log(LogLevel::warning, "warning: {}", complaint("may have gaps."));
 }

@@ -93,7 +93,7 @@ private:
         if (end == zeros_from_) return;
         const auto is_before = [&](const Extent& tensor) { return tensor.end() <= zeros_from_; };
         auto tensor = std::ranges::partition_point(present_.tensors, is_before);
-        if (const auto gap = explain_gap(present_, zeros_from_, end)) return add(tensor->name, *gap);
+        if (const auto gap = explain_gap(present_, zeros_from_, end)) return add(tensor->name, gap->explanation);
         for (; tensor != present_.tensors.end() && tensor->end() <= end; ++tensor) {
             const ggml_type type = file_.types[tensor - present_.tensors.begin()];
             if (tensor->offset < zeros_from_ || !should_not_be_zero(*tensor, type)) continue;

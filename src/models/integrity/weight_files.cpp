@@ -30,7 +30,7 @@ std::optional<std::string> WeightFile::explain_cut() const {
                          Grouped{expected});
 }
 
-std::optional<Excess> WeightFile::explain_excess() const {
+std::optional<Damage> WeightFile::explain_excess() const {
     return alignment ? tenon::explain_excess(view(), *alignment) : std::nullopt;
 }
 

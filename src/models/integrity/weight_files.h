@@ -22,7 +22,7 @@ struct WeightFile {
 
     // Each of these continues a sentence that the path begins.
     std::optional<std::string> explain_cut() const;
-    std::optional<Excess> explain_excess() const;
+    std::optional<Damage> explain_excess() const;
 };
 
 /// Maps the files if only their headers have been read. The result refers to the checkpoint.
