@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "ir/ops.h"
+#include "ir/ops/lengths.h"
 
 namespace tenon::ir {
 namespace {
@@ -13,24 +14,19 @@ bool is_in(int32_t id, const Table& table) {
     return id >= 0 && static_cast<size_t>(id) < table.size();
 }
 
-/// a * b + c.
-int64_t checked(int64_t a, int64_t b, int64_t c) {
-    int64_t value = 0;
-    require(!__builtin_mul_overflow(a, b, &value) && !__builtin_add_overflow(value, c, &value),
-            "its size overflows 64 bits");
-    return value;
+void require_known(Type type) {
+    require(type_from_id(static_cast<int>(type)).has_value(), "there is no type {}", static_cast<int>(type));
 }
 
 void verify_tensor(const Program& program, const Tensor& tensor) {
-    const auto type_id = static_cast<int>(tensor.type);
-    require(type_from_id(type_id).has_value(), "there is no type {}", type_id);
+    require_known(tensor.type);
     const TensorType& described = tensor;
     const TypeInfo& type = info(tensor.type);
     int64_t dense_bytes = type.block_bytes;
     for (int axis = 0; axis < max_dims; ++axis) {
         require(tensor.shape[axis] >= 0, "{} has a negative length", described);
         require(tensor.strides[axis] >= 0, "{} has the stride {}", described, tensor.strides[axis]);
-        dense_bytes = checked(dense_bytes, std::max<int64_t>(tensor.shape[axis], 1), 0);
+        dense_bytes = product(dense_bytes, std::max<int64_t>(tensor.shape[axis], 1));
     }
     require(tensor.shape[0] % type.block_elements == 0, "rows of {} are not whole blocks", described);
     require(is_in(tensor.buffer, program.buffers), "there is no buffer {}", tensor.buffer);
@@ -38,10 +34,10 @@ void verify_tensor(const Program& program, const Tensor& tensor) {
 
     const Buffer& buffer = program.buffers[tensor.buffer];
     if (tensor.empty() || buffer.storage == Storage::elided) return;
-    int64_t end = checked(1, type.block_bytes, tensor.offset);
+    int64_t end = sum(tensor.offset, type.block_bytes);
     for (int axis = 0; axis < max_dims; ++axis) {
         const int64_t count = axis == 0 ? tensor.shape[0] / type.block_elements : tensor.shape[axis];
-        end = checked(count - 1, tensor.strides[axis], end);
+        end = sum(end, product(count - 1, tensor.strides[axis]));
     }
     require(end <= buffer.size, "{} ends at byte {} of buffer {}, which has {}", described, end, tensor.buffer,
             buffer.size);
@@ -58,6 +54,7 @@ void verify_op(const Program& program, const Op& op) {
 
     const OpInfo& row = info(op.operation.id());
     const TensorType expected = row.result(op.operation, program.inputs_of(op));
+    require_known(expected.type);
     const TensorType& actual = program.tensors[op.output];
     require(expected.shape == actual.shape && expected.type == actual.type, "{} gives {}, but its output is {}",
             row.name, expected, actual);

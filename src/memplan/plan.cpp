@@ -4,6 +4,8 @@
 #include <limits>
 #include <numeric>
 
+#include "base/error.h"
+
 namespace tenon::memplan {
 namespace {
 
@@ -27,6 +29,16 @@ int64_t best_fit(std::span<const Placed> neighbours, int64_t size) {
         free_from = std::max(free_from, neighbour.end);
     }
     return best >= 0 ? best : free_from;
+}
+
+/// After this no offset or sum can overflow.
+void require_addressable(std::span<const Block> blocks) {
+    int64_t room = int64_t{1} << 60;
+    for (const Block& block : blocks) {
+        require(block.size >= 0 && block.size <= room,
+                "the graph's tensors are too large to address: together they may have 2^60 bytes");
+        room -= block.size;
+    }
 }
 
 int32_t step_count(std::span<const Block> blocks) {
@@ -99,6 +111,7 @@ int64_t peak_live_bytes(std::span<const Block> blocks) {
 }
 
 Plan pack(std::span<const Block> blocks, int64_t spare) {
+    require_addressable(blocks);
     Plan quick = pack_in_order_of_birth(blocks);
     // Spare bytes are not free, since a page is committed once it is used.
     constexpr int64_t negligible = 256 << 10;

@@ -1,6 +1,7 @@
 #include "ir/ops/convolution.h"
 
 #include "base/error.h"
+#include "ir/ops/lengths.h"
 
 namespace tenon::ir {
 namespace {
@@ -8,9 +9,9 @@ namespace {
 /// How many places the kernel takes along `axis`.
 int64_t places(const Slide& slide, int axis, const Input& kernel, const Input& image) {
     require(slide.stride > 0, "the stride along axis {} must be positive, not {}", axis, slide.stride);
-    const int64_t reach = slide.dilation * (kernel.shape[axis] - 1) + 1;
+    const int64_t reach = sum(product(slide.dilation, kernel.shape[axis] - 1), 1);
     // As in ggml the division rounds towards zero, so a kernel that overhangs by less than a stride has one place.
-    const int64_t count = (image.shape[axis] + 2 * int64_t{slide.padding} - reach) / slide.stride + 1;
+    const int64_t count = sum(sum(image.shape[axis], 2 * int64_t{slide.padding}, product(reach, -1)) / slide.stride, 1);
     require(count > 0, "along axis {}, {} with padding {} is smaller than the kernel {} with dilation {}", axis, image,
             slide.padding, kernel, slide.dilation);
     return count;
@@ -19,7 +20,7 @@ int64_t places(const Slide& slide, int axis, const Input& kernel, const Input& i
 int64_t spread(int32_t stride, int axis, const Input& kernel, const Input& image) {
     require(stride > 0, "the stride must be positive, not {}", stride);
     require(image.shape[axis] > 0, "{} is empty along axis {}", image, axis);
-    return (image.shape[axis] - 1) * stride + kernel.shape[axis];
+    return sum(product(image.shape[axis] - 1, stride), kernel.shape[axis]);
 }
 
 void require_channels(const Input& kernel, int kernel_axis, const Input& image, int image_axis) {
@@ -51,10 +52,10 @@ TensorType Im2Col::result(const Input& kernel, const Input& image) const {
 TensorType Im2Col3d::result(const Input& kernel, const Input& volume) const {
     // As in ggml, channels left over after the last whole volume are ignored.
     require(channels > 0, "there must be at least one channel, not {}", channels);
-    return {
-        type,
-        {kernel.shape[0] * kernel.shape[1] * kernel.shape[2] * channels, places(slides[0], 0, kernel, volume),
-         places(slides[1], 1, kernel, volume), places(slides[2], 2, kernel, volume) * (volume.shape[3] / channels)}};
+    return {type,
+            {product(kernel.shape[0], kernel.shape[1], kernel.shape[2], channels), places(slides[0], 0, kernel, volume),
+             places(slides[1], 1, kernel, volume),
+             product(places(slides[2], 2, kernel, volume), volume.shape[3] / channels)}};
 }
 
 TensorType Conv2d::result(const Input& kernel, const Input& image) const {
@@ -71,7 +72,7 @@ TensorType DepthwiseConv2d::result(const Input& kernel, const Input& image) cons
 TensorType Conv3d::result(const Input& kernel, const Input& volume) const {
     return {Type::f32,
             {places(slides[0], 0, kernel, volume), places(slides[1], 1, kernel, volume),
-             places(slides[2], 2, kernel, volume), unfolded(kernel, channels) * unfolded(volume, channels)}};
+             places(slides[2], 2, kernel, volume), product(unfolded(kernel, channels), unfolded(volume, channels))}};
 }
 
 TensorType ConvTranspose1d::result(const Input& kernel, const Input& signal) const {

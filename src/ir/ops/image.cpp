@@ -1,19 +1,21 @@
 #include "ir/ops/image.h"
 
-#include "base/arithmetic.h"
 #include "base/error.h"
+#include "ir/ops/lengths.h"
 
 namespace tenon::ir {
 namespace {
 
 int64_t window_count(int32_t size, int64_t width, int64_t height) {
     require(size > 0, "the window size must be positive, not {}", size);
-    return divide_up(width, size) * divide_up(height, size);
+    return product(sum(width, size - 1) / size, sum(height, size - 1) / size);
 }
 
 }  // namespace
 
 TensorType Pool::result(const Input& image) const {
+    require(function >= PoolFunction::max && function <= PoolFunction::mean_inside, "there is no function {}",
+            static_cast<int>(function));
     for (const Axis& axis : {x, y}) {
         require(axis.size > 0 && axis.stride > 0 && axis.places > 0,
                 "a window of {} with stride {} and padding {} does not fit {}", axis.size, axis.stride, axis.padding,
@@ -23,6 +25,8 @@ TensorType Pool::result(const Input& image) const {
 }
 
 TensorType Resize::result(const Input& image) const {
+    require(filter >= ResizeFilter::nearest && filter <= ResizeFilter::bicubic, "there is no filter {}",
+            static_cast<int>(filter));
     const TensorType out{image.type, shape};
     require(out.empty() || !image.empty(), "cannot make {} from {}", out, image);
     return out;

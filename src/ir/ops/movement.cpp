@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/ops/lengths.h"
 
 namespace tenon::ir {
 
 TensorType Copy::result(const Input& x) const {
-    require(x.elements() == output.elements(), "{} has {} elements, but the destination {} has {}", x, x.elements(),
-            output, output.elements());
+    require(type_from_id(static_cast<int>(output.type)).has_value(), "there is no type {}",
+            static_cast<int>(output.type));
+    const int64_t count = product(output.shape[0], output.shape[1], output.shape[2], output.shape[3]);
+    require(x.elements() == count, "{} has {} elements, but the destination {} has {}", x, x.elements(), output, count);
     return output;
 }
 
@@ -23,7 +26,7 @@ TensorType Concat::result(const Input& a, const Input& b) const {
     TensorType out = a;
     out.shape[axis] = b.shape[axis];
     require(out == b, "{} and {} may differ only along axis {}", a, b, axis);
-    out.shape[axis] += a.shape[axis];
+    out.shape[axis] = sum(a.shape[axis], b.shape[axis]);
     return out;
 }
 
@@ -66,10 +69,11 @@ TensorType Insert::result(const Input& base, const Input& patch) const {
 }
 
 TensorType Pad::result(const Input& x) const {
+    require(mode >= PadMode::zeros && mode <= PadMode::reflect, "there is no mode {}", static_cast<int>(mode));
     TensorType out = x;
     for (int axis = 0; axis < max_dims; ++axis) {
         const int64_t length = x.shape[axis];
-        out.shape[axis] = length + before[axis] + after[axis];
+        out.shape[axis] = sum(length, before[axis], after[axis]);
         const int64_t most = std::max(before[axis], after[axis]);
         const bool has_source = most <= 0 || mode == PadMode::zeros || length > (mode == PadMode::reflect ? most : 0);
         require(out.shape[axis] >= 0 && has_source, "axis {} of {} is too short to pad by {} and {}", axis, x,

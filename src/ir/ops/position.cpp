@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "base/error.h"
+#include "ir/ops/lengths.h"
 
 namespace tenon::ir {
 namespace {
@@ -28,12 +29,13 @@ int coordinate_at(const Rope& rope, int64_t place) {
 }  // namespace
 
 TensorType Rope::result(const Input& x, const Input& positions, const OptionalInput& factors) const {
+    require(mode >= RopeMode::adjacent && mode <= RopeMode::vision, "there is no mode {}", static_cast<int>(mode));
     require(dims >= 0 && dims % 2 == 0 && 2 * pairs() <= x.shape[0], "cannot turn {} dimensions of {} in pairs", dims,
             x);
     require_type(positions, Type::i32, "the positions");
-    require(positions.shape == Shape{x.shape[2] * coordinates(), 1, 1, 1},
-            "{} has {} tokens, which need a vector of {} positions, not {}", x, x.shape[2], x.shape[2] * coordinates(),
-            positions);
+    const int64_t count = product(x.shape[2], coordinates());
+    require(positions.shape == Shape{count, 1, 1, 1}, "{} has {} tokens, which need a vector of {} positions, not {}",
+            x, x.shape[2], count, positions);
     if (coordinates() > 1) {
         require(*std::min_element(sections.begin(), sections.end()) >= 0 && cycle_length(*this) > 0,
                 "the sections {}, {}, {} and {} must not be negative or all zero", sections[0], sections[1],
@@ -105,14 +107,14 @@ TensorType Arange::result() const {
 
 TensorType GetRelativePositions::result(const Input& table) const {
     require(table.shape[1] % 2 == 1, "the table {} must have an odd number of rows", table);
-    const int64_t side = (table.shape[1] + 1) / 2;
+    const int64_t side = table.shape[1] / 2 + 1;
     return {Type::f16, {table.shape[0], side, side, 1}};
 }
 
 TensorType AddRelativePositions::result(const Input& scores, const Input& column_bias, const Input& row_bias) const {
     require_same_shape(column_bias, row_bias);
     const Shape& bias = row_bias.shape;
-    require_shape(scores, {bias[0] * bias[0], bias[1] * bias[2], bias[3], 1}, "for these biases, the scores");
+    require_shape(scores, {product(bias[0], bias[0]), bias[1] * bias[2], bias[3], 1}, "for these biases, the scores");
     return scores;
 }
 

@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "base/error.h"
+#include "ir/ops/lengths.h"
 
 namespace tenon::ir {
 namespace {
@@ -12,11 +13,11 @@ TensorType linear_attention_result(const Input& k, std::initializer_list<const I
     for (const Input* other : others) require_same_shape(k, *other);
     const auto [d, heads, tokens, one] = k.shape;
     const int64_t sequences = state.shape[1];
-    require(state.elements() == d * d * heads * sequences,
+    require(state.elements() == product(d, d, heads, sequences),
             "the state {} does not hold {} matrices of {} by {} for each place along axis 1", state, heads, d, d);
     require(divides(sequences, tokens), "the {} tokens of {} cannot be shared among {} sequences", tokens, k,
             sequences);
-    return {Type::f32, {d * heads, tokens + d * sequences, 1, 1}};
+    return {Type::f32, {d * heads, sum(tokens, product(d, sequences)), 1, 1}};
 }
 
 }  // namespace
@@ -25,7 +26,7 @@ TensorType SsmConv::result(const Input& x, const Input& kernel) const {
     require_rank(x, 3, "the input");
     require_rank(kernel, 2, "the kernel");
     require(x.shape[1] == kernel.shape[1], "{} and the kernel {} differ in channels", x, kernel);
-    const int64_t tokens = x.shape[0] - kernel.shape[0] + 1;
+    const int64_t tokens = sum(x.shape[0] - kernel.shape[0], 1);
     require(tokens >= 0, "rows of {} are too short for the kernel {}", x, kernel);
     return {Type::f32, {x.shape[1], tokens, x.shape[2], 1}};
 }
@@ -42,7 +43,7 @@ TensorType SsmScan::result(const Input& states, const Input& x, const Input& dt,
     require_same_shape(b, c);
     require_type(ids, Type::i32, "the ids");
     require_shape(ids, {sequences, 1, 1, 1}, "the ids");
-    return {Type::f32, {x.elements() + n * d * heads * sequences, 1, 1, 1}};
+    return {Type::f32, {sum(x.elements(), product(n, d, heads, sequences)), 1, 1, 1}};
 }
 
 TensorType RwkvWkv6::result(const Input& k, const Input& v, const Input& r, const Input& /*bonus*/, const Input& decay,
@@ -74,8 +75,8 @@ TensorType GatedDeltaNet::result(const Input& q, const Input& k, const Input& v,
     require_shape(gate, {gate.shape[0] == 1 ? 1 : d, heads, tokens, sequences}, "the gate");
     require_shape(beta, {1, heads, tokens, sequences}, "beta");
     const int64_t snapshots = state.shape[1] > 0 ? state.shape[1] : 1;
-    require_shape(state, {d * d * heads, snapshots, sequences, 1}, "the state");
-    return {Type::f32, {d * heads, (tokens + snapshots * d) * sequences, 1, 1}};
+    require_shape(state, {product(d, d, heads), snapshots, sequences, 1}, "the state");
+    return {Type::f32, {d * heads, product(sum(tokens, product(snapshots, d)), sequences), 1, 1}};
 }
 
 }  // namespace tenon::ir
