@@ -72,7 +72,9 @@ void analyse(Plan& plan) {
     for (size_t index = 0; index < plan.tensors.size(); ++index) {
         const Tensor& tensor = plan.tensors[index];
         plan.steps = std::max(plan.steps, tensor.used.end);
-        if (tensor.buffer && !tensor.source) plan.buffers[*tensor.buffer].tensors.push_back(index);
+        if (!tensor.buffer) continue;
+        Buffer& buffer = plan.buffers[*tensor.buffer];
+        (tensor.source ? buffer.views : buffer.tensors).push_back(index);
     }
     for (Buffer& buffer : plan.buffers) {
         if (plan.inferred) {

@@ -32,9 +32,9 @@ std::vector<Box> boxes_by_address(const Plan& plan, const Buffer& buffer) {
         const Range lifetime = plan.lifetime(tensor);
         if (lifetime.size() > 0 && tensor.bytes.size() > 0) boxes.push_back(box_of(index, lifetime, tensor.bytes));
     }
-    for (size_t index = 0; index < plan.rows; ++index) {
+    for (const size_t index : buffer.views) {
         const Tensor& view = plan.tensors[index];
-        if (!view.source || !view.buffer || &plan.buffers[*view.buffer] != &buffer || view.bytes.size() == 0) continue;
+        if (view.bytes.size() == 0) continue;
         const uint64_t step = view.step.value_or(0);
         boxes.push_back(box_of(index, {step, step + 1}, view.bytes));
     }

@@ -62,6 +62,7 @@ struct Layer {
 struct Buffer {
     std::string name;
     std::vector<size_t> tensors;  ///< without the views
+    std::vector<size_t> views;
     Role role = Role::compute;
     Usage usage;
     std::vector<Layer> layers;  ///< for weights and caches

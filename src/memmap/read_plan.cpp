@@ -32,7 +32,14 @@ private:
 
     Range read_bytes(size_t row, Column offset, Column size) {
         const uint64_t begin = table_.count(row, offset);
-        return {begin, begin + table_.count(row, size)};
+        return {begin, begin + read_size(row, size)};
+    }
+
+    uint64_t read_size(size_t row, Column column) {
+        const uint64_t size = table_.count(row, column);
+        total_bytes_ += size;
+        if (total_bytes_ >> 63 != 0) table_.refuse(row, column, "less, since all sizes together may be 2^63");
+        return size;
     }
 
     Range read_uses(size_t row) {
@@ -70,7 +77,7 @@ private:
             tensor.bytes = read_bytes(row, Column::offset, Column::size);
         } else {
             tensor.storage = Storage::unallocated;
-            tensor.bytes = {0, table_.count(row, Column::size)};
+            tensor.bytes = {0, read_size(row, Column::size)};
         }
         if (!plan_.inferred) {
             tensor.used = read_uses(row);
@@ -128,6 +135,7 @@ private:
     Table table_;
     Plan plan_;
     std::map<std::string_view, size_t> buffers_;
+    uint64_t total_bytes_ = 0;
 };
 
 }  // namespace

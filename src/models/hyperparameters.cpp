@@ -9,9 +9,6 @@
 namespace tenon::models {
 namespace {
 
-/// Far above any real model; it bounds the work that a damaged file can ask for.
-constexpr int64_t most_layers = 4096;
-
 struct NeutralValue {
     const char* key;
     double value;
@@ -68,10 +65,16 @@ DeltaNet read_delta_net(const Metadata& keys) {
     return net;
 }
 
+void require_width(int64_t width, const char* what) {
+    require(width <= max_width, "{} is {}, and the limit is {}", what, Grouped{static_cast<uint64_t>(width)},
+            Grouped{max_width});
+}
+
 void validate(const DeltaNet& net) {
     require(net.value_heads % net.key_heads == 0, "{} recurrent value heads cannot share {} key heads", net.value_heads,
             net.key_heads);
-    require(net.value_size() <= INT32_MAX, "{} recurrent heads of {} are too many", net.value_heads, net.head_size);
+    require_width(net.value_size(), "the width of the recurrent heads");
+    require_width(net.taps, "the width of the convolution");
     require(net.taps > 1, "a convolution of width {} is not supported", net.taps);
 }
 
@@ -92,7 +95,10 @@ double yarn_magnitude(double factor, double strength) {
 }
 
 void validate(const Hyperparameters& model) {
-    require(model.layers <= most_layers, "{} layers are too many; the limit is {}", model.layers, most_layers);
+    require(model.layers <= max_layers, "{} layers are too many; the limit is {}", model.layers, max_layers);
+    require_width(model.embedding, "the width of the embedding");
+    require_width(model.feed_forward, "the width of the feed-forward block");
+    require_width(model.query_size(), "the width of the attention heads");
     require(model.heads % model.kv_heads == 0, "{} attention heads cannot share {} key-value heads", model.heads,
             model.kv_heads);
     const Rope& rope = model.rope;

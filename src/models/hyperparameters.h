@@ -75,6 +75,10 @@ struct Hyperparameters {
     bool slides(int64_t layer) const { return window > 0 && (sliding_layers.empty() || sliding_layers[layer]); }
 };
 
+/// Far above any real model. With them no size overflows, and a damaged file can ask for only so much work.
+inline constexpr int64_t max_layers = 4096;
+inline constexpr int64_t max_width = 1 << 20;
+
 /// Throws if the values do not describe a model that can run.
 void validate(const Hyperparameters& model);
 

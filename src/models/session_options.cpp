@@ -29,6 +29,8 @@ SessionOptions resolve(SessionOptions options, const Hyperparameters& model) {
     options.batch = std::min(options.batch, options.context);
     // Far beyond any memory, and low enough that the mask's size cannot overflow.
     require(options.batch * options.context <= int64_t{1} << 50, "a batch of {} tokens is too large", options.batch);
+    require(options.context * model.kv_size() <= (int64_t{1} << 55) / model.layers,
+            "a context of {} tokens is too large for this model's cache to be addressed", options.context);
     return options;
 }
 

@@ -59,10 +59,11 @@ public:
         return *fallback;
     }
 
-    int64_t count(const char* key, std::optional<int64_t> fallback = {}, int64_t least = 1) const {
+    int64_t count(const char* key, std::optional<int64_t> fallback = {}, int64_t least = 1,
+                  int64_t most = INT32_MAX) const {
         const double value = number(key, fallback);
-        require(value >= static_cast<double>(least) && value <= INT32_MAX && value == std::floor(value),
-                "{} is {}, not a whole number from {} to {}", key, value, least, INT32_MAX);
+        require(value >= static_cast<double>(least) && value <= static_cast<double>(most) && value == std::floor(value),
+                "{} is {}, not a whole number from {} to {}", key, value, least, most);
         return static_cast<int64_t>(value);
     }
 
@@ -123,7 +124,6 @@ std::vector<float> llama3_factors(const Fields& scaling, const Rope& rope, int64
     const double many = scaling.number("high_freq_factor", 4);
     require(factor > 0 && few <= many, "the llama3 RoPE scaling has factor {} and frequency factors {} to {}", factor,
             few, many);
-    require(rope.dimensions <= 1 << 16, "head_dim is {}, which is too large", rope.dimensions);
 
     std::vector<float> factors;
     for (int64_t i = 0; i < rope.dimensions; i += 2) {
@@ -244,7 +244,8 @@ Config read_fields(const Fields& whole) {
     config.tied_embeddings = whole.flag("tie_word_embeddings", false) || fields.flag("tie_word_embeddings", false);
     Hyperparameters& model = config.model;
     model.architecture = &find_architecture(type.architecture);
-    model.layers = fields.count("num_hidden_layers");
+    // Tables are made for each layer and each element of a head, so those two cannot wait for `validate`.
+    model.layers = fields.count("num_hidden_layers", {}, 1, max_layers);
     model.vocabulary = fields.count("vocab_size");
     model.context = fields.count("max_position_embeddings", type.context);
     model.embedding = fields.count("hidden_size");
@@ -252,7 +253,8 @@ Config read_fields(const Fields& whole) {
     model.heads = fields.count("num_attention_heads");
     const bool derive_kv_heads = type.kv_heads == 0 || fields.mentions("num_key_value_heads");
     model.kv_heads = fields.count("num_key_value_heads", derive_kv_heads ? model.heads : type.kv_heads);
-    model.head_size = fields.count("head_dim", type.head_size == 0 ? model.embedding / model.heads : type.head_size);
+    model.head_size =
+        fields.count("head_dim", type.head_size == 0 ? model.embedding / model.heads : type.head_size, 1, max_width);
     model.norm_epsilon = fields.number("rms_norm_eps", 1e-6);
     read_rope(fields, type, config);
     read_window(fields, type.window, model);

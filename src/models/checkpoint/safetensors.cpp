@@ -10,6 +10,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/quoted.h"
 #include "models/hub/text_file.h"
 #include "models/json.h"
 
@@ -46,8 +47,16 @@ ggml_type element_type(const json& entry) {
     fail("its type is {}, and only F32, F16 and BF16 are supported", name);
 }
 
-StoredTensor read_entry(const json& entry, std::span<const std::byte> data) {
+/// A tensor, and where it lies among the data.
+struct Entry {
     StoredTensor tensor;
+    uint64_t begin;
+    uint64_t end;
+};
+
+Entry read_entry(const std::string& name, const json& entry) {
+    StoredTensor tensor;
+    tensor.name = name;
     tensor.type = element_type(entry);
 
     const std::vector<uint64_t> extents = whole_numbers(entry, "shape");
@@ -62,11 +71,8 @@ StoredTensor read_entry(const json& entry, std::span<const std::byte> data) {
     const std::vector<uint64_t> range = whole_numbers(entry, "data_offsets");
     require(range.size() == 2 && range[0] <= range[1] && range[1] - range[0] == static_cast<uint64_t>(size),
             "its data_offsets do not span the {} bytes of its shape", size);
-    require(range[1] <= data.size(),
-            "the file ends inside it, with {} of at least {} bytes of data. Download it again.", Grouped{data.size()},
-            Grouped{range[1]});
-    tensor.bytes = data.subspan(range[0], size);
-    return tensor;
+    require(range[1] <= INT64_MAX, "its data_offsets are too large");
+    return {std::move(tensor), range[0], range[1]};
 }
 
 std::vector<StoredTensor> read_file_tensors(const std::string& path, std::span<const std::byte> bytes,
@@ -82,21 +88,29 @@ std::vector<StoredTensor> read_file_tensors(const std::string& path, std::span<c
             Grouped{text.size()});
     const json header = parse_json(std::string(text.substr(sizeof length, length)), "the header of " + path);
 
-    std::vector<StoredTensor> tensors;
+    std::vector<Entry> entries;
     for (const auto& item : header.items()) {
         if (item.key() == "__metadata__" || has_prefix(item.key(), unused)) continue;
         try {
-            tensors.push_back(read_entry(item.value(), bytes.subspan(sizeof length + length)));
-            tensors.back().name = item.key();
+            entries.push_back(read_entry(item.key(), item.value()));
         } catch (const Error& error) {
-            fail("{}: tensor '{}': {}", path, item.key(), error.what());
+            fail("{}: tensor {}: {}", path, Quoted{item.key()}, error.what());
         }
     }
+    std::ranges::sort(entries, {}, &Entry::begin);
 
-    std::ranges::sort(tensors, {}, [](const StoredTensor& tensor) { return tensor.bytes.data(); });
-    for (size_t i = 1; i < tensors.size(); ++i) {
-        require(tensors[i - 1].bytes.data() + tensors[i - 1].bytes.size() <= tensors[i].bytes.data(),
-                "{}: tensors '{}' and '{}' overlap", path, tensors[i - 1].name, tensors[i].name);
+    const uint64_t data_start = sizeof length + length;
+    std::vector<StoredTensor> tensors;
+    uint64_t reached = 0;
+    for (auto& [tensor, begin, end] : entries) {
+        if (begin < reached)
+            fail("{}: tensors {} and {} overlap", path, Quoted{tensors.back().name}, Quoted{tensor.name});
+        require(data_start + end <= bytes.size(), "{} ends {} tensor {}: {} of {} bytes. Download it again.", path,
+                data_start + begin < bytes.size() ? "inside" : "before", Quoted{tensor.name}, Grouped{bytes.size()},
+                Grouped{data_start + entries.back().end});
+        tensor.bytes = bytes.subspan(data_start + begin, end - begin);
+        tensors.push_back(std::move(tensor));
+        reached = end;
     }
     return tensors;
 }
@@ -112,7 +126,7 @@ std::map<std::string, std::set<std::string>> read_index(const std::string& path,
         require(item.value().is_string(), "{} gives no file name for tensor '{}'", path, item.key());
         const auto& name = item.value().get_ref<const std::string&>();
         require(name.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos && name.ends_with(".safetensors"),
-                "{} names '{}', which is not a safetensors file in the same folder", path, name);
+                "{} names {}, which is not a safetensors file in the same folder", path, Quoted{name});
         shards[name].insert(item.key());
     }
     return shards;

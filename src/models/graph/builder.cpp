@@ -116,8 +116,8 @@ ggml_tensor* GraphBuilder::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_
     if (!attends) return ggml_reshape_2d(context(), queries, sizes.query_size(), tokens);
 
     const auto by_head = [&](ggml_tensor* x) { return ggml_permute(context(), x, 0, 2, 1, 3); };
-    const auto cached = [&, cells = cells](ggml_tensor* all) {
-        return by_head(ggml_view_3d(context(), all, sizes.head_size, sizes.kv_heads, cells,
+    const auto cached = [&](ggml_tensor* all) {
+        return by_head(ggml_view_3d(context(), all, sizes.head_size, sizes.kv_heads, graph_.shape.cells,
                                     ggml_row_size(all->type, sizes.head_size), all->nb[1], 0));
     };
     // A device that makes the mask itself reads the window from the name.

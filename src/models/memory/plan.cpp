@@ -144,7 +144,7 @@ void require_memory(const ModelFile& file, const Placement& placement, const Ses
 }
 
 std::string in_mebibytes(uint64_t bytes) {
-    const uint64_t tenths = divide_up(bytes * 10, 1 << 20);
+    const uint64_t tenths = (bytes >> 20) * 10 + divide_up(bytes % (1 << 20) * 10, 1 << 20);
     return tenon::format("{}.{} MiB", Grouped{tenths / 10}, tenths % 10);
 }
 

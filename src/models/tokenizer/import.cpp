@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "base/error.h"
 #include "base/log.h"
@@ -149,10 +150,12 @@ private:
     }
 
     void add_configured_tokens() {
-        for (const auto& entry : tokenizer_["added_tokens_decoder"].items()) {
+        const json& added = tokenizer_["added_tokens_decoder"];
+        const size_t limit = size_limit(vocabulary_, added.size());
+        for (const auto& entry : added.items()) {
             const json id = parse_json(entry.key(), "a key of added_tokens_decoder");
             if (has_pipeline_ && !is_vacant(id)) continue;
-            set_added_token(id, entry.value(), vocabulary_);
+            set_added_token(id, entry.value(), limit, vocabulary_);
             // Without a pipeline, `transformers` looks for added tokens first, whatever their flags say.
             if (!has_pipeline_) vocabulary_.matching[id.get<Token>()] &= ~(matching::late | matching::normalized);
         }
@@ -160,18 +163,23 @@ private:
 
     void add_listed_tokens() {
         const Settings added(folder_, "added_tokens.json");
+        const size_t limit = size_limit(vocabulary_, added.values.size());
         reading(added.path, [&] {
             for (const auto& entry : added.values.items()) {
                 if (!is_vacant(entry.value())) continue;
-                set_added_token(entry.value(), {{"content", entry.key()}, {"normalized", false}}, vocabulary_);
+                set_added_token(entry.value(), {{"content", entry.key()}, {"normalized", false}}, limit, vocabulary_);
             }
         });
     }
 
     /// The settings give a token as its name, or as an object with the name and flags.
+    static const std::string* name_of(const json& token) {
+        return (token.is_object() ? member(token, "content") : token).get_ptr<const std::string*>();
+    }
+
     Token named(const json& token) const {
-        const json& name = token.is_object() ? member(token, "content") : token;
-        return name.is_string() ? find(name.get<std::string>()) : no_token;
+        const std::string* name = name_of(token);
+        return name != nullptr ? find(*name) : no_token;
     }
 
     const json& setting(const char* name) const {
@@ -203,13 +211,24 @@ private:
         if (kind == TokenKind::normal || kind == TokenKind::user_defined) kind = TokenKind::control;
     }
 
+    /// The list may be as long as the vocabulary.
+    void make_all_special(const json& list) {
+        std::set<std::string_view> names;
+        for (const json& token : list) {
+            if (const std::string* name = name_of(token)) names.insert(*name);
+        }
+        for (Token token = 0; !names.empty() && token < std::ssize(vocabulary_.tokens); ++token) {
+            if (names.erase(vocabulary_.tokens[token]) != 0) make_special(token);
+        }
+    }
+
     void assign_roles() {
         Vocabulary& v = vocabulary_;
         const Token eos = role("eos", v.eos);
         if (!has_pipeline_) {
             make_special(eos == v.eos ? eos : no_token);
             for (const char* name : {"unk_token", "pad_token"}) make_special(named(setting(name)));
-            for (const json& token : setting("additional_special_tokens")) make_special(named(token));
+            make_all_special(setting("additional_special_tokens"));
         }
         for (const char* name : {"bos_token", "eos_token"}) make_special(named(setting(name)));
 
@@ -225,10 +244,9 @@ private:
         std::vector<Token> ends = ids(generation_["eos_token_id"]);
         if (ends.empty()) ends = ids(model_["eos_token_id"]);
         ends.push_back(eos);
+        std::set<Token> known = {no_token, v.eos};
         for (const Token end : ends) {
-            if (end != no_token && end != v.eos && std::ranges::count(v.other_ends, end) == 0) {
-                v.other_ends.push_back(end);
-            }
+            if (known.insert(end).second) v.other_ends.push_back(end);
         }
     }
 
@@ -256,10 +274,10 @@ private:
         Vocabulary& v = vocabulary_;
         if (rows == 0) {
             const json& size = model_["vocab_size"];
-            if (size.is_number_unsigned()) reading(model_.path, [&] { grow(v, size.get<size_t>()); });
+            if (size.is_number_unsigned()) reading(model_.path, [&] { grow(v, size.get<size_t>(), size_limit(v, 0)); });
             return;
         }
-        reading(folder_, [&] { grow(v, rows); });
+        reading(folder_, [&] { grow(v, rows, max_vocabulary_size); });
         if (v.tokens.size() == rows) return;
 
         // A padding token is often added to a tokenizer and not to its model.

@@ -224,8 +224,14 @@ bool flag(const json& object, const char* name, bool otherwise) {
     return value.is_null() ? otherwise : value.get<bool>();
 }
 
-void grow(Vocabulary& vocabulary, size_t size) {
-    require(size <= max_vocabulary_size, "a vocabulary of {} tokens is too large", Grouped{size});
+size_t size_limit(const Vocabulary& vocabulary, size_t listed) {
+    constexpr size_t max_skipped_ids = size_t{1} << 18;
+    return std::min(vocabulary.tokens.size() + listed + max_skipped_ids, max_vocabulary_size);
+}
+
+void grow(Vocabulary& vocabulary, size_t size, size_t limit) {
+    require(size <= limit, "a vocabulary of {} ids is too large; for the tokens that are listed, the limit is {}",
+            Grouped{size}, Grouped{limit});
     for (size_t id = vocabulary.tokens.size(); id < size; ++id) {
         vocabulary.tokens.push_back(placeholder_name(id));
         vocabulary.kinds.push_back(TokenKind::unused);
@@ -235,18 +241,19 @@ void grow(Vocabulary& vocabulary, size_t size) {
 
 void set_tokens(const json& ids, Vocabulary& vocabulary) {
     require(ids.is_object() && !ids.empty(), "there is no table of tokens");
+    const size_t limit = size_limit(vocabulary, ids.size());
     for (auto entry = ids.begin(); entry != ids.end(); ++entry) {
         const size_t id = checked_id(entry.value());
-        grow(vocabulary, id + 1);
+        grow(vocabulary, id + 1, limit);
         require(vocabulary.kinds[id] == TokenKind::unused, "two tokens have the id {}", id);
         vocabulary.tokens[id] = entry.key();
         vocabulary.kinds[id] = TokenKind::normal;
     }
 }
 
-void set_added_token(const json& id, const json& token, Vocabulary& vocabulary) {
+void set_added_token(const json& id, const json& token, size_t limit, Vocabulary& vocabulary) {
     const size_t index = checked_id(id);
-    grow(vocabulary, index + 1);
+    grow(vocabulary, index + 1, limit);
     const bool special = flag(token, "special", false);
     vocabulary.tokens[index] = token.at("content").get<std::string>();
     vocabulary.kinds[index] = special ? TokenKind::control : TokenKind::user_defined;
@@ -271,7 +278,9 @@ ImportedVocabulary parse_tokenizer_json(const json& file) {
     read_normalizer(member(file, "normalizer"), vocabulary);
     read_pre_tokenizer(member(file, "pre_tokenizer"), vocabulary);
     read_model(model, vocabulary);
-    for (const json& token : member(file, "added_tokens")) set_added_token(token.at("id"), token, vocabulary);
+    const json& added = member(file, "added_tokens");
+    const size_t limit = size_limit(vocabulary, added.size());
+    for (const json& token : added) set_added_token(token.at("id"), token, limit, vocabulary);
     if (vocabulary.model == TokenizerModel::sentencepiece && flag(model, "byte_fallback", false)) {
         for (size_t id = 0; id < vocabulary.tokens.size(); ++id) {
             if (parse_byte_token(vocabulary.tokens[id])) vocabulary.kinds[id] = TokenKind::byte;

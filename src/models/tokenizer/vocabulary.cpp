@@ -9,7 +9,13 @@ namespace tenon::models {
 
 void check_vocabulary(const Vocabulary& vocabulary) {
     const size_t size = vocabulary.tokens.size();
-    require(size > 0 && size <= max_vocabulary_size, "the tokenizer has {} tokens", Grouped{size});
+    require(size > 0 && size <= max_vocabulary_size, "the tokenizer has {} tokens, and must have from 1 to {}",
+            Grouped{size}, Grouped{max_vocabulary_size});
+    for (size_t id = 0; id < size; ++id) {
+        const size_t bytes = vocabulary.tokens[id].size();
+        require(bytes <= max_token_bytes, "token {} has {} bytes, and the limit is {}", id, Grouped{bytes},
+                Grouped{max_token_bytes});
+    }
     require(vocabulary.kinds.size() == size, "the tokenizer has {} tokens but {} token types", Grouped{size},
             Grouped{vocabulary.kinds.size()});
     if (vocabulary.model == TokenizerModel::sentencepiece) {

@@ -13,6 +13,7 @@ namespace tenon::models {
 using Token = int32_t;
 inline constexpr Token no_token = -1;
 inline constexpr size_t max_vocabulary_size = size_t{1} << 24;
+inline constexpr size_t max_token_bytes = size_t{1} << 16;
 
 /// The values are those of GGUF's tokenizer.ggml.token_type.
 enum class TokenKind : int32_t {

@@ -11,6 +11,10 @@
 namespace tenon::models {
 namespace {
 
+/// Each pattern is one more pass over the text.
+constexpr size_t max_patterns = 64;
+constexpr size_t max_pattern_bytes = size_t{1} << 16;
+
 std::string error_text(int code) {
     PCRE2_UCHAR text[200];
     pcre2_get_error_message(code, text, sizeof text);
@@ -94,7 +98,11 @@ void cut(const pcre2_code* pattern, std::string_view text, pcre2_match_data* mat
 }  // namespace
 
 WordSplitter::WordSplitter(const std::vector<std::string>& patterns) {
+    require(patterns.size() <= max_patterns, "the tokenizer splits text by {} patterns, and the limit is {}",
+            Grouped{patterns.size()}, max_patterns);
     for (const std::string& pattern : patterns) {
+        require(pattern.size() <= max_pattern_bytes, "the tokenizer has a pattern of {} bytes, and the limit is {}",
+                Grouped{pattern.size()}, Grouped{max_pattern_bytes});
         const std::string source = to_pcre(pattern);
         int error = 0;
         PCRE2_SIZE offset = 0;
