@@ -1,8 +1,15 @@
 # The CPU back end's inner loops are compiled once for each instruction set, and chosen at run time.
 
+set(TENON_INSTRUCTION_SETS all CACHE STRING "The CPU kernels to build besides the portable ones: all, none or a list")
+
 tenon_sources(simd_sources src/backends/cpu/simd)
 
 function(tenon_instruction_set name)
+    if(NOT "portable;${TENON_INSTRUCTION_SETS}" MATCHES "(^|;)(${name}|all)(;|$)")
+        return()
+    endif()
+    string(TOUPPER TENON_HAS_${name} presence)
+    set_property(SOURCE src/backends/cpu/instruction_sets.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${presence})
     add_library(tenon_simd_${name} OBJECT ${simd_sources})
     target_include_directories(tenon_simd_${name} PRIVATE src)
     target_compile_definitions(tenon_simd_${name} PRIVATE TENON_ISA=${name} TENON_ISA_NAME="${name}")

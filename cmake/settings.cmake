@@ -26,6 +26,9 @@ set(common_flags -Wall -Wextra -Wshadow -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     # GCC 12 warns about its own std::string concatenation.
     list(APPEND common_flags -Wno-restrict)
+elseif(CMAKE_CXX_COMPILER_ID MATCHES "Clang")
+    # Clang 19 warns about std::stable_sort in GCC 12's library.
+    list(APPEND common_flags -Wno-deprecated-declarations)
 endif()
 if(TENON_WERROR)
     list(APPEND common_flags -Werror)

@@ -23,16 +23,22 @@ namespace {
 
 std::vector<Kernels> find_runnable() {
     std::vector<Kernels> tables{portable::kernels()};
-#if defined(__x86_64__)
-    const CpuFeatures& cpu = cpu_features();
-    if (cpu.avx2 && cpu.fma && cpu.f16c && cpu.bmi2) {
-        tables.push_back(avx2::kernels());
-        if (cpu.avx_vnni) tables.push_back(avx_vnni::kernels());
-        if (cpu.avx512_vnni) tables.push_back(avx512_vnni::kernels());
-    }
-#elif defined(__aarch64__)
-    if (cpu_features().dotprod) tables.push_back(dotprod::kernels());
-    if (cpu_features().dotprod && cpu_features().i8mm) tables.push_back(i8mm::kernels());
+    [[maybe_unused]] const CpuFeatures& cpu = cpu_features();
+    [[maybe_unused]] const bool has_avx2 = cpu.avx2 && cpu.fma && cpu.f16c && cpu.bmi2;
+#ifdef TENON_HAS_AVX2
+    if (has_avx2) tables.push_back(avx2::kernels());
+#endif
+#ifdef TENON_HAS_AVX_VNNI
+    if (has_avx2 && cpu.avx_vnni) tables.push_back(avx_vnni::kernels());
+#endif
+#ifdef TENON_HAS_AVX512_VNNI
+    if (has_avx2 && cpu.avx512_vnni) tables.push_back(avx512_vnni::kernels());
+#endif
+#ifdef TENON_HAS_DOTPROD
+    if (cpu.dotprod) tables.push_back(dotprod::kernels());
+#endif
+#ifdef TENON_HAS_I8MM
+    if (cpu.dotprod && cpu.i8mm) tables.push_back(i8mm::kernels());
 #endif
     return tables;
 }
