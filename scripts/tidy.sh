@@ -1,11 +1,12 @@
 #!/usr/bin/env bash
 # Runs clang-tidy on the files named on stdin, with the compile commands of the given build folder.
 set -euo pipefail
-build=${1:?usage: tidy.sh BUILD_FOLDER}
+build=${1:?usage: tidy.sh BUILD_FOLDER CLANG_TIDY}
+program=${2:?usage: tidy.sh BUILD_FOLDER CLANG_TIDY}
 files=$(cat)
 
 tidy() {
-    xargs -r -P "$(nproc)" -I FILE clang-tidy --quiet FILE "$@" 2> >(grep -v 'warnings\? generated' >&2)
+    xargs -r -P "$(nproc)" -I FILE "$program" --quiet FILE "$@" 2> >(grep -v 'warnings\? generated' >&2)
 }
 
 # Tests compile most of the C files themselves, so the build has no commands for them.
