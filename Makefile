@@ -13,6 +13,9 @@ endef
 # That prompt is answered greedily, and so repeatably. One from the command line is sampled.
 RUN_FLAGS = $(if $(filter file,$(origin PROMPT)),--temp 0)
 
+FUZZ_SECONDS = 600
+FUZZ_SEED    = 0
+
 TENON_ORACLES ?= $(CURDIR)/build/oracles
 export TENON_ORACLES
 TOOLS := $(TENON_ORACLES)/python/bin
@@ -21,7 +24,7 @@ sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cp
 CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
 .PHONY: all products run test test-build test-arm test-emulated-x86 r-package oracles lint format bench gpu-check clean
-.PHONY: install uninstall package test-subproject
+.PHONY: install uninstall package test-subproject test-sanitizers fuzz
 .NOTPARALLEL:
 
 all: products
@@ -74,6 +77,20 @@ test-emulated-x86:
 	cmake --build --preset test --target test_emulated_x86
 	build/tests/test_emulated_x86
 
+test-sanitizers:
+	@scripts/setup.sh build
+	@scripts/setup.sh sanitizers
+	for preset in address thread; do \
+	    cmake --preset $$preset && cmake --build --preset $$preset && \
+	    ctest --preset $$preset --parallel $$(nproc) --progress || exit; \
+	done
+
+fuzz: oracles
+	@scripts/setup.sh sanitizers
+	cmake --preset fuzz
+	cmake --build --preset fuzz
+	PYTHONPATH=tests "$(TOOLS)/python" -m fuzz.run build/fuzz --seconds $(FUZZ_SECONDS) --seed $(FUZZ_SEED) $(FUZZERS)
+
 test-subproject: oracles
 	"$(TOOLS)/python" -m pytest -q tests/install/whole_subproject_build.py
 
@@ -89,7 +106,7 @@ lint: oracles
 	"$(TOOLS)/mypy" scripts bench
 	"$(TOOLS)/python" scripts/check_layers.py
 	cd bindings/r && Rscript tools/lint.R && Rscript tools/document.R --check
-	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp %.cu,$(CXX_SOURCES)) | scripts/tidy.sh build
+	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp %.cu,$(CXX_SOURCES)) | scripts/tidy.sh build "$(TENON_ORACLES)/clang/bin/clang-tidy"
 
 format: oracles
 	@clang-format -i $(CXX_SOURCES)

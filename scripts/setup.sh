@@ -18,7 +18,7 @@ needs=(
     "libssl-dev <openssl/evp.h>"
     "ca-certificates"
 )
-purpose=${1:?usage: setup.sh build|test|package|gpu|r|arm|emulated-x86}
+purpose=${1:?usage: setup.sh build|test|package|gpu|r|arm|emulated-x86|sanitizers}
 if [ "$purpose" = r ] || [ "$purpose" = test ]; then
     needs+=("r-base-core Rscript" r-cran-cpp11 r-cran-knitr r-cran-markdown)
 fi
@@ -31,12 +31,13 @@ elif [ "$purpose" = gpu ]; then
     needs+=("libgtest-dev <gtest/gtest.h>" "libgmock-dev <gmock/gmock.h>" "python3 python3")
 elif [ "$purpose" = emulated-x86 ]; then
     needs+=("libgmock-dev <gmock/gmock.h>" "libsimde-dev <simde/x86/avx512.h>")
+elif [ "$purpose" = sanitizers ]; then
+    needs+=("clang-19 clang++-19" libclang-rt-19-dev "llvm-19 llvm-symbolizer-19" "libgmock-dev <gmock/gmock.h>")
 elif [ "$purpose" = test ]; then
     needs+=(
         "libgtest-dev <gtest/gtest.h>"
         "libgmock-dev <gmock/gmock.h>"
         "clang-format clang-format"
-        "clang-tidy clang-tidy"
         "python3-venv python3"
         "git git"
         "openssl openssl"
@@ -68,6 +69,7 @@ is_present() {
     case $package in
         ca-certificates) ! on_debian || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
         dpkg-dev) ! on_debian || command -v dpkg-shlibdeps >/dev/null ;;
+        libclang-rt-19-dev) [ -d "$(clang++-19 -print-resource-dir 2>/dev/null)/include/fuzzer" ] ;;
         python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
         r-cran-*) Rscript -e "find.package('${package#r-cran-}')" >/dev/null 2>&1 ;;
         mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' >/dev/null ;;
