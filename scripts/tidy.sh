@@ -11,5 +11,6 @@ tidy() {
 
 # Tests compile most of the C files themselves, so the build has no commands for them.
 sed -n '/\.c$/p' <<<"$files" | tidy -- -std=gnu11 -Iinclude -Wall -Wextra
-# The compile commands are GCC's, and have warning options that clang does not know.
-sed '/\.c$/d' <<<"$files" | tidy -p "$build" --extra-arg=-Wno-unknown-warning-option
+# The compile commands are GCC's, and have warning options that clang does not know. Clang also finds a
+# deprecated function inside std::stable_sort of GCC 12's library.
+sed '/\.c$/d' <<<"$files" | tidy -p "$build" --extra-arg=-Wno-unknown-warning-option --extra-arg=-Wno-deprecated-declarations

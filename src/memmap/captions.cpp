@@ -70,7 +70,10 @@ std::string describe(Bytes size) {
     static constexpr std::string_view units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     double value = static_cast<double>(size.value) / 1024;
     size_t unit = 0;
-    for (; value >= 1024; value /= 1024) ++unit;
+    while (value >= 1024) {
+        value /= 1024;
+        ++unit;
+    }
     return value < 999.5 ? tenon::format("{:.3g} {}", value, units[unit])
                          : tenon::format("{:.0f} {}", value, units[unit]);
 }

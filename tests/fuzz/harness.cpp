@@ -14,7 +14,9 @@ namespace fs = std::filesystem;
 
 void expect(bool condition, const char* what) {
     if (condition) return;
-    std::fprintf(stderr, "expected that %s\n", what);
+    // run.py closes stderr, on which the product speaks.
+    std::printf("expected that %s\n", what);
+    std::fflush(stdout);
     std::abort();
 }
 

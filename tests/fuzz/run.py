@@ -47,7 +47,8 @@ def fuzz(build, name, limit):
     log = result.stderr.decode(errors="replace")
     (folder / "log").write_text(log)
     if result.returncode != 0:
-        print(f"{log[-8000:]}\n{name}: a finding. To see it again, give the file named above to {program}", flush=True)
+        report = re.split(r"^#\d+\t.*\n", log, flags=re.MULTILINE)[-1]
+        print(f"{report}\n{name}: a finding. To see it again, give the file named above to {program}", flush=True)
         return False
     runs, seconds = re.findall(r"Done (\d+) runs in (\d+) second", log)[-1]
     edges = re.findall(r"cov: (\d+)", log)[-1]

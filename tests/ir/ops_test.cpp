@@ -116,6 +116,20 @@ TEST(ShapeRules, ErrorsNameTheOpTheTensorsAndTheShapes) {
     });
 }
 
+TEST(ShapeRules, RefuseWhatWouldSendAKernelOutOfBounds) {
+    constexpr int64_t large = int64_t{1} << 40;
+    const Rope rope{.mode = RopeMode::halves, .dims = 2};
+    expect_all({
+        {outcome(GetRelativePositions{}, {f32(2, 3, 0)}), "get_rel_pos: the table f32[2, 3, 0] is empty"},
+        {outcome(rope, {f32(2), i32(1), f32(1, 0)}), "rope: 1 pairs need a frequency factor each, not f32[1, 0]"},
+        {outcome(AddId{}, {f32(2), f32(2, 1, 0), i32(1)}),
+         "add_id: f32[2] needs biases and ids, not f32[2, 1, 0] and i32[1]"},
+        {outcome(Pad{{1}, {}, static_cast<PadMode>(6)}, {f32(1)}), "pad: there is no mode 6"},
+        {outcome(ConvTranspose1d{INT32_MAX}, {f32(1), f32(large)}), "conv_transpose_1d: a size overflows 64 bits"},
+        {outcome(Copy{{Type::f32, {large, large, 1, 1}}}, {f32(0)}), "copy: a size overflows 64 bits"},
+    });
+}
+
 TEST(Alibi, SlopesAreThoseOfThePaper) {
     // Twelve heads: 1/2 to 1/256 for the first eight, then the odd steps of the series for sixteen.
     for (int head = 0; head < 8; ++head) EXPECT_FLOAT_EQ(alibi_slope(8, head, 12), 1.0f / (2 << head));

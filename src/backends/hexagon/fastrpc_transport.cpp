@@ -98,8 +98,9 @@ private:
         for (std::unique_lock lock(mutex_); !ending_;) {
             if (!left_) {
                 changed_.wait(lock);
-            } else if (changed_.wait_for(lock, tick) == std::cv_status::timeout && left_ &&
-                       (*left_ -= tick) <= Seconds{}) {
+            } else if (changed_.wait_for(lock, tick) == std::cv_status::timeout && left_) {
+                *left_ -= tick;
+                if (*left_ > Seconds{}) continue;
                 left_.reset();
                 bark_();
             }

@@ -148,8 +148,8 @@ VkPipeline Pipelines::compile(const Variant& variant) const {
     code.codeSize = variant.shader->spirv.size_bytes();
     code.pCode = variant.shader->spirv.data();
 
-    std::vector<VkSpecializationMapEntry> entries;
-    for (uint32_t id = 0; id < variant.constants.size(); ++id) entries.push_back({id, id * 4, 4});
+    std::vector<VkSpecializationMapEntry> entries(variant.constants.size());
+    for (uint32_t id = 0; id < entries.size(); ++id) entries[id] = {id, id * 4, 4};
     const VkSpecializationInfo constants{static_cast<uint32_t>(entries.size()), entries.data(),
                                          sizeof variant.constants, variant.constants.data()};
     auto settings = blank<VkComputePipelineCreateInfo>(VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO);

@@ -18,8 +18,8 @@ void check_mask_and_sinks(const TensorType& scores, float max_bias, const Option
     }
     if (sinks) {
         require_type(*sinks, Type::f32, "the sinks");
-        require(sinks->shape[0] == scores.shape[2], "the sinks must be one for each head, {} in all, not {}",
-                scores.shape[2], *sinks);
+        require((sinks->empty() ? 0 : sinks->shape[0]) == scores.shape[2],
+                "the sinks must be one for each head, {} in all, not {}", scores.shape[2], *sinks);
     }
 }
 

@@ -50,6 +50,7 @@ TensorType AddId::result(const Input& x, const Input& biases, const Input& ids) 
     require(x.shape[0] == biases.shape[0], "rows of {} and {} differ in length", x, biases);
     require_type(ids, Type::i32, "the ids");
     require(ids.shape[0] == x.shape[1] && ids.shape[1] == x.shape[2], "{} needs an id for each row, not {}", x, ids);
+    require(x.empty() || !(biases.empty() || ids.empty()), "{} needs biases and ids, not {} and {}", x, biases, ids);
     return x;
 }
 

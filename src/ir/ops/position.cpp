@@ -43,7 +43,8 @@ TensorType Rope::result(const Input& x, const Input& positions, const OptionalIn
     }
     if (factors) {
         require_type(*factors, Type::f32, "the frequency factors");
-        require(factors->shape[0] >= pairs(), "{} pairs need a frequency factor each, not {}", pairs(), *factors);
+        require(!factors->empty() && factors->shape[0] >= pairs(), "{} pairs need a frequency factor each, not {}",
+                pairs(), *factors);
     }
     return x;
 }
@@ -107,6 +108,7 @@ TensorType Arange::result() const {
 
 TensorType GetRelativePositions::result(const Input& table) const {
     require(table.shape[1] % 2 == 1, "the table {} must have an odd number of rows", table);
+    require(table.shape[0] == 0 || !table.empty(), "the table {} is empty", table);
     const int64_t side = table.shape[1] / 2 + 1;
     return {Type::f16, {table.shape[0], side, side, 1}};
 }
