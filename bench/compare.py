@@ -5,6 +5,7 @@ Machines drift, so each figure is the median of ratios between runs made back to
 
 import argparse
 import json
+import os
 import shlex
 import statistics
 import subprocess
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
+ORACLES = Path(os.environ.get("TENON_ORACLES", ROOT / "build/oracles"))
 
 EXAMPLE = """example:
   bench/compare.py --peer 'ggml=/opt/llama.cpp/bin/llama-bench -fa 1' \\
@@ -74,7 +76,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--peer", action="append", required=True, metavar="[NAME=]COMMAND", help="may be repeated")
     parser.add_argument(
         "--client",
-        default=f"{shlex.quote(str(ROOT / 'build/oracles/llama/bin/llama-bench'))} -fa 1",
+        default=f"{shlex.quote(str(ORACLES / 'llama/bin/llama-bench'))} -fa 1",
         metavar="COMMAND",
         help="the llama-bench to run on Tenon (default: the one that `make oracles` installs)",
     )
