@@ -20,7 +20,7 @@ public:
 
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(Pattern<Args...> pattern, const Args&... args) {
-    throw Error(tenon::format<Args...>(pattern, args...));
+    throw Error(format(pattern, args...));
 }
 
 /// The message is formatted only on failure, but its arguments are always evaluated: keep them cheap.

@@ -33,11 +33,16 @@ std::string format_printable(fmt::string_view pattern, const Args&... args) {
 template <class... Args>
 using Pattern = fmt::format_string<const detail::Printable<Args>&...>;
 
-/// Like fmt::format, and also prints any type that has a `describe(value)` beside it.
-template <class... Args>
-std::string format(Pattern<Args...> pattern, const Args&... args) {
-    return detail::format_printable(pattern, detail::printable(args)...);
-}
+struct Formatter {
+    template <class... Args>
+    std::string operator()(Pattern<Args...> pattern, const Args&... args) const {
+        return detail::format_printable(pattern, detail::printable(args)...);
+    }
+};
+
+/// Like fmt::format, and also prints any type that has a `describe(value)` beside it. It is an object, because a
+/// function would compete with std::format wherever an argument is a standard string.
+inline constexpr Formatter format;
 
 /// A count that prints with thousands separators: 52,428,800.
 struct Grouped {

@@ -19,7 +19,7 @@ void log_line(LogLevel level, std::string line);
 
 template <class... Args>
 void log(LogLevel level, Pattern<Args...> pattern, const Args&... args) {
-    log_line(level, tenon::format<Args...>(pattern, args...));
+    log_line(level, format(pattern, args...));
 }
 
 }  // namespace tenon
