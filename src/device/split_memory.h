@@ -15,7 +15,8 @@ struct RowRange {
     int64_t count;
 };
 
-class SplitMemoryKind final : public MemoryKind {
+/// Not final: Clang would then recognise it by its vtable, which differs between a module and the library.
+class SplitMemoryKind : public MemoryKind {
 public:
     struct Share {
         const Device* device;

@@ -85,9 +85,6 @@ TEST_F(Load, OneLargeOpIsStoppedPartWayAndTheNextRunIsRight) {
 }
 
 TEST_F(Load, TheChildOfAForkComputesAndFreesWhatItsParentMade) {
-#ifdef __SANITIZE_THREAD__
-    GTEST_SKIP() << "the sanitizer allows no threads after a fork";
-#endif
     setenv("TENON_OVERSUBSCRIBE", "1", 1);
     ggml_backend_cpu_set_n_threads(cpu.get(), 3);
     build(512);

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "failing_heap.h"
 #include "fixture.h"
 #include "tenon.h"
 
@@ -101,6 +102,7 @@ int64_t mapped_bytes() {
 }
 
 TEST_F(Memory, NothingIsMappedAfterReserve) {
+    if (!FailingHeap::works) GTEST_SKIP() << "a sanitizer has the heap, and maps memory for it";
     ggml_backend_cpu_set_n_threads(cpu.get(), 1);
     build_attention(64, 1024);
     ASSERT_TRUE(ggml_backend_sched_reserve(scheduler.get(), graph));

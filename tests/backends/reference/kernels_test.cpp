@@ -65,7 +65,7 @@ private:
                 stride *= type.shape[axis];
             }
         }
-        return {layout, memory_.emplace_back(layout.extent(), std::byte{0x55}).data()};
+        return {layout, memory_.emplace_back(std::max<int64_t>(layout.extent(), 1), std::byte{0x55}).data()};
     }
 
     std::vector<float> output() const {

@@ -59,7 +59,7 @@ public:
 
 private:
     static constexpr int size = fixed_unit_bytes<Unpack>();
-    std::byte copy_[size + 1];
+    alignas(8) std::byte copy_[size + 1];
 };
 
 /// `for_groups` for the unit in which a row ends. Blocks past the end count as zeros.
