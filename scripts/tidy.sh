@@ -6,7 +6,7 @@ program=${2:?usage: tidy.sh BUILD_FOLDER CLANG_TIDY}
 files=$(cat)
 
 tidy() {
-    xargs -r -P "$(nproc)" -I FILE "$program" --quiet FILE "$@" 2> >(grep -v 'warnings\? generated' >&2)
+    xargs -r -P "$(nproc)" -I FILE "$program" --quiet FILE "$@" 2> >(grep -v 'warnings\? generated\|Processing file' >&2)
 }
 
 # Tests compile most of the C files themselves, so the build has no commands for them.

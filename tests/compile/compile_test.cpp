@@ -209,11 +209,13 @@ TEST(Placement, OpsGoWithTheirWeightsOrElseWithTheirNeighbours) {
     layer.keep(scaled(layer.apply(ir::Unary{ir::UnaryFunction::relu}, {y})));
     ir::Program program = layer.program();
     std::vector<const device::MemoryKind*> homes;
+    homes.reserve(program.buffers.size());
     for (const ir::Buffer& buffer : program.buffers) homes.push_back(buffer.planned() ? nullptr : &remote);
     homes[program.tensors[host_weights].buffer] = &device::host_memory();
     compile::place(program, std::array<const device::Device*, 2>{&remote, &cpu::device()}, nullptr, homes);
 
     std::vector<int> devices;
+    devices.reserve(program.ops.size());
     for (const ir::Op& op : program.ops) devices.push_back(op.device);
     EXPECT_THAT(devices, ::testing::ElementsAre(1, 0, 0, 1, 0));
 }

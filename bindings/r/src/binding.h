@@ -121,14 +121,14 @@ private:
 };
 
 template <class T>
-Value to_r(T result) {
+Value to_r(const T& result) {
     if constexpr (std::is_pointer_v<T> || is_a<T, std::shared_ptr>) {
         if (result == nullptr) return R_NilValue;
     }
     if constexpr (std::is_same_v<T, Value>) {
         return result;
     } else if constexpr (is_a<T, std::shared_ptr>) {
-        return new_handle(std::move(result), T::element_type::kind);
+        return new_handle(result, T::element_type::kind);
     } else if constexpr (std::is_pointer_v<T> && !std::is_same_v<T, const char*>) {
         return to_r(std::make_shared<OwnerOf<T>>(result));
     } else if constexpr (std::is_enum_v<T>) {

@@ -120,6 +120,7 @@ Value read_gguf_header(Gguf& gguf) {
 
 Value read_gguf_metadata(Gguf& gguf) {
     std::vector<Field> fields;
+    fields.reserve(gguf_get_n_kv(gguf.header.get()));
     for (int64_t key = 0; key < gguf_get_n_kv(gguf.header.get()); ++key) {
         fields.push_back({gguf_get_key(gguf.header.get(), key), read_value(gguf.header.get(), key)});
     }
