@@ -96,7 +96,9 @@ TEST_F(Memory, AttentionWrittenAsProductsHasNoScoreMatrix) {
 /// The address space that the process has mapped, other than malloc's.
 int64_t mapped_bytes() {
     int64_t pages = 0;
-    std::ifstream("/proc/self/statm") >> pages;
+    // It stays open, because freeing its buffer may shrink the heap between the two readings.
+    std::ifstream sizes("/proc/self/statm");
+    sizes >> pages;
     const struct mallinfo2 heap = mallinfo2();
     return pages * getpagesize() - static_cast<int64_t>(heap.arena + heap.hblkhd);
 }
