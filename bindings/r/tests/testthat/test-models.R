@@ -19,7 +19,7 @@ test_that("sampling follows R's seed", {
 })
 
 test_that("what cannot be run is an error", {
-  expect_refusal(tenon_generate(gguf_write(tempfile(fileext = ".gguf")), "a"), "not a language model")
+  expect_refusal(tenon_generate(gguf_write(tempfile(fileext = ".gguf")), "a"), "has no tensors")
   expect_refusal(tenon_generate(path, NA_character_), "NA")
   expect_refusal(tenon_generate(path, strrep("a", 5000)), "do not fit")
   expect_refusal(tenon_model(path, device = "none"), "CPU")
