@@ -52,6 +52,12 @@ bool ends_inside_row(std::string_view bytes, const Extent& tensor, uint64_t end)
     return part >= telling_zeros && !(has_row_below && is_zero(bytes.substr(end - part + tensor.row_bytes, part)));
 }
 
+/// In a sparse matrix, zeros begin inside rows all the time.
+bool follows_dense_data(std::string_view bytes, uint64_t begin) {
+    const uint64_t sample = std::min(begin, shortest_gap);
+    return bytes.substr(begin - sample, sample).find(std::string(telling_zeros, '\0')) == std::string_view::npos;
+}
+
 uint64_t rows_within(const Extent& tensor, uint64_t begin, uint64_t end) {
     const uint64_t first = (std::max(begin, tensor.offset) - tensor.offset + tensor.row_bytes - 1) / tensor.row_bytes;
     const uint64_t last = (std::min(end, tensor.end()) - tensor.offset) / tensor.row_bytes;
@@ -97,10 +103,11 @@ std::optional<Damage> explain_gap(const TensorFile& file, uint64_t begin, uint64
         begins_inside_row(file.bytes, touched.front(), begin) || ends_inside_row(file.bytes, touched.back(), end);
     if (!cuts_a_row && matrices < 2) return std::nullopt;
     const std::string others = touched.size() == 1 ? "" : format(" and the {} after it", touched.size() - 1);
-    return Damage{format("has zeros in place of data from byte {} to {}, in tensor {}{}: {}", Grouped{begin},
+    const bool certain = cuts_a_row && follows_dense_data(file.bytes, begin);
+    return Damage{format("has zeros in place of data from byte {} to {}, in tensor {}{}: {}{}", Grouped{begin},
                          end == file.bytes.size() ? "its end" : describe(Grouped{end}), Quoted{touched.front().name},
-                         others, unfinished),
-                  cuts_a_row};
+                         others, certain ? "" : "unless it was made so, ", unfinished),
+                  certain};
 }
 
 std::optional<Damage> explain_zero_tail(const TensorFile& file) {

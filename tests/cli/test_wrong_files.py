@@ -172,9 +172,11 @@ def test_a_download_that_stopped_in_a_file_of_full_length(tenon, tiny_gguf):
         assert "zeros in place of data" in message
         assert f"in tensor '{tensor.name}'" in message
 
-    # A model may have been written with nothing but zeros.
-    result = tenon.attempt(*OF_WEIGHTS["run"], stopped(tensors[0].data_offset))
-    assert (result.returncode, b"zeros in place of data" in result.stderr) == (0, True)
+    # A made-up model may have been written with nothing but zeros, or with a one here and there.
+    start = tensors[0].data_offset
+    for content in (whole[:start], whole[:start] + np.eye(3, 64, dtype=np.float32).tobytes()):
+        result = tenon.attempt(*OF_WEIGHTS["run"], saved(tenon, content.ljust(len(whole), b"\0")))
+        assert (result.returncode, b"unless it was made so" in result.stderr) == (0, True)
 
 
 def test_a_huge_empty_file_is_refused_without_reading_it(tenon, tiny_gguf):

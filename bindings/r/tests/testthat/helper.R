@@ -34,9 +34,9 @@ counting_model <- function() {
   ones <- rep(1, width)
   none <- matrix(0, width, width)
   tensors <- list(token_embd = diag(width), output_norm = ones, output = diag(width)[, c(width, seq_len(width - 1))])
-  tensors[paste0("blk.0.", c("attn_norm", "ffn_norm"))] <- list(ones)
   tensors[paste0("blk.0.attn_", c("q", "k", "v", "output"))] <- list(none)
   tensors[paste0("blk.0.ffn_", c("gate", "up", "down"))] <- list(none)
+  tensors[paste0("blk.0.", c("attn_norm", "ffn_norm"))] <- list(ones)
   names(tensors) <- paste0(names(tensors), ".weight")
   gguf_write(path, tensors, list(
     general.architecture = "llama", llama.block_count = 1L, llama.context_length = 4096L,
