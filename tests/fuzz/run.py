@@ -62,7 +62,7 @@ def main():
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(SEEDS)} (default: all)")
     parser.add_argument("--seconds", type=int, default=600, help="for each")
     parser.add_argument("--seed", type=int, default=0, help="of the mutations; 0 for a random one")
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if unknown := set(options.names) - set(SEEDS):
         parser.error(f"there is no fuzzer {', '.join(unknown)}")
     limit = [f"-max_total_time={options.seconds}", f"-seed={options.seed}"]
