@@ -32,7 +32,9 @@ struct Split {
         units = blocks * (q[2] / sharing) * q[3];
 
         // With few queries, the keys are what there is to share among threads.
-        constexpr int64_t enough_items = 64;
+        // Each span needs working memory for all the queries, so wider vectors must not make for more spans.
+        constexpr int64_t enough_queries = 1536;
+        const int64_t enough_items = std::min<int64_t>(64, enough_queries / block_queries);
         constexpr int64_t least_span = 256;
         span_keys = round_up(divide_up(k[1], divide_up(enough_items, units)), least_span);
         spans = divide_up(k[1], span_keys);
