@@ -8,7 +8,10 @@
 namespace tenon::compile {
 
 Dataflow::Dataflow(const ir::Program& program)
-    : program_(program), first_reader_(program.tensors.size() + 1), touches_(program.buffers.size()) {
+    : program_(program),
+      first_reader_(program.tensors.size() + 1),
+      touches_(program.buffers.size()),
+      earliest_reader_(program.buffers.size(), ir::none) {
     for (const ir::Op& op : program.ops) {
         ++touches_[program.tensors[op.output].buffer];
         for (const ir::TensorId input : op.inputs) {
@@ -22,7 +25,9 @@ Dataflow::Dataflow(const ir::Program& program)
     readers_.resize(first_reader_.back());
     for (auto index = static_cast<int32_t>(program.ops.size()) - 1; index >= 0; --index) {
         for (const ir::TensorId input : program.ops[index].inputs) {
-            if (input != ir::none) readers_[--first_reader_[input]] = index;
+            if (input == ir::none) continue;
+            readers_[--first_reader_[input]] = index;
+            earliest_reader_[program.tensors[input].buffer] = index;
         }
     }
 }
@@ -40,6 +45,16 @@ bool Dataflow::are_private(std::span<const ir::TensorId> chain) const {
         return program_.buffers[buffer].storage == ir::Storage::transient &&
                touches_[buffer] == 2 * std::ranges::count(chain, buffer, buffer_of);
     });
+}
+
+int32_t Dataflow::reshaping_reader(ir::TensorId tensor) const {
+    const ir::Tensor& result = program_.tensors[tensor];
+    const int32_t reader = earliest_reader_[result.buffer];
+    if (reader == ir::none || !are_private({&tensor, 1})) return ir::none;
+    const ir::Tensor& seen = program_.tensors[program_.ops[reader].inputs[0]];
+    const bool is_reshaped = seen.buffer == result.buffer && seen.offset == result.offset && seen.type == result.type &&
+                             seen.elements() == result.elements() && seen.is_dense() && result.is_dense();
+    return is_reshaped ? reader : ir::none;
 }
 
 bool Dataflow::overlap(ir::TensorId a, ir::TensorId b) const {

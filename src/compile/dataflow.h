@@ -23,6 +23,9 @@ public:
     /// The same for results that each have one reader, and of which one may have been written over another.
     bool are_private(std::span<const ir::TensorId> chain) const;
 
+    /// The one op that can see a dense result, if that takes all of it as its first input, in any shape.
+    int32_t reshaping_reader(ir::TensorId tensor) const;
+
     /// Whether one op writes bytes that the other reads or writes, so that their order matters.
     bool conflict(const ir::Op& a, const ir::Op& b) const;
 
@@ -32,7 +35,9 @@ private:
     const ir::Program& program_;
     std::vector<int32_t> first_reader_;
     std::vector<int32_t> readers_;
+    /// For each buffer.
     std::vector<int32_t> touches_;
+    std::vector<int32_t> earliest_reader_;
 };
 
 }  // namespace tenon::compile

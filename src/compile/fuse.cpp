@@ -79,6 +79,11 @@ private:
         if (!absorb_reader<ir::Mul>(ir::Fusion::scaled_norm)) return ir::Fusion::unfused;
         absorb_reader<ir::Add>(ir::Fusion::scaled_norm);
 
+        if (absorb_reshaping_reader<ir::Rope>(ir::Fusion::normed_rope)) {
+            absorb_reshaping_reader<ir::SetRows>(ir::Fusion::normed_rope);
+            return ir::Fusion::normed_rope;
+        }
+
         const ir::TensorId normed = last_result();
         if (!flow_.is_private(normed) || flow_.readers(normed).empty()) return ir::Fusion::scaled_norm;
         const Group::Mark norm_only = group_.mark();
@@ -88,7 +93,7 @@ private:
         return ir::Fusion::scaled_norm;
     }
 
-    /// Adds the products of `input` from op `first` on, each with its addend, and returns how many.
+    /// Adds the products of `input` from op `first` on, each with what follows it, and returns how many.
     int gather_products(ir::TensorId input, int32_t first) {
         std::array<ir::TensorId, ir::Projection::max_products> results{};
         int count = 0;
@@ -101,11 +106,13 @@ private:
                                     op.inputs[0] != input && op.inputs[1] == input && op.inputs[2] == choices;
             if (is_product && try_add({reader}, {}, ir::Fusion::projection)) {
                 absorb_reader<ir::Add>(ir::Fusion::projection);
+                absorb_reshaping_reader<ir::Rope>(ir::Fusion::projection);
+                absorb_reshaping_reader<ir::SetRows>(ir::Fusion::projection);
                 results[count++] = last_result();
             }
             if (group_.members.empty() || count == std::ssize(results) || is_too_far(reader)) break;
         }
-        if (count == 2 && !absorb_gate(results[0], results[1])) absorb_gate(results[1], results[0]);
+        if (count == 2 && !has_heads() && !absorb_gate(results[0], results[1])) absorb_gate(results[1], results[0]);
         return count;
     }
 
@@ -130,6 +137,20 @@ private:
         return reader != ir::none && ops_[reader].operation.is<Params>() &&
                program_.tensors[ops_[reader].output].shape == program_.tensors[result].shape &&
                try_add({reader}, {result}, fusion);
+    }
+
+    /// Likewise for an op that may take the result in another shape: as heads, or as the rows of a cache.
+    template <class Params>
+    bool absorb_reshaping_reader(ir::Fusion fusion) {
+        const int32_t reader = flow_.reshaping_reader(last_result());
+        return reader > group_.members.back() && ops_[reader].operation.is<Params>() &&
+               try_add({reader}, {last_result()}, fusion);
+    }
+
+    bool has_heads() const {
+        return std::ranges::any_of(group_.members, [&](int32_t member) {
+            return ops_[member].operation.is<ir::Rope>() || ops_[member].operation.is<ir::SetRows>();
+        });
     }
 
     bool try_add(std::initializer_list<int32_t> indices, std::initializer_list<ir::TensorId> consumed,
@@ -164,7 +185,10 @@ private:
                 return flow_.overlap(input, writer.output);
             });
         };
-        return !reads_output_of(op, op) && std::ranges::none_of(group_.members, [&](int32_t member) {
+        // A SetRows lists its table as an input, but reads only its values and its indices.
+        const bool reads_own_output =
+            op.operation.is<ir::SetRows>() ? flow_.overlap(op.inputs[1], op.output) : reads_output_of(op, op);
+        return !reads_own_output && std::ranges::none_of(group_.members, [&](int32_t member) {
             const ir::Op& other = ops_[member];
             return reads_output_of(op, other) || reads_output_of(other, op) || flow_.overlap(op.output, other.output);
         });
@@ -182,7 +206,7 @@ private:
         const size_t head = ops.size();
         for (const int32_t member : group_.members) ops.push_back(ops_[member]);
         ops[head].step_size = static_cast<uint16_t>(group_.members.size());
-        ops[head].fusion = fusion;
+        ops[head].fusion = fusion == ir::Fusion::projection && has_heads() ? ir::Fusion::head_projection : fusion;
     }
 
     ir::Program& program_;

@@ -18,6 +18,11 @@ ScaledNorm read_scaled_norm(Step step) {
     return norm;
 }
 
+NormedRope read_normed_rope(Step step) {
+    const auto rope = std::ranges::find_if(step, [](const Op& op) { return op.operation.is<Rope>(); });
+    return {read_scaled_norm({step.begin(), rope}), &*rope, rope + 1 != step.end() ? &rope[1] : nullptr};
+}
+
 std::optional<Glu> glu_with(const Unary& activation) {
     switch (activation.function) {
         case UnaryFunction::relu: return Glu{GluFunction::reglu};
@@ -47,6 +52,10 @@ Projection read_projection(Step step) {
             Projection::Product& product = products[projection.product_count - 1];
             product.addend = other_input(op, product.output);
             product.output = op.output;
+        } else if (op.operation.is<Rope>()) {
+            products[projection.product_count - 1].rope = &op;
+        } else if (op.operation.is<SetRows>()) {
+            products[projection.product_count - 1].set_rows = &op;
         } else {
             if (op.inputs[0] != products[0].output) std::swap(products[0], products[1]);
             projection.glu = op.operation.is<Glu>() ? op.operation.as<Glu>() : glu_with(op.operation.as<Unary>());

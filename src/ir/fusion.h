@@ -24,9 +24,23 @@ struct ScaledNorm {
 /// Also reads a lone Norm or RmsNorm.
 ScaledNorm read_scaled_norm(Step step);
 
+/// Fusion::normed_rope: a scaled norm; a Rope; perhaps a SetRows. Each of those two reads the dense result before it,
+/// whole, but perhaps in another shape.
+struct NormedRope {
+    ScaledNorm norm;
+    /// Ops of the step. The second may be null.
+    const Op* rope = nullptr;
+    const Op* set_rows = nullptr;
+};
+
+NormedRope read_normed_rope(Step step);
+
 /// Fusion::projection: perhaps a scaled norm; then MulMats that share its result or an input, each perhaps followed
 /// by an Add; then perhaps a Glu of two such results, or an activation of one and a Mul by the other. The products
 /// may instead be MulMatIds with the same choices.
+///
+/// Fusion::head_projection: the same without a gated unit, where some products go on through a Rope, a SetRows or
+/// both, which read them as they do in a normed rope.
 struct Projection {
     static constexpr int max_products = 4;
 
@@ -34,7 +48,11 @@ struct Projection {
         TensorId weights = none;
         /// A bias row, or a residual with the result's shape.
         TensorId addend = none;
+        /// With the addend, and before the two ops below.
         TensorId output = none;
+        /// Null, or ops of the step.
+        const Op* rope = nullptr;
+        const Op* set_rows = nullptr;
     };
 
     /// Before the norm, if there is one.

@@ -50,7 +50,7 @@ struct Tensor : Layout {
 };
 
 /// A run of ops that one kernel computes together. fusion.h gives the form of each.
-enum class Fusion : uint8_t { unfused, scaled_norm, projection, attention };
+enum class Fusion : uint8_t { unfused, scaled_norm, projection, attention, head_projection, normed_rope };
 
 /// A Copy of one run of bytes from host memory to its device's, or back. The runtime does it, and no kernel.
 enum class Transfer : uint8_t { no, upload, download };

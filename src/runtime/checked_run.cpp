@@ -84,6 +84,11 @@ private:
             if (const auto found = copies->find(id); found != copies->end())
                 return {program_.tensors[id], found->second.data()};
         }
+        // An op of a fused step may take an earlier one's result in another shape.
+        for (auto& [result, bytes] : replayed_) {
+            if (!in_place(id) && program_.tensors[result].buffer == program_.tensors[id].buffer)
+                return {program_.tensors[id], bytes.data()};
+        }
         return now(id);
     }
 

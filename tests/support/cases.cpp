@@ -56,6 +56,51 @@ ir::TensorId add_mask(Trial& trial, Masking masking, const ir::Shape& shape, Typ
     return trial.tensor(type, shape, entries, Spacing::scattered);
 }
 
+/// What a model does with its queries, keys and values before it attends.
+class HeadOps {
+public:
+    HeadOps(Trial& trial, int64_t head, int64_t tokens) : trial_(trial), head_(head), tokens_(tokens) {
+        using M = ir::RopeMode;
+        rope_.mode = trial.one_of({M::adjacent, M::halves, M::interleaved_sections});
+        rope_.dims = static_cast<int32_t>(trial.coin() ? head : head - 2);
+        rope_.sections = {5, 3, 2, 1};
+        rope_.frequency_scale = trial.one_of({1.0F, 0.25F});
+        positions_ = counting_down(Type::i32, tokens * rope_.coordinates(), trial.number(40, 2000));
+        if (trial.coin()) factors_ = counting_down(Type::f32, rope_.pairs(), head);
+        cells_ = counting_down(trial.one_of({Type::i32, Type::i64}), tokens, tokens);
+    }
+
+    ir::TensorId turn(ir::TensorId x) const {
+        const int64_t heads = trial_.layout(x).elements() / (head_ * tokens_);
+        return trial_.apply(rope_, {reshaped(x, {head_, heads, tokens_, 1}), positions_, factors_});
+    }
+
+    void store(ir::TensorId x, const ir::Shape& shape) const {
+        const ir::TensorId cache =
+            trial_.tensor(trial_.one_of({Type::f16, Type::f16, Type::f32}), {shape[0], tokens_ + 2, shape[2], 1});
+        trial_.keep(trial_.apply(ir::SetRows{}, {reshaped(x, shape), cells_, cache}, cache));
+    }
+
+private:
+    ir::TensorId counting_down(Type type, int64_t count, int64_t first) const {
+        Values values(count);
+        for (int64_t i = 0; i < count; ++i) values[i] = static_cast<float>(first - i);
+        return trial_.tensor(type, {count, 1, 1, 1}, values, Spacing::dense);
+    }
+
+    ir::TensorId reshaped(ir::TensorId x, const ir::Shape& shape) const {
+        return trial_.view(x, ir::Layout::dense({Type::f32, shape}));
+    }
+
+    Trial& trial_;
+    int64_t head_;
+    int64_t tokens_;
+    ir::Rope rope_{};
+    ir::TensorId positions_ = ir::none;
+    ir::TensorId factors_ = ir::none;
+    ir::TensorId cells_ = ir::none;
+};
+
 }  // namespace
 
 void arithmetic(Trial& trial) {
@@ -290,6 +335,39 @@ void projection(Trial& trial, std::initializer_list<Type> types) {
         if (trial.coin()) std::swap(operands[0], operands[1]);
         trial.keep(trial.apply(ir::Glu{trial.one_of({ir::GluFunction::swiglu, ir::GluFunction::geglu})}, operands));
     }
+}
+
+void head_projection(Trial& trial, Type type, int64_t tokens) {
+    const int64_t width = 256;
+    const int64_t head = trial.one_of({6, 32, 64});
+    const HeadOps ops(trial, head, tokens);
+    const ir::TensorId normed = trial.apply(ir::RmsNorm{1e-5F}, {trial.tensor(Type::f32, {width, tokens, 1, 1})});
+    const ir::TensorId x = trial.apply(ir::Mul{}, {normed, trial.tensor(Type::f32, {width, 1, 1, 1})});
+    const auto product = [&](int64_t rows) {
+        const ir::TensorId y = trial.apply(ir::MulMat{}, {trial.tensor(type, {width, rows, 1, 1}), x});
+        return trial.coin() ? y : trial.apply(ir::Add{}, {y, trial.tensor(Type::f32, {rows, 1, 1, 1})});
+    };
+
+    const int64_t key_heads = trial.number(1, 2);
+    const int64_t channels = trial.number(1, 70);
+    trial.keep(ops.turn(product(3 * head)));
+    const ir::TensorId values = product(channels);
+    ops.store(ops.turn(product(key_heads * head)), {head * key_heads, tokens, 1, 1});
+    // Without flash attention, each channel of the values has a matrix of its own.
+    ops.store(values, tokens == 1 && trial.coin() ? ir::Shape{1, 1, channels, 1} : ir::Shape{channels, tokens, 1, 1});
+}
+
+void normed_heads(Trial& trial) {
+    const ir::Shape shape{trial.one_of({6, 128, 600}), trial.number(1, 3), trial.number(1, 9), 1};
+    const HeadOps ops(trial, shape[0], shape[2]);
+    const auto normed = [&] {
+        const auto row = [&] { return trial.tensor(Type::f32, {shape[0], 1, 1, 1}); };
+        const ir::TensorId x = trial.tensor(Type::f32, shape);
+        if (trial.coin()) return trial.apply(ir::Mul{}, {trial.apply(ir::RmsNorm{1e-5F}, {x}), row()});
+        return trial.apply(ir::Add{}, {trial.apply(ir::Mul{}, {trial.apply(ir::Norm{1e-5F}, {x}), row()}), row()});
+    };
+    trial.keep(ops.turn(normed()));
+    ops.store(ops.turn(normed()), {shape[0] * shape[1], shape[2], 1, 1});
 }
 
 void attention(Trial& trial, int64_t queries, int64_t keys) {

@@ -26,6 +26,10 @@ void gated_delta_net(Trial& trial);
 void attention_over_masked_garbage(Trial& trial);
 /// A norm, then products of its result with biases or residuals, and perhaps a gate.
 void projection(Trial& trial, std::initializer_list<Type> types);
+/// Queries, keys and values as a model makes them: the first two are turned, and the last two stored in caches.
+void head_projection(Trial& trial, Type type, int64_t tokens);
+/// Queries and keys that are normalised by head before they are turned.
+void normed_heads(Trial& trial);
 void attention(Trial& trial, int64_t queries, int64_t keys);
 void attention_from_products(Trial& trial, int64_t queries, int64_t keys);
 

@@ -123,7 +123,8 @@ TEST_P(DeviceSuite, Elementwise) {
 }
 
 TEST_P(DeviceSuite, NormsSoftMaxAndRope) {
-    for (const auto build : {cases::norms, cases::scaled_norm, cases::soft_max, cases::rope}) check(build);
+    for (const auto build : {cases::norms, cases::scaled_norm, cases::soft_max, cases::rope, cases::normed_heads})
+        check(build);
 }
 
 TEST_P(DeviceSuite, SumsAndRanks) {
@@ -193,6 +194,10 @@ TEST_P(DeviceSuite, Projections) {
     check([](Trial& trial) { cases::projection(trial, {Type::f32, Type::f16, Type::bf16}); });
     check([](Trial& trial) { cases::projection(trial, {Type::q4_0, Type::q8_0, Type::q4_k, Type::q6_k}); });
     check([](Trial& trial) { cases::projection(trial, {Type::q8_0}); });
+    check([](Trial& trial) {
+        const Type type = trial.one_of({Type::f16, Type::q8_0});
+        cases::head_projection(trial, type, trial.one_of({1, 1, 3}));
+    });
 }
 
 TEST_P(DeviceSuite, Attention) {
@@ -218,6 +223,16 @@ TEST_P(DeviceSuite, SizesOfRealModels) {
                 trial.apply(ir::MulMat{}, {trial.tensor(type, {x[0], trial.number(260, 520), 1, 1}, Spacing::dense),
                                            trial.tensor(Type::f32, x, Spacing::dense)}));
         });
+    }
+    // Every type with rows that take many turns through a GPU's shared memory, and with many rows for each warp.
+    for (const Type type : weight_types) {
+        for (const ir::Shape& shape : {ir::Shape{9216, 70, 1, 1}, ir::Shape{256, 20'001, 1, 1}}) {
+            Trial trial(next_seed_++);
+            trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(type, shape, Spacing::dense),
+                                                  cases::exact_activations(trial, {shape[0], 1, 1, 1})}));
+            EXPECT_LE(relative_error(trial.run(*device_), trial.expected()), GetParam().product_tolerance)
+                << trial.description();
+        }
     }
     check([](Trial& trial) { attend_as_a_model(trial, 1, 4096); });
     check([](Trial& trial) { attend_as_a_model(trial, 130, 512); });
