@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "models/library.h"
+
 namespace tenon::models {
 namespace {
 
@@ -87,9 +89,15 @@ void Session::set_mask(ggml_tensor* mask, int64_t start, int64_t window) {
 std::span<const float> Session::read_logits(const ggml_tensor* logits) {
     const auto count = static_cast<size_t>(logits->ne[0]);
     if (ggml_backend_buffer_is_host(logits->buffer)) return {static_cast<const float*>(logits->data), count};
-    logits_copy_.resize(count);
-    ggml_backend_tensor_get(logits, logits_copy_.data(), 0, ggml_nbytes(logits));
-    return logits_copy_;
+    if (!logits_copy_) {
+        ggml_backend_dev_t device = ggml_backend_buft_get_device(ggml_backend_buffer_get_type(logits->buffer));
+        ggml_backend_buffer_type_t type = ggml_backend_dev_host_buffer_type(device);
+        if (type == nullptr) type = ggml_backend_cpu_buffer_type();
+        logits_copy_.reset(checked(ggml_backend_buft_alloc_buffer(type, ggml_nbytes(logits)), "the logits do not fit"));
+    }
+    auto* const copy = static_cast<float*>(ggml_backend_buffer_get_base(logits_copy_.get()));
+    ggml_backend_tensor_get(logits, copy, 0, ggml_nbytes(logits));
+    return {copy, count};
 }
 
 }  // namespace tenon::models

@@ -48,7 +48,8 @@ private:
     /// Whether the recurrent state has gone beyond `position_`.
     bool state_lost_ = false;
     std::span<const float> logits_;
-    std::vector<float> logits_copy_;
+    /// For logits that are on a GPU. It is pinned if it can be, so that they arrive without a second copy.
+    ggml_backend_buffer_ptr logits_copy_;
     std::vector<ggml_fp16_t> mask_;
 };
 
