@@ -41,7 +41,7 @@ def client(tmp_path_factory):
 
 @pytest.fixture
 def on_shim(tenon):
-    tenon.environment["TENON_CUDA_MODULE"] = str(SHIM)
+    tenon.environment |= {"TENON_CUDA_MODULE": str(SHIM), "SHIM_SHOW_GRAPHS": "1"}
     return tenon
 
 
@@ -110,6 +110,30 @@ def test_tenon_run_gives_the_cpus_logits(on_shim, config, kind, options):
     assert 0 < normalised_error(gpu, cpu) < TOLERANCE
 
 
+def kernels_of_last_graph(log):
+    return int(re.findall(r"a graph of (\d+) nodes", log)[-1])
+
+
+@needs_shim
+@pytest.mark.parametrize(("config", "per_layer"), [({}, 5), ({"model_type": "qwen3", "head_dim": 32}, 7)])
+def test_a_layer_of_decode_is_a_few_kernels(on_shim, config, per_layer):
+    model = on_shim.convert(save_model(on_shim.folder / "tiny", **config), "--type", "q8_0")
+    gpu, cpu = (on_shim.logits(model, TEXT[:30], "-b", 1, "--device", device) for device in ["CUDA1", "none"])
+    assert 0 < normalised_error(gpu, cpu) < TOLERANCE
+    log = on_shim.attempt("run", "-m", model, "-p", "A joiner", "-n", 2, "--device", "CUDA0").stderr.decode()
+    # Besides three layers there are the embedding's look-up, the last norm and the logits.
+    assert kernels_of_last_graph(log) == 3 * per_layer + 3
+
+
+@needs_shim
+def test_an_overflow_is_traced_through_a_head_projection(on_shim):
+    model = on_shim.convert(save_model(on_shim.folder / "tiny"), "--type", "f32")
+    next(each for each in gguf.GGUFReader(model, "r+").tensors if each.name == "blk.1.attn_k.weight").data[3] *= 1e12
+    on_shim.environment["TENON_CHECK"] = "1"
+    result = on_shim.attempt("run", "-m", model, "-p", "A", "-n", 1, "-b", 1, "--device", "CUDA0")
+    assert re.search(r"set_rows: on CUDA0, .*keys\.1.* gets (minus )?infinity", result.stderr.decode())
+
+
 @needs_shim
 @pytest.mark.parametrize(
     ("family", "options"),
@@ -135,4 +159,6 @@ def test_llama_offloads_every_layer(on_shim, family, options):
     assert re.search(r"using device CUDA(\d) .*\(0000:a\1:00\.0\)", log)
     # The CPU looks up the embeddings, and the GPU does the rest.
     assert set(re.findall(r"graph splits = (\d+)", log)) == {"2"}
+    # Besides two layers: the mask's cast, three kernels that pick out the last token, the last norm and the logits.
+    assert family != "llama" or kernels_of_last_graph(log) == 2 * 5 + 6
     assert 0 < normalised_error(gpu, logits("--device", "none")[0]) < TOLERANCE

@@ -137,7 +137,7 @@ public:
     Gpu(std::string name, int ordinal, const cudaDeviceProp& properties, const device::MemoryKind& pinned)
         : name_(std::move(name)),
           properties_(properties),
-          queue_(ordinal, name_),
+          queue_(ordinal, name_, Hardware(properties)),
           memory_(name_.c_str(), queue_),
           pinned_(pinned) {}
 

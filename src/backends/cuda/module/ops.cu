@@ -1,11 +1,11 @@
 // The kernel table. All the kernels are compiled here, because nvcc reads the headers anew for each architecture.
 
 #include "backends/cuda/module/kernels/attention.cuh"
+#include "backends/cuda/module/kernels/normed_rope.cuh"
 #include "backends/cuda/module/kernels/peak.cuh"
 #include "backends/cuda/module/kernels/projection.cuh"
 #include "backends/cuda/module/kernels/recurrent.cuh"
 #include "backends/cuda/module/kernels/reduce.cuh"
-#include "backends/cuda/module/kernels/rope.cuh"
 
 namespace tenon::cuda {
 namespace {
@@ -18,6 +18,8 @@ bool is_one_of(const ir::Operation& operation) {
 const OpKernel* kernel_of_form(const ir::Op& first) {
     const ir::Operation& op = first.operation;
     if (first.fusion == ir::Fusion::attention || op.is<ir::FlashAttention>()) return &attention_kernel;
+    if (first.fusion == ir::Fusion::normed_rope) return &normed_rope_kernel;
+    if (first.fusion == ir::Fusion::head_projection) return &projection_kernel;
     if (first.fusion == ir::Fusion::projection || is_one_of<ir::MulMat, ir::MulMatId>(op)) return &projection_kernel;
     if (is_one_of<ir::Add, ir::Sub, ir::Mul, ir::Div>(op)) return &arithmetic_kernel;
     if (is_one_of<ir::Norm, ir::RmsNorm>(op)) return &norm_kernel;
@@ -59,7 +61,8 @@ bool has_usable_operands(const Step& step) {
     };
     return std::all_of(step.ops.begin(), step.ops.end(), [&](const ir::Op& op) {
         // A fused kernel keeps its intermediates as F32.
-        return (step.ops.size() == 1 || step.view(op.output).type == Type::f32) && is_usable(op.output) &&
+        const bool has_any_type = step.ops.size() == 1 || op.operation.is<ir::SetRows>();
+        return (has_any_type || step.view(op.output).type == Type::f32) && is_usable(op.output) &&
                std::all_of(op.inputs.begin(), op.inputs.end(), is_usable);
     });
 }

@@ -10,6 +10,24 @@ namespace tenon::cuda {
 
 class Blas;
 
+/// What the choice of a kernel or of its grid may depend on. Working memory may not.
+struct Hardware {
+    explicit Hardware(const cudaDeviceProp& properties)
+        : multiprocessors(properties.multiProcessorCount),
+          shared_bytes_of_block(static_cast<int>(properties.sharedMemPerBlockOptin)),
+          shared_bytes_of_multiprocessor(static_cast<int>(properties.sharedMemPerMultiprocessor)),
+          reserved_bytes_of_block(static_cast<int>(properties.reservedSharedMemPerBlock)),
+          copies_asynchronously(properties.major >= 8) {}
+
+    int multiprocessors;
+    int shared_bytes_of_block;
+    int shared_bytes_of_multiprocessor;
+    /// What the driver adds to each block's shared memory.
+    int reserved_bytes_of_block;
+    /// From global to shared memory.
+    bool copies_asynchronously;
+};
+
 /// Where launches go.
 struct Stream {
     cudaStream_t handle;
@@ -17,6 +35,7 @@ struct Stream {
     Blas* blas;
     /// A kernel that meets an index outside its table sets this.
     int* fault;
+    Hardware hardware;
 };
 
 /// A step of a Program. Without addresses, it is only being asked about, and its views have no data.

@@ -157,7 +157,7 @@ Graph Queue::capture(const std::function<void(const Stream&)>& enqueue) {
     check(cudaStreamBeginCapture(state.recorder.get(), cudaStreamCaptureModeRelaxed), "begin a graph");
     std::exception_ptr failure;
     try {
-        enqueue({state.recorder.get(), &*state.blas, state.fault.get()});
+        enqueue({state.recorder.get(), &*state.blas, state.fault.get(), hardware_});
     } catch (...) {
         failure = std::current_exception();
     }
@@ -178,7 +178,7 @@ void Queue::launch(const Graph& graph) {
 
 void Queue::exclusively(const std::function<void(const Stream&)>& work) {
     const auto lock = enter();
-    work({state_->work.get(), nullptr, state_->fault.get()});
+    work({state_->work.get(), nullptr, state_->fault.get(), hardware_});
 }
 
 uint64_t Queue::record() {

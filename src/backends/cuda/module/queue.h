@@ -22,7 +22,8 @@ Event make_event(unsigned flags = cudaEventDisableTiming);
 /// Any thread may call. Each call makes the GPU that thread's current device, and leaves it so.
 class Queue {
 public:
-    Queue(int ordinal, std::string name) : ordinal_(ordinal), name_(std::move(name)) {}
+    Queue(int ordinal, std::string name, const Hardware& hardware)
+        : ordinal_(ordinal), name_(std::move(name)), hardware_(hardware) {}
 
     /// Throws OutOfMemory.
     std::byte* allocate(size_t bytes);
@@ -75,6 +76,7 @@ private:
 
     int ordinal_;
     std::string name_;
+    Hardware hardware_;
     std::mutex mutex_;
     std::optional<State> state_;
 };

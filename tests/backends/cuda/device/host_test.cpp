@@ -126,7 +126,7 @@ TEST(CudaHost, MeasuresItsLimits) {
 }
 
 TEST(CudaShimDeathTest, NoticesMisuse) {
-    const auto in_block = [](const std::function<void()>& thread) { shim::run_grid(1, 64, false, thread); };
+    const auto in_block = [](const std::function<void()>& thread) { shim::run_grid({1, 64}, false, thread); };
     EXPECT_DEATH(in_block([] {
                      if (threadIdx.x < 32) __syncthreads();
                  }),

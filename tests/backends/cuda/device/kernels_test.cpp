@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "backends/cuda/device/shim_devices.h"
+#include "backends/cuda/device/agreement.h"
 #include "backends/cuda/shim/shim.h"
 #include "support/cases.h"
 #include "support/device_suite.h"
@@ -14,25 +14,6 @@ namespace {
 INSTANTIATE_TEST_SUITE_P(Cuda, DeviceSuite,
                          ::testing::Values(DeviceUnderTest{.find = shim_device<0>, .tolerance = 1e-10},
                                            DeviceUnderTest{.find = shim_device<1>, .tolerance = 1e-10}));
-
-constexpr double exact = 1e-10;
-/// For cuBLAS, which takes quantised weights and their activations as F16.
-constexpr double halved = 1e-6;
-constexpr double rounded = 5e-4;
-
-void expect_agreement(const Trial& trial, double tolerance) {
-    SCOPED_TRACE(trial.description());
-    const Values rising = trial.run(*shim_device<0>(), {.fused = true});
-    EXPECT_LE(relative_error(rising, trial.expected()), tolerance);
-    EXPECT_TRUE(same_bits(rising, trial.run(*shim_device<1>(), {.fused = true})));
-}
-
-size_t steps_in(const Trial& trial) {
-    const ir::Program program = trial.compiled(*shim_device<0>(), true);
-    size_t steps = 0;
-    for (size_t op = 0; op < program.ops.size(); op += program.ops[op].step_size) ++steps;
-    return steps;
-}
 
 TEST(CudaProducts, EveryTypeByEveryMethod) {
     Trial seeds(0);

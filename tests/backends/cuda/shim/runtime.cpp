@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <map>
@@ -59,6 +60,8 @@ struct Machine {
     std::recursive_mutex mutex;
     Ranges of_devices[device_count];
     Ranges pinned;
+    /// What each kernel may ask for.
+    std::map<const void*, size_t> shared_bytes[device_count];
     std::vector<ShimStream*> streams;
 };
 
@@ -133,13 +136,23 @@ void enqueue(cudaStream_t stream, Work work) {
     stream->pending.push_back(std::move(work));
 }
 
-cudaError_t launch(cudaStream_t stream, unsigned blocks, unsigned threads, Work thread) {
-    if (blocks == 0 || blocks > INT32_MAX || threads == 0 || threads > 1024) return cudaErrorInvalidConfiguration;
+cudaError_t allow_shared_bytes(const void* kernel, size_t bytes) {
+    if (bytes > most_shared_bytes) return cudaErrorInvalidValue;
     const auto lock = hold();
+    machine().shared_bytes[current_device][kernel] = bytes;
+    return cudaSuccess;
+}
+
+cudaError_t launch(cudaStream_t stream, const void* kernel, Grid grid, Work thread) {
+    if (grid.blocks == 0 || grid.blocks > INT32_MAX || grid.threads == 0 || grid.threads > 1024)
+        return cudaErrorInvalidConfiguration;
+    const auto lock = hold();
+    if (grid.shared_bytes > machine().shared_bytes[current_device].try_emplace(kernel, 48 << 10).first->second)
+        return cudaErrorInvalidValue;
     ++counts().kernel_launches;
-    enqueue(stream, [=, falling = current_device == 1, thread = std::move(thread)] {
-        run_grid(blocks, threads, falling, thread);
-    });
+    if (grid.shared_bytes > 0) ++counts().launches_with_dynamic_memory;
+    enqueue(stream,
+            [=, falling = current_device == 1, thread = std::move(thread)] { run_grid(grid, falling, thread); });
     return cudaSuccess;
 }
 
@@ -160,13 +173,16 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     *properties = {.name = {},
-                   .major = 7,
-                   .minor = 5,
+                   .major = 8,
+                   .minor = 6,
                    .integrated = 0,
                    .memoryPoolsSupported = 1,
                    .l2CacheSize = 4096,
-                   .multiProcessorCount = 1,
+                   .multiProcessorCount = device == 0 ? 1 : 5,
                    .maxThreadsPerMultiProcessor = 64,
+                   .sharedMemPerBlockOptin = shim::most_shared_bytes,
+                   .sharedMemPerMultiprocessor = shim::most_shared_bytes + 1024,
+                   .reservedSharedMemPerBlock = 1024,
                    .pciDomainID = 0,
                    .pciBusID = 0xa0 + device,
                    .pciDeviceID = 0};
@@ -338,6 +354,8 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
 
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
                                           unsigned long long /*flags*/) {
+    // For the tests that run whole programs.
+    if (std::getenv("SHIM_SHOW_GRAPHS") != nullptr) std::fprintf(stderr, "a graph of %zu nodes\n", graph->nodes.size());
     *executable = new ShimGraph(*graph);
     return cudaSuccess;
 }

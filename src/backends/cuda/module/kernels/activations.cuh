@@ -38,7 +38,30 @@ __device__ inline float largest_magnitude(const Eight& values, float largest) {
     return largest;
 }
 
-/// Four neighbouring lanes make one Rounded.
+/// Rounds the eight elements from `first` on into their unit of a row. Four neighbouring lanes make one unit, and the
+/// whole warp must call, even where `first` has passed `length`.
+__device__ inline void round_eight(const Eight& values, int first, int length, Rounded* row) {
+    const float scale = across_lanes<LargestMagnitude, 4>(largest_magnitude(values, 0)) / 127;
+    const float inverse = scale >= 0x1p-126F ? 1 / scale : 0;
+    uint32_t words[2] = {};
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+        const int code = __float2int_rn(values[i] * inverse);
+        words[i / 4] |= (code & 0xffU) << i % 4 * 8;
+        sum += code;
+    }
+    sum = across_lanes<Sum, 2>(sum);
+    if (first >= length) return;
+
+    Rounded& unit = row[first / unit_elements];
+    const int quarter = thread_index() % 4;
+    unit.codes[2 * quarter] = words[0];
+    unit.codes[2 * quarter + 1] = words[1];
+    if (quarter % 2 == 0) unit.sums[quarter / 2] = sum * scale;
+    if (quarter == 0) unit.scale = scale;
+}
+
 struct RoundRows {
     NormedRows in;
     Rounded* out;
@@ -46,28 +69,10 @@ struct RoundRows {
     __device__ void operator()() const {
         const NormedRows::Row row = in.measure(block_index());
         const int length = in.x.shape[0];
+        Rounded* const rounded = out + int64_t{block_index()} * (length / unit_elements);
         for (int start = 0; start < length; start += 8 * thread_count()) {
             const int first = start + 8 * thread_index();
-            const Eight values = first < length ? in.load(row, first) : Eight{};
-            const float scale = across_lanes<LargestMagnitude, 4>(largest_magnitude(values, 0)) / 127;
-            const float inverse = scale >= 0x1p-126F ? 1 / scale : 0;
-            uint32_t words[2] = {};
-            float sum = 0;
-#pragma unroll
-            for (int i = 0; i < 8; ++i) {
-                const int code = __float2int_rn(values[i] * inverse);
-                words[i / 4] |= (code & 0xffU) << i % 4 * 8;
-                sum += code;
-            }
-            sum = across_lanes<Sum, 2>(sum);
-            if (first >= length) continue;
-
-            Rounded& unit = out[(int64_t{block_index()} * length + first) / unit_elements];
-            const int quarter = thread_index() % 4;
-            unit.codes[2 * quarter] = words[0];
-            unit.codes[2 * quarter + 1] = words[1];
-            if (quarter % 2 == 0) unit.sums[quarter / 2] = sum * scale;
-            if (quarter == 0) unit.scale = scale;
+            round_eight(first < length ? in.load(row, first) : Eight{}, first, length, rounded);
         }
     }
 };

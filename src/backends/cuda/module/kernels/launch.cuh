@@ -4,7 +4,7 @@
 #include "backends/cuda/module/status.h"
 
 // A kernel is a struct: its members are the arguments, and its call operator is what each thread does. Grids have one
-// dimension, the only one that may exceed 65,535. Shared memory is all static, so the compiler checks its size.
+// dimension, the only one that may exceed 65,535.
 namespace tenon::cuda {
 
 inline constexpr int warp_size = 32;
@@ -16,14 +16,42 @@ __global__ void __launch_bounds__(most_threads) run(const __grid_constant__ Kern
     kernel();
 }
 
+/// The most blocks of a resident kernel that are meant to share a multiprocessor. It limits their registers.
+inline constexpr int resident_blocks = 2;
+
+extern __shared__ uint4 resident_memory[];
+
 template <class Kernel>
-void launch(const Stream& stream, int64_t blocks, int threads, const Kernel& kernel) {
-    if (blocks == 0) return;
+__global__ void __launch_bounds__(most_threads, resident_blocks) run_resident(const __grid_constant__ Kernel kernel) {
+    kernel(reinterpret_cast<std::byte*>(resident_memory));
+}
+
+inline cudaLaunchConfig_t configuration(const Stream& stream, int64_t blocks, int threads) {
     cudaLaunchConfig_t config{};
     config.gridDim = dim3(static_cast<unsigned>(std::min<int64_t>(blocks, UINT32_MAX)));
     config.blockDim = dim3(threads);
     config.stream = stream.handle;
+    return config;
+}
+
+template <class Kernel>
+void launch(const Stream& stream, int64_t blocks, int threads, const Kernel& kernel) {
+    if (blocks == 0) return;
+    const cudaLaunchConfig_t config = configuration(stream, blocks, threads);
     check(cudaLaunchKernelEx(&config, run<Kernel>, kernel), "launch a kernel");
+}
+
+/// For a kernel whose few blocks stay until its work is done. Its call operator is given `shared_bytes` of shared
+/// memory, and it must declare none of its own.
+template <class Kernel>
+void launch_resident(const Stream& stream, int64_t blocks, int shared_bytes, const Kernel& kernel) {
+    // Always the most, because the setting is the function's, and graphs that are already captured rely on it.
+    check(cudaFuncSetAttribute(run_resident<Kernel>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                               stream.hardware.shared_bytes_of_block),
+          "give a kernel shared memory");
+    cudaLaunchConfig_t config = configuration(stream, blocks, most_threads);
+    config.dynamicSmemBytes = shared_bytes;
+    check(cudaLaunchKernelEx(&config, run_resident<Kernel>, kernel), "launch a kernel");
 }
 
 __device__ inline int block_index() {
@@ -36,10 +64,10 @@ __device__ inline int thread_count() {
     return static_cast<int>(blockDim.x);
 }
 __device__ inline int warp_index() {
-    return thread_index() / warp_size;
+    return static_cast<int>(threadIdx.x / warp_size);
 }
 __device__ inline int lane_index() {
-    return thread_index() % warp_size;
+    return static_cast<int>(threadIdx.x % warp_size);
 }
 
 template <class Item>

@@ -140,19 +140,60 @@ inline constexpr OpKernel get_rows_kernel{
         launch_each(stream, step.out().elements(), GetIntegerRows{table, step.out(), indices});
     }};
 
-struct SetRows {
+/// Where the values of a SetRows go.
+struct RowChoice {
     Tensor values;
-    Tensor table;
     Indices indices;
+
+    /// The place in the table of an element of the values. Its row is -1 if the index lies outside the table.
+    __device__ Place target_of(int element) const {
+        Place place = values.place_of(element);
+        place[1] =
+            indices(place[1], wrapped(place[2], indices.tensor.shape[1]), wrapped(place[3], indices.tensor.shape[2]));
+        return place;
+    }
+};
+
+inline RowChoice row_choice(const Step& step, const ir::Op& set_rows, const Stream& stream) {
+    return {step.view(set_rows.inputs[0]),
+            indices_of(step.view(set_rows.inputs[1]), step.view(set_rows.output).shape[1], stream)};
+}
+
+/// The SetRows, if any, that a fused step ends in.
+struct FusedStore {
+    Tensor table;
+    RowChoice choice;
+
+    static bool accepts(const Step& step, const ir::Op* set_rows) {
+        return set_rows == nullptr || is_float(step.view(set_rows->output).type);
+    }
+
+    FusedStore() = default;
+    FusedStore(const Step& step, const ir::Op* set_rows, const Stream& stream) {
+        if (set_rows == nullptr) return;
+        table = step.view(set_rows->output);
+        choice = row_choice(step, *set_rows, stream);
+    }
+
+    /// For an element of the values. Null if its index lies outside the table.
+    __device__ std::byte* address_of(int element) const {
+        const Place place = choice.target_of(element);
+        return place[1] >= 0 ? table.address(place) : nullptr;
+    }
+};
+
+struct SetRows {
+    RowChoice choice;
+    Tensor table;
     int block_elements;
 
     __device__ void operator()(int index) const {
-        const Place place = values.place_of(index * block_elements);
-        const int row = indices(place[1], place[2] % indices.tensor.shape[1], place[3] % indices.tensor.shape[2]);
-        if (row < 0) return;
-        const Place target{place[0] / block_elements, row, place[2], place[3]};
-        if (block_elements == 1) return table.store(target, values.load(place));
-        encode(values, place, table.type, table.address(target));
+        const Place place = choice.values.place_of(index * block_elements);
+        Place target = choice.target_of(index * block_elements);
+        if (target[1] < 0) return;
+        if (block_elements == 1) return table.store(target, choice.values.load(place));
+        target[0] /= block_elements;
+        encode(choice.values, place, table.type, table.address(target));
     }
 };
 
@@ -164,7 +205,7 @@ inline constexpr OpKernel set_rows_kernel{
         const device::View table = step.out();
         const auto block_elements = static_cast<int>(info(table.type).block_elements);
         launch_each(stream, step.in(0).elements() / block_elements,
-                    SetRows{step.in(0), table, indices_of(step.in(1), table.shape[1], stream), block_elements});
+                    SetRows{row_choice(step, step.ops.front(), stream), table, block_elements});
     }};
 
 }  // namespace tenon::cuda

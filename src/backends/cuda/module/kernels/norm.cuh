@@ -49,6 +49,13 @@ struct NormedRows {
         return values;
     }
 
+    /// One element of a row that has a weight.
+    __device__ float element(const Row& row, int index) const {
+        const Place place{index, row.place[1], row.place[2], row.place[3]};
+        const float value = (x.load(place) - row.mean) * row.factor * weight.load(weight.repeated(place));
+        return bias ? value + bias.load(bias.repeated(place)) : value;
+    }
+
     __device__ Eight deviations(const Row& row, int first) const {
         Eight values = load_eight(x, {x.row(row.place), first});
         for (int i = 0; i < 8; ++i) values[i] -= first + i < x.shape[0] ? row.mean : 0;

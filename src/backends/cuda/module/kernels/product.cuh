@@ -1,73 +1,14 @@
 #pragma once
 
 #include "backends/cuda/module/kernels/activations.cuh"
-#include "backends/cuda/module/kernels/elementwise.cuh"
+#include "backends/cuda/module/kernels/pairs.cuh"
 #include "backends/cuda/module/kernels/routing.cuh"
 
 // Products that read the weights as the file has them. They go through rows in pieces: a Unit times a Rounded for
-// quantised weights, and an Eight times an Eight for floats. Rows are taken in pairs, which are two neighbours or,
-// with a gated unit, a row of the gate and the same row of the value.
+// quantised weights, and an Eight times an Eight for floats.
 namespace tenon::cuda {
 
-using PairSums = std::array<float, 2>;
-
-/// The products of a projection, and what is done with their sums.
-struct Products {
-    struct Product {
-        Tensor weights;
-        Tensor addend;
-        Tensor out;
-    };
-
-    /// A pair of rows. A gated unit counts as product 0.
-    struct Pair {
-        int product;
-        int index;
-    };
-
-    std::array<Product, ir::Projection::max_products> each;
-    int count = 0;
-    bool gated = false;
-    ir::Glu glu{};
-
-    constexpr int pairs_of(int product) const { return divide_up(each[product].weights.shape[1], gated ? 1 : 2); }
-
-    /// How many blocks of `size` pairs cover all the products.
-    int64_t blocks(int size) const {
-        int64_t total = 0;
-        for (int product = 0; product < count; ++product) total += divide_up(pairs_of(product), size);
-        return total;
-    }
-
-    __device__ Pair first_of_block(int block, int size) const {
-        int product = 0;
-        while (block >= divide_up(pairs_of(product), size)) block -= divide_up(pairs_of(product++), size);
-        return {product, block * size};
-    }
-
-    /// One of the pair's two rows. Rows past the last stand for the last.
-    __device__ const std::byte* row(Pair pair, int which, int matrix) const {
-        const Tensor& weights = each[gated ? which : pair.product].weights;
-        const int index = std::min(gated ? pair.index : 2 * pair.index + which, weights.shape[1] - 1);
-        return weights.row({0, index, matrix % weights.shape[2], matrix / weights.shape[2]});
-    }
-
-    __device__ __noinline__ void finish(Pair pair, int column, PairSums sums) const {
-        const Tensor& out = each[pair.product].out;
-        Place place = out.place_of_row(column);
-#pragma unroll
-        for (int which = 0; which < 2; ++which) {
-            place[0] = gated ? pair.index : 2 * pair.index + which;
-            if (place[0] >= out.shape[0]) return;
-            const Tensor& addend = each[gated ? which : pair.product].addend;
-            if (addend) sums[which] += addend.load(addend.repeated(place));
-            if (!gated) put(out.address(place), sums[which]);
-        }
-        if (gated) put(out.address(place), apply(glu, sums[0], sums[1]));
-    }
-};
-
-/// What both kernels are given.
+/// What each such kernel is given.
 struct Factors {
     Products products;
     Routing routing;
@@ -82,10 +23,12 @@ struct Factors {
     }
 };
 
-/// For decode. A warp streams a pair of rows from memory, and uses each piece for all the tile's columns.
+/// For a few columns. A warp streams a pair of rows from memory, and uses each piece for all the tile's columns.
 template <int Columns>
 struct StreamRows : Factors {
     static constexpr int warps = 4;
+
+    Heads heads;
 
     using Sums = std::array<PairSums, Columns>;
 
@@ -111,11 +54,12 @@ struct StreamRows : Factors {
     __device__ void operator()() const {
         // Tiles come fastest, so that blocks which read the same weights run at the same time.
         const Tile tile = routing.tile(block_index() % routing.tile_count);
-        Products::Pair pair = products.first_of_block(block_index() / routing.tile_count, warps);
+        Pair pair = products.first_of_block(block_index() / routing.tile_count, warps);
         pair.index += warp_index();
         if (tile.count == 0 || pair.index >= products.pairs_of(pair.product)) return;
         const Tensor& weights = products.each[pair.product].weights;
-        const std::byte* const rows[] = {products.row(pair, 0, tile.matrix), products.row(pair, 1, tile.matrix)};
+        const PairRows numbers = heads.rows_of(products, pair);
+        const std::byte* const rows[] = {products.row(numbers, 0, tile.matrix), products.row(numbers, 1, tile.matrix)};
 
         Sums sums{};
         if (quantized) {
@@ -137,7 +81,8 @@ struct StreamRows : Factors {
             const PairSums total{across_lanes<Sum>(sums[i][0]), across_lanes<Sum>(sums[i][1])};
             if (lane_index() == i) own = total;
         }
-        if (lane_index() < tile.count) products.finish(pair, routing.column(tile, lane_index()), own);
+        if (lane_index() >= tile.count) return;
+        products.finish(heads.ending(products, pair, routing.column(tile, lane_index())), own);
     }
 };
 
@@ -165,13 +110,14 @@ struct MultiplyTiles : Factors, TileShape {
         __shared__ Piece of_columns[depth][width];
         const Tile tile = routing.tile(block_index() % routing.tile_count);
         if (tile.count == 0) return;
-        const Products::Pair first = products.first_of_block(block_index() / routing.tile_count, pairs);
+        const Pair first = products.first_of_block(block_index() / routing.tile_count, pairs);
         const Tensor& weights = products.each[first.product].weights;
 
         const int level = thread_index() % depth;
         const int slot = thread_index() / depth % pairs;
         const int which = thread_index() / depth / pairs;
-        const std::byte* const row = products.row({first.product, first.index + slot}, which, tile.matrix);
+        const std::byte* const row =
+            products.row(products.rows_of({first.product, first.index + slot}), which, tile.matrix);
         const Piece* const column = activations_of<Piece>(tile, slot);
         const int first_column = warp_index() * per_warp;
 

@@ -1,8 +1,7 @@
 #pragma once
 
 #include "backends/cuda/module/blas.h"
-#include "backends/cuda/module/kernels/movement.cuh"
-#include "backends/cuda/module/kernels/product.cuh"
+#include "backends/cuda/module/kernels/column.cuh"
 
 // MulMat and MulMatId, alone or as a fused projection: the choice of a method, its working memory and its launches.
 namespace tenon::cuda {
@@ -10,7 +9,7 @@ namespace tenon::cuda {
 /// Takes what cuBLAS gave for a band of rows to the result.
 struct FinishBand {
     Products products;
-    Products::Pair first;
+    Pair first;
     int pairs;
     int rows;
     /// [rows, column] for the product or the gate, and for the value.
@@ -49,13 +48,14 @@ public:
                 return false;
             }
         }
+        if (step.ops.front().fusion == ir::Fusion::head_projection) return accepts_heads(step, form);
         return step.out().type == Type::f32;
     }
 
     explicit ProjectionPlan(const Step& step) : step_(step), form_(ir::read_projection(step.ops)), scratch_(step) {
         x_ = step.view(form_.input);
         input_ = form_.norm ? normed_rows(step, *form_.norm) : NormedRows{x_};
-        columns_ = step.out().rows();
+        columns_ = step.view(form_.products[0].output).rows();
         bind_products();
         // Below this many columns, converting the weights for cuBLAS would take longer than multiplying them.
         constexpr int large_batch = 64;
@@ -74,13 +74,38 @@ private:
     static constexpr int few_columns = 8;
     static constexpr int streamed_width = 4;
 
+    /// Only the kernels that stream rows can end in heads.
+    static bool accepts_heads(const Step& step, const ir::Projection& form) {
+        if (form.choices != ir::none || step.view(form.input).rows() > few_columns) return false;
+        const ir::Op* first_rope = nullptr;
+        for (const ir::Projection::Product& product : std::span(form.products).first(form.product_count)) {
+            const device::View result = step.view(product.output);
+            if (!is_countable(result) || !FusedStore::accepts(step, product.set_rows)) return false;
+            if (product.rope == nullptr) continue;
+            const ir::Op& rope = *product.rope;
+            if (first_rope == nullptr) first_rope = &rope;
+            const device::View turned = step.view(rope.output);
+            const ir::Shape first_shape = step.view(first_rope->output).shape;
+            const bool is_like_first = rope.operation.as<ir::Rope>() == first_rope->operation.as<ir::Rope>() &&
+                                       rope.inputs[1] == first_rope->inputs[1] &&
+                                       rope.inputs[2] == first_rope->inputs[2] && turned.shape[0] == first_shape[0] &&
+                                       turned.shape[2] == first_shape[2];
+            const bool columns_are_tokens = turned.shape[0] * turned.shape[1] == result.shape[0];
+            if (!is_like_first || !columns_are_tokens || turned.shape[0] % 2 != 0 || !turned.is_dense()) return false;
+        }
+        return true;
+    }
+
     device::View weights(int product) const { return step_.view(form_.products[product].weights); }
     int input_threads() const { return threads_for(eights_in(x_.shape[0])); }
 
     void bind_products() {
         Products& products = factors_.products;
         for (int i = 0; i < form_.product_count; ++i) {
-            products.each[i] = {weights(i), step_.view(form_.products[i].addend), step_.view(form_.products[i].output)};
+            const ir::Projection::Product& product = form_.products[i];
+            device::View out = step_.view(product.output);
+            if (product.rope != nullptr) out.data = step_.view(product.rope->output).data;
+            products.each[i] = {weights(i), step_.view(product.addend), out};
         }
         products.count = form_.glu ? 1 : form_.product_count;
         if (!form_.glu) return;
@@ -88,6 +113,19 @@ private:
         products.glu = *form_.glu;
         products.each[0].out = step_.view(form_.gated_output);
         products.each[0].weights.has_vectors &= products.each[1].weights.has_vectors;
+    }
+
+    Heads bind_heads(const Stream& stream) const {
+        Heads heads;
+        for (int i = 0; i < form_.product_count; ++i) {
+            const ir::Projection::Product& product = form_.products[i];
+            if (product.rope != nullptr) {
+                heads.each[i].turns = true;
+                heads.rotation = {step_, *product.rope};
+            }
+            heads.each[i].store = {step_, product.set_rows, stream};
+        }
+        return heads;
     }
 
     /// Working memory with whole Eights in each row.
@@ -140,6 +178,10 @@ private:
         Factors factors = factors_;
         factors.routing.experts.fault = stream.fault;
         const Routing& routing = factors.routing;
+        const Heads heads = bind_heads(stream);
+        const auto try_column = factors.quantized ? try_project_column<Rounded> : try_project_column<Eight>;
+        if (routing.width == 1 && try_column(stream, factors, heads, input_)) return;
+
         if (routing.tiles != nullptr)
             launch(stream, 1, most_threads, SortByExpert{routing, static_cast<int>(columns_)});
         if (factors.quantized) {
@@ -153,9 +195,9 @@ private:
         };
         constexpr int warps = StreamRows<1>::warps;
         if (routing.width == 1) {
-            multiply(warps, warps * warp_size, StreamRows<1>{factors});
+            multiply(warps, warps * warp_size, StreamRows<1>{factors, heads});
         } else if (routing.width == streamed_width) {
-            multiply(warps, warps * warp_size, StreamRows<streamed_width>{factors});
+            multiply(warps, warps * warp_size, StreamRows<streamed_width>{factors, heads});
         } else if (factors.quantized) {
             multiply(TileShape::pairs, most_threads, MultiplyTiles<Unit, Rounded>{factors, {}});
         } else {

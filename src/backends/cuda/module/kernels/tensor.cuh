@@ -16,6 +16,11 @@ namespace tenon::cuda {
 /// An element's index along each axis.
 using Place = std::array<int, ir::max_dims>;
 
+/// A division takes some twenty instructions. In decode most indices are below their divisors, here and in Tensor.
+__device__ inline int wrapped(int index, int length) {
+    return index < length ? index : index % length;
+}
+
 struct Tensor {
     /// Null for an absent input.
     std::byte* data = nullptr;
@@ -41,11 +46,13 @@ struct Tensor {
 
     /// The start of a row, counting rows through axes 1, 2 and 3.
     __device__ Place place_of_row(int index) const {
+        if (index < shape[1]) return {0, index, 0, 0};
         const int matrix = index / shape[1];
         return {0, index % shape[1], matrix % shape[2], matrix / shape[2]};
     }
     /// The place of piece `index`, if each row is `pieces` pieces of `size` elements.
     __device__ Place place_of_piece(int index, int pieces, int size) const {
+        if (index < pieces) return {index * size, 0, 0, 0};
         Place place = place_of_row(index / pieces);
         place[0] = index % pieces * size;
         return place;
@@ -55,9 +62,7 @@ struct Tensor {
     /// Where a place falls if this tensor is repeated along each axis.
     __device__ Place repeated(Place place) const {
 #pragma unroll
-        for (int axis = 0; axis < ir::max_dims; ++axis) {
-            if (place[axis] >= shape[axis]) place[axis] %= shape[axis];
-        }
+        for (int axis = 0; axis < ir::max_dims; ++axis) place[axis] = wrapped(place[axis], shape[axis]);
         return place;
     }
 

@@ -12,13 +12,18 @@
 #define __device__
 #define __noinline__
 #define __grid_constant__
-#define __launch_bounds__(threads)
-// One block runs at a time.
-#define __shared__ static
+#define __launch_bounds__(...)
+// One block runs at a time. Unlike `static`, this can follow `extern`.
+#define __shared__ thread_local
 
 struct alignas(16) uint4 {
     uint32_t x, y, z, w;
 };
+
+namespace tenon::cuda {
+/// The kernels' dynamic shared memory. Without `constinit`, GCC calls an initialiser that does not exist.
+extern constinit thread_local uint4 resident_memory[];
+}  // namespace tenon::cuda
 
 struct dim3 {
     constexpr dim3(unsigned length = 1) : x(length) {}
@@ -30,14 +35,21 @@ inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 struct cudaLaunchConfig_t {
     dim3 gridDim;
     dim3 blockDim;
+    size_t dynamicSmemBytes;
     cudaStream_t stream;
 };
+
+template <class Arguments>
+cudaError_t cudaFuncSetAttribute(void (*kernel)(Arguments), cudaFuncAttribute /*attribute*/, int bytes) {
+    return shim::allow_shared_bytes(reinterpret_cast<void*>(kernel), bytes);
+}
 
 template <class Arguments>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Arguments),
                                const Arguments& arguments) {
     static_assert(std::is_trivially_copyable_v<Arguments> && sizeof(Arguments) <= 4096);
-    return shim::launch(config->stream, config->gridDim.x, config->blockDim.x, [=] { kernel(arguments); });
+    return shim::launch(config->stream, reinterpret_cast<void*>(kernel),
+                        {config->gridDim.x, config->blockDim.x, config->dynamicSmemBytes}, [=] { kernel(arguments); });
 }
 
 #define __syncthreads_or(vote) (shim::meet_block((vote) != 0, __LINE__) ? 1 : 0)
@@ -49,7 +61,13 @@ inline void __syncwarp() {
 
 inline float __shfl_xor_sync(unsigned lanes, float value, int distance) {
     shim::expect(lanes == 0xffffffffU, "only whole warps shuffle here");
-    return std::bit_cast<float>(shim::exchange_in_warp(std::bit_cast<uint32_t>(value), distance));
+    return std::bit_cast<float>(
+        static_cast<uint32_t>(shim::exchange_in_warp(std::bit_cast<uint32_t>(value), distance)));
+}
+
+inline uintptr_t __shfl_sync(unsigned lanes, uintptr_t value, int lane) {
+    shim::expect(lanes == 0xffffffffU && lane >= 0 && lane < 32, "only whole warps shuffle here");
+    return shim::exchange_in_warp(value, lane ^ static_cast<int>(threadIdx.x % 32));
 }
 
 inline int atomicAdd(int* address, int value) {

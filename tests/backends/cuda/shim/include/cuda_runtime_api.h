@@ -10,6 +10,7 @@ enum cudaError_t {
     cudaErrorInvalidConfiguration,
     cudaErrorNoDevice,
 };
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeHost };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeRelaxed };
@@ -36,6 +37,9 @@ struct cudaDeviceProp {
     int l2CacheSize;
     int multiProcessorCount;
     int maxThreadsPerMultiProcessor;
+    size_t sharedMemPerBlockOptin;
+    size_t sharedMemPerMultiprocessor;
+    size_t reservedSharedMemPerBlock;
     int pciDomainID;
     int pciBusID;
     int pciDeviceID;
