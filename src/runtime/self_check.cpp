@@ -80,10 +80,13 @@ void check_device(const device::Device& device, const device::Device& oracle) {
     const auto check = [&](const auto& op, std::initializer_list<ir::TensorType> inputs) {
         Probe(ir::Operation::of(op), inputs).check(device, oracle);
     };
-    // Sums across a subgroup, unpacking of blocks, and tiles in shared memory.
+    // Sums across a subgroup, unpacking of rows that are too long to be read in one go, tiles in shared memory, and
+    // attention for one token.
     check(ir::RmsNorm{1e-5F}, {{Type::f32, {300, 2, 1, 1}}});
-    check(ir::MulMat{}, {{Type::q8_0, {256, 8, 1, 1}}, {Type::f32, {256, 1, 1, 1}}});
+    check(ir::MulMat{}, {{Type::q8_0, {4352, 8, 1, 1}}, {Type::f32, {4352, 1, 1, 1}}});
     check(ir::MulMat{}, {{Type::f16, {64, 16, 1, 1}}, {Type::f32, {64, 20, 1, 1}}});
+    const ir::TensorType cache{Type::f16, {64, 48, 1, 1}};
+    check(ir::FlashAttention{0.5F, 0, 0}, {{Type::f32, {64, 1, 2, 1}}, cache, cache});
 }
 
 }  // namespace tenon::runtime

@@ -351,7 +351,7 @@ TEST_F(Devices, TheSelfCheckFindsAFaultyKernel) {
     EXPECT_NO_THROW(runtime::check_device(a, reference::device()));
     a.faulty = true;
     EXPECT_THAT([&] { runtime::check_device(a, reference::device()); },
-                ::testing::ThrowsMessage<Error>(HasSubstr("its mul_mat of q8_0[256, 8] is off by")));
+                ::testing::ThrowsMessage<Error>(HasSubstr("its mul_mat of q8_0[4352, 8] is off by")));
 }
 
 }  // namespace
