@@ -98,16 +98,18 @@ def test_a_module_that_cannot_be_opened_is_named(tenon):
     ("config", "kind", "options"),
     [
         ({}, "q8_0", ["--device", "CUDA0"]),
+        ({}, "f16", ["--device", "CUDA1", "-ngl", 2, "-fa", "off"]),
         ({"head_dim": 32}, "q4_0", ["--device", "CUDA0,CUDA1", "-sm", "row", "-ctk", "q8_0"]),
         ({"model_type": "qwen3", "head_dim": 32}, "f16", ["--device", "CUDA0,CUDA1", "-sm", "layer", "-fa", "off"]),
         (QWEN35, "q8_0", ["--device", "CUDA1"]),
     ],
-    ids=["llama", "llama-by-rows", "qwen3-by-layers", "qwen35"],
+    ids=["llama", "llama-in-part", "llama-by-rows", "qwen3-by-layers", "qwen35"],
 )
 def test_tenon_run_gives_the_cpus_logits(on_shim, config, kind, options):
     model = on_shim.convert(save_model(on_shim.folder / "tiny", **config), "--type", kind)
-    gpu, cpu = (on_shim.logits(model, TEXT[:70], *options, *last) for last in [[], ["-ngl", 0]])
-    assert 0 < normalised_error(gpu, cpu) < TOLERANCE
+    for text, batch in [(TEXT[:70], []), (TEXT[:8], ["-b", 1])]:
+        gpu, cpu = (on_shim.logits(model, text, *options, *batch, *last) for last in [[], ["-ngl", 0]])
+        assert 0 < normalised_error(gpu, cpu) < TOLERANCE
 
 
 def kernels_of_last_graph(log):

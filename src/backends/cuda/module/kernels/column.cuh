@@ -98,8 +98,7 @@ private:
     Eight weights_[batch];
 };
 
-/// A warp has a run of pairs. It sums them one after another, and lane i sees to the addresses and the ending of pair
-/// i.
+/// A warp sums a run of pairs, one after another. Each lane sees to the addresses and the ending of one of them.
 template <class Piece>
 struct ProjectColumn {
     static constexpr int warps = SharedColumn<Piece>::warps;

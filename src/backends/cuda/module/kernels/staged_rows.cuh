@@ -11,7 +11,7 @@ namespace tenon::cuda {
 /// The whole warp must make every call.
 class StagedRows {
 public:
-    /// Holds 32 units of any type, and 64 of those with four bits.
+    /// Holds 32 units of any type, and 64 of Q4_0 or Q4_K.
     static constexpr int longest_stretch = 1152;
     static constexpr int stages = 3;
     static constexpr int vector_bytes = 16;
