@@ -9,12 +9,13 @@
 
 namespace tenon::cpu {
 
-// Each of these is simd/table.cpp, compiled with the flags in cmake/instruction_sets.cmake.
+// Each of these is simd/table.cpp or simd/bf16/, compiled with the flags in cmake/instruction_sets.cmake.
 // clang-format off
 namespace portable { Kernels kernels(); }
 namespace avx2 { Kernels kernels(); }
 namespace avx_vnni { Kernels kernels(); }
 namespace avx512_vnni { Kernels kernels(); }
+namespace avx512_bf16 { Kernels kernels(); }
 namespace dotprod { Kernels kernels(); }
 namespace i8mm { Kernels kernels(); }
 // clang-format on
@@ -33,6 +34,9 @@ std::vector<Kernels> find_runnable() {
 #endif
 #ifdef TENON_HAS_AVX512_VNNI
     if (has_avx2 && cpu.avx512_vnni) tables.push_back(avx512_vnni::kernels());
+#endif
+#ifdef TENON_HAS_AVX512_BF16
+    if (has_avx2 && cpu.avx512_vnni && cpu.avx512_bf16) tables.push_back(avx512_bf16::kernels());
 #endif
 #ifdef TENON_HAS_DOTPROD
     if (cpu.dotprod) tables.push_back(dotprod::kernels());

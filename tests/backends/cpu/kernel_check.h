@@ -8,9 +8,10 @@
 
 namespace tenon::testing {
 
-/// Limits on relative_error. Rounding floats leaves about 1e-14; rounding activations to 8 bits, about 3e-5 in
-/// each product.
+/// Limits on relative_error. Rounding floats leaves about 1e-14; rounding activations to BF16, about 3e-6 in each
+/// product, and to 8 bits, about 3e-5.
 inline constexpr double float_tolerance = 1e-11;
+inline constexpr double bf16_tolerance = 5e-5;
 inline constexpr double quantized_tolerance = 5e-4;
 
 /// Builds `count` seeded trials. With each instruction set that this processor has, every step must run on a kernel of

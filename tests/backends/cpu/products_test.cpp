@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "backends/cpu/device.h"
+#include "backends/cpu/instruction_sets.h"
 #include "kernel_check.h"
 
 namespace tenon::testing {
@@ -40,9 +41,48 @@ void build_projection(Trial& trial, std::initializer_list<Type> types) {
 }
 
 TEST(CpuProjection, OfFloatWeights) {
-    check_kernels(40, float_tolerance, [](Trial& trial) {
-        build_projection(trial, {Type::f32, Type::f16, Type::bf16});
+    check_kernels(40, float_tolerance, [](Trial& trial) { build_projection(trial, {Type::f32, Type::f16}); });
+}
+
+TEST(CpuProjection, OfBf16Weights) {
+    check_kernels(20, bf16_tolerance, [](Trial& trial) { build_projection(trial, {Type::bf16}); });
+}
+
+TEST(CpuProjection, OfBf16WeightsAmongOtherFloats) {
+    check_kernels(20, bf16_tolerance, [](Trial& trial) {
+        cases::projection(trial, {Type::f32, Type::f16, Type::bf16});
     });
+}
+
+TEST(CpuProjection, OnlyTheBf16InstructionSetRoundsActivationsAndToNearestEven) {
+    // BF16 has steps of 2^-7 between 1 and 2.
+    const Values x{1 + 0x1p-10F, 1 + 0x1p-8F, 1 + 0x3p-8F, -1 - 0x7p-10F};
+    const Values rounded{1, 1, 1 + 0x1p-6F, -1 - 0x1p-7F};
+    Trial trial(0);
+    trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(Type::bf16, {1, 1, 1, 1}, Values{1}, Spacing::dense),
+                                          trial.tensor(Type::f32, {1, 4, 1, 1}, x, Spacing::dense)}));
+    for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
+        EXPECT_EQ(trial.run(*cpu::make_device(kernels)), std::string_view(kernels.name).ends_with("bf16") ? rounded : x)
+            << kernels.name;
+    }
+}
+
+TEST(CpuProjection, AFloatRowOfOddLengthTakesNothingFromTheNext) {
+    for (const Type type : {Type::f32, Type::f16, Type::bf16}) {
+        for (const int64_t length : {1, 31, 33, 2049}) {
+            for (const int64_t columns : {1, 2, 7, 40}) {
+                check_kernels(1, bf16_tolerance, [&](Trial& trial) {
+                    Values weights = trial.normal(length * 37);
+                    Values x = trial.normal(length * columns);
+                    weights[length * 5] = NAN;
+                    if (columns > 1) x[length] = NAN;
+                    trial.keep(trial.apply(ir::MulMat{},
+                                           {trial.tensor(type, {length, 37, 1, 1}, weights, Spacing::dense),
+                                            trial.tensor(Type::f32, {length, columns, 1, 1}, x, Spacing::dense)}));
+                });
+            }
+        }
+    }
 }
 
 TEST(CpuProjection, OfMixedQuantizedWeights) {

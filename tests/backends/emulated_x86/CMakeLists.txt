@@ -18,9 +18,8 @@ set_target_properties(emulated_x86_tests PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 
 # Those that measure the processor ask for its registers by name.
 list(FILTER simd_sources EXCLUDE REGEX "/peak.cpp$")
-foreach(bits 256 512)
-    set(name emulated_vnni_${bits})
-    add_library(${name} OBJECT EXCLUDE_FROM_ALL ${simd_sources})
+function(tenon_emulated_table name bits sources)
+    add_library(${name} OBJECT EXCLUDE_FROM_ALL ${sources})
     target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/src")
     target_compile_definitions(${name} PRIVATE TENON_ISA=${name} TENON_ISA_NAME="${name}" EMULATED_BITS=${bits})
     # Inlining all of SIMDe into every kernel would take the compiler far longer than the tests take without it.
@@ -28,4 +27,9 @@ foreach(bits 256 512)
                            -include "${CMAKE_CURRENT_SOURCE_DIR}/intrinsics.h")
     set_target_properties(${name} PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
     target_link_libraries(test_emulated_x86 PRIVATE ${name})
-endforeach()
+endfunction()
+
+tenon_emulated_table(emulated_vnni_256 256 "${simd_sources}")
+tenon_emulated_table(emulated_vnni_512 512 "${simd_sources}")
+tenon_emulated_table(emulated_bf16 512 "${bf16_sources}")
+target_compile_definitions(emulated_bf16 PRIVATE TENON_BASE_ISA=emulated_vnni_512)

@@ -52,8 +52,18 @@ inline __m512 fraction(__m512 x) {
     return x;
 }
 
+/// The upper pair first, as the instruction has it. Subnormal values are not flushed.
+inline __m512 add_bf16_pairs(__m512 sum, __m512bh a, __m512bh b) {
+    const auto value = [](__m512bh pairs, int i) {
+        return __builtin_bit_cast(float, uint32_t{((Vector<uint16_t, 32>)pairs)[i]} << 16);
+    };
+    for (int i = 31; i >= 0; --i) sum[i / 2] = std::fma(value(a, i), value(b, i), sum[i / 2]);
+    return sum;
+}
+
 }  // namespace emulated
 
+#undef _mm512_dpbf16_ps
 #undef _mm512_madd_epi16
 #undef _mm512_maskz_cvtps_ph
 #undef _mm512_reduce_ps
@@ -66,6 +76,7 @@ inline __m512 fraction(__m512 x) {
 #define _mm512_cvtps_epi32(x) emulated::by_halves<__m512i, __m256>(x, [](__m256 h) { return _mm256_cvtps_epi32(h); })
 #define _mm512_maskz_cvtps_ph(all, x, mode) \
     emulated::by_halves<__m256i, __m256>(x, [](__m256 h) { return _mm256_cvtps_ph(h, mode); })
+#define _mm512_dpbf16_ps emulated::add_bf16_pairs
 #define _mm512_maskz_loadu_epi8 emulated::load_masked
 #define _mm512_mask_storeu_epi8 emulated::store_masked
 #define _mm512_reduce_ps(x, to_nearest) emulated::fraction(x)
