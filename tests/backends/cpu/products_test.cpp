@@ -67,6 +67,18 @@ TEST(CpuProjection, OnlyTheBf16InstructionSetRoundsActivationsAndToNearestEven) 
     }
 }
 
+TEST(CpuProjection, OfLongFloatRowsWithEachCountOfColumnsUpToPanels) {
+    for (const Type type : {Type::f32, Type::f16, Type::bf16}) {
+        for (int64_t columns = 1; columns <= 25; ++columns) {
+            check_kernels(1, float_tolerance, [&](Trial& trial) {
+                const int64_t length = 1003 + 53 * columns;
+                trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(type, {length, 3 + 37 * columns % 140, 1, 1}),
+                                                      cases::exact_activations(trial, {length, columns, 1, 1})}));
+            });
+        }
+    }
+}
+
 TEST(CpuProjection, AFloatRowOfOddLengthTakesNothingFromTheNext) {
     for (const Type type : {Type::f32, Type::f16, Type::bf16}) {
         for (const int64_t length : {1, 31, 33, 2049}) {

@@ -43,6 +43,16 @@ private:
     decltype(ProductKernels::prepare) prepare_;
 };
 
+bool has_short_rows(const Factor& factor) {
+    return row_bytes(factor.weights.type, factor.weights.shape[0]) < 1024;
+}
+
+/// Without a panel each result ends in a horizontal sum, which short rows do not repay.
+int64_t min_panel_columns(const Factor& factor) {
+    const int64_t usual = factor.kernels->min_panel_columns;
+    return has_short_rows(factor) ? std::min<int64_t>(usual, 16) : usual;
+}
+
 /// How a product is cut into items. An item is a block of one factor's rows, for a block of one group's columns;
 /// the column block varies fastest, so that a thread's consecutive items use the same panel. A panel's rows are
 /// neighbours; otherwise a block has as many rows from each of the matrix's Bands.
@@ -51,8 +61,8 @@ struct Tiling {
         const Routing& routing = *product.routing;
         const Factor& first = product.factors.front();
         // Small blocks even out the threads' ends, but with short rows whole vectors of results matter more.
-        block_rows = Bands::count * (row_bytes(first.weights.type, first.weights.shape[0]) < 1024 ? 8 : 4);
-        if (routing.most_columns >= first.kernels->min_panel_columns) {
+        block_rows = Bands::count * (has_short_rows(first) ? 8 : 4);
+        if (routing.most_columns >= min_panel_columns(first)) {
             block_rows = first.kernels->panel_rows;
             for (const Factor& factor : product.factors) {
                 panel_bytes =
@@ -151,7 +161,7 @@ private:
         const Item item = item_at(index);
         const Factor& factor = product_.factors[item.factor];
         const Routing::Group group = product_.routing->group(item.group);
-        const bool by_panel = tiling_.panel_bytes > 0 && group.columns >= factor.kernels->min_panel_columns;
+        const bool by_panel = tiling_.panel_bytes > 0 && group.columns >= min_panel_columns(factor);
         const int64_t blocks = by_panel || tiling_.column_blocks > 1
                                    ? 1
                                    : std::min(end - index, tiling_.factor_blocks[item.factor] - item.row_block);

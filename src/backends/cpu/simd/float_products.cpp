@@ -8,7 +8,8 @@ namespace tenon::cpu::TENON_ISA {
 namespace {
 
 struct Floats {
-    static int64_t words(int64_t length) { return length; }
+    static constexpr int values_per_word = 1;
+
     static F32 multiply_add(F32 w, F32 x, F32 sum) { return fma(w, x, sum); }
 };
 

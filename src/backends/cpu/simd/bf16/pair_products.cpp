@@ -13,7 +13,7 @@ namespace tenon::cpu::TENON_ISA {
 namespace {
 
 struct Pairs {
-    static int64_t words(int64_t length) { return divide_up(length, 2); }
+    static constexpr int values_per_word = 2;
 
     static F32 multiply_add(F32 w, F32 x, F32 sum) { return _mm512_dpbf16_ps(sum, as<__m512bh>(w), as<__m512bh>(x)); }
 };
@@ -30,7 +30,7 @@ struct PairReader {
         }
         // A row of odd length ends within a word, and what follows it could be a NaN.
         if (const int64_t rest = length - 2 * at; rest > 0) {
-            body(Part<false>{at, Pairs::words(rest)},
+            body(Part<false>{at, words<Pairs>(rest)},
                  [&](const std::byte* row) { return load_bytes<F32>(row + at * word_bytes, 2 * rest); });
         }
     }
