@@ -10,6 +10,7 @@ namespace {
 struct Floats {
     static constexpr int values_per_word = 1;
 
+    static F32 splat_word(const std::byte* word) { return splat(load<float>(word)); }
     static F32 multiply_add(F32 w, F32 x, F32 sum) { return fma(w, x, sum); }
 };
 

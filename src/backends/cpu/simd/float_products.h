@@ -7,6 +7,7 @@
 // They work on "words": the 32 bits of a vector element, which hold as many values as the multiplier takes at once.
 // A Multiplier has
 //   values_per_word
+//   splat_word(address)
 //   multiply_add(w, x, sum)     of vectors of words
 // and a Reader, which is for one type of weights, has
 //   Multiplier
@@ -184,7 +185,7 @@ template <class Multiplier, int Columns>
     for (int64_t k = first; k < end; ++k) {
         trickle.fetch();
         unroll<Columns>([&](auto c) {
-            const auto x = as<F32>(splat(load<int32_t>(inputs[c] + 4 * k)));
+            const F32 x = Multiplier::splat_word(inputs[c] + 4 * k);
             unroll<panel_vectors>(
                 [&](auto v) { sums[c][v] = Multiplier::multiply_add(panel[k * panel_vectors + v], x, sums[c][v]); });
         });

@@ -15,6 +15,7 @@ namespace {
 struct Pairs {
     static constexpr int values_per_word = 2;
 
+    static F32 splat_word(const std::byte* word) { return as<F32>(splat(load<int32_t>(word))); }
     static F32 multiply_add(F32 w, F32 x, F32 sum) { return _mm512_dpbf16_ps(sum, as<__m512bh>(w), as<__m512bh>(x)); }
 };
 
