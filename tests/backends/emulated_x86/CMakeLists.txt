@@ -7,7 +7,7 @@ endif()
 
 tenon_sources(kernel_tests "${PROJECT_SOURCE_DIR}/tests/backends/cpu")
 add_executable(test_emulated_x86 EXCLUDE_FROM_ALL instruction_sets.cpp)
-target_link_libraries(test_emulated_x86 PRIVATE tenon_engine)
+target_link_libraries(test_emulated_x86 PRIVATE tenon_engine tenon_device_suite)
 add_library(emulated_x86_tests OBJECT EXCLUDE_FROM_ALL ${kernel_tests})
 target_include_directories(emulated_x86_tests PRIVATE "${PROJECT_SOURCE_DIR}/tests")
 target_compile_options(emulated_x86_tests PRIVATE -O1)
