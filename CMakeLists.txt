@@ -10,6 +10,7 @@ option(TENON_WERROR "Treat warnings as errors" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 include(cmake/settings.cmake)
+include(cmake/precompiled.cmake)
 include(cmake/library.cmake)
 include(cmake/cuda.cmake)
 include(cmake/hexagon.cmake)

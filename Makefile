@@ -106,7 +106,7 @@ lint: oracles
 	"$(TOOLS)/mypy" scripts bench
 	"$(TOOLS)/python" scripts/check_layers.py
 	cd bindings/r && Rscript tools/lint.R && Rscript tools/document.R --check
-	@echo clang-tidy; printf '%s\n' $(filter %.c %.cpp %.cu,$(CXX_SOURCES)) | scripts/tidy.sh build "$(TENON_ORACLES)/clang/bin/clang-tidy"
+	@echo clang-tidy; "$(TOOLS)/python" scripts/tidy.py build "$(TENON_ORACLES)/clang/bin" $(filter %.c %.cpp %.cu,$(CXX_SOURCES))
 
 format: oracles
 	@clang-format -i $(CXX_SOURCES)

@@ -9,6 +9,15 @@ else()
 endif()
 include(GoogleTest)
 
+# Owns the precompiled headers that the test programs share. It is a program too, so that its flags are theirs.
+file(CONFIGURE OUTPUT no_tests.cpp CONTENT "")
+add_executable(tenon_test_headers EXCLUDE_FROM_ALL "${CMAKE_CURRENT_BINARY_DIR}/no_tests.cpp")
+target_include_directories(tenon_test_headers SYSTEM PRIVATE ${FMT_INCLUDE_DIR})
+target_compile_options(tenon_test_headers PRIVATE -O1)
+target_link_libraries(tenon_test_headers PRIVATE GTest::gmock GTest::gtest_main)
+set_target_properties(tenon_test_headers PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+tenon_precompile(tenon_test_headers <filesystem> <fstream> <random> <thread> <gmock/gmock.h> <gtest/gtest.h>)
+
 # One test program from the sources in tests/`folder`, linked with the libraries that follow.
 function(tenon_test folder)
     string(REPLACE "/" "_" target "test_${folder}")
@@ -16,6 +25,7 @@ function(tenon_test folder)
     add_executable(${target} ${sources})
     target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/tests")
     target_compile_options(${target} PRIVATE -O1)
+    target_precompile_headers(${target} REUSE_FROM tenon_test_headers)
     target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
     set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
     gtest_discover_tests(${target} DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES)

@@ -3,11 +3,12 @@ find_package(CLI11 2.1 REQUIRED)
 tenon_sources(cli_sources "${CMAKE_CURRENT_SOURCE_DIR}")
 add_executable(tenon ${cli_sources})
 target_link_libraries(tenon PRIVATE tenon_memmap tenon_models CLI11::CLI11)
+tenon_precompile(tenon <filesystem>)
 # An RPATH, unlike a RUNPATH, wins over an LD_LIBRARY_PATH that leads to llama.cpp's own ggml.
 target_link_options(tenon PRIVATE "LINKER:--disable-new-dtags")
 
 # Parsing a command line takes no time to run and, optimised, a long time to compile.
-set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 add_subdirectory(../exec exec)
 target_link_libraries(tenon PRIVATE tenon_inspect ${CMAKE_DL_LIBS})

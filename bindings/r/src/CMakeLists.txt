@@ -20,8 +20,10 @@ target_include_directories(tenon_r PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 list(TRANSFORM r_include_folders PREPEND -idirafter)
 target_compile_options(tenon_r PRIVATE ${r_include_folders})
 target_compile_definitions(tenon_r PRIVATE R_NO_REMAP STRICT_R_HEADERS)
+tenon_precompile(tenon_r <filesystem>)
 # It binds deprecated functions too, and has much code that is nowhere hot.
-set_source_files_properties(call.cpp PROPERTIES COMPILE_OPTIONS "-Wno-deprecated-declarations;-Wno-cast-function-type;-O1")
+set_source_files_properties(call.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+    COMPILE_OPTIONS "-Wno-deprecated-declarations;-Wno-cast-function-type;-O1")
 target_link_libraries(tenon_r PRIVATE tenon_models tenon_engine)
 # --as-needed drops the shared libraries that tenon_models names. Threads and finalizers outlast dyn.unload().
 target_link_options(tenon_r PRIVATE

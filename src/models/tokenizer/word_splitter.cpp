@@ -21,7 +21,7 @@ std::string error_text(int code) {
     return reinterpret_cast<const char*>(text);
 }
 
-std::string quoted(std::string_view pattern) {
+std::string in_quotes(std::string_view pattern) {
     return "'" + replace_all(replace_all(pattern, "\n", "\\n"), "\r", "\\r") + "'";
 }
 
@@ -50,16 +50,16 @@ std::string to_pcre(std::string_view pattern) {
             unit = rest.substr(0, std::min(rest.find('}'), rest.size() - 1) + 1);
         } else if (rest[0] == '\\') {
             unit = rest.substr(0, 2);
-            require(unit != "\\h" && unit != "\\H", "the pattern {} uses {}, which is not supported", quoted(pattern),
-                    unit);
+            require(unit != "\\h" && unit != "\\H", "the pattern {} uses {}, which is not supported",
+                    in_quotes(pattern), unit);
         } else if (in_class) {
             require(rest[0] != '[' && !rest.starts_with("&&"),
-                    "the pattern {} combines character classes, which is not supported", quoted(pattern));
+                    "the pattern {} combines character classes, which is not supported", in_quotes(pattern));
             in_class = rest[0] != ']';
         } else {
             // {1,3}+ repeats a repetition in one dialect and is possessive in the other.
             require(!rest.starts_with("}+") && !rest.starts_with("{,"),
-                    "the pattern {} has a form of repetition that is not supported", quoted(pattern));
+                    "the pattern {} has a form of repetition that is not supported", in_quotes(pattern));
             in_class = rest[0] == '[';
         }
         result += unit;
@@ -109,7 +109,7 @@ WordSplitter::WordSplitter(const std::vector<std::string>& patterns) {
         pcre2_code* code =
             pcre2_compile(reinterpret_cast<PCRE2_SPTR>(source.data()), source.size(),
                           PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C, &error, &offset, nullptr);
-        if (code == nullptr) fail("the pattern {} is not valid: {}", quoted(pattern), error_text(error));
+        if (code == nullptr) fail("the pattern {} is not valid: {}", in_quotes(pattern), error_text(error));
         patterns_.emplace_back(code, pcre2_code_free);
         pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, the interpreter gives the same result.
     }

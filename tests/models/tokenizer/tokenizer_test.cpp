@@ -38,7 +38,7 @@ TEST(Tokenizer, AnyBytesSurviveARoundTripUnderEveryNamedSplitting) {
     std::mt19937 random(1);
     std::string text;
     for (int i = 0; i < 4000; ++i) text += i % 3 == 0 ? "ab \n7"[random() % 5] : static_cast<char>(random());
-    text += std::string(128 << 10, ' ') + "x\xF0\x9F";
+    text.append(128 << 10, ' ').append("x\xF0\x9F");
     for (const PreTokenizer& named : named_pre_tokenizers()) {
         const Tokenizer tokenizer(byte_vocabulary(named.names[0]));
         std::string decoded;
