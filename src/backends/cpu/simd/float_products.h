@@ -175,21 +175,30 @@ template <class Reader>
     }
 }
 
+/// Called once for every two words, since the loop has few instructions to spare.
+using WordTrickle = Trickle<vector_bytes == 64 ? 2 : 1>;
+
 template <class Multiplier, int Columns>
 [[gnu::flatten]] void accumulate(const F32* panel, int64_t first, int64_t end, const Column* columns, F32* totals,
-                                 Trickle& upcoming) {
-    Trickle trickle = upcoming;
+                                 WordTrickle& upcoming) {
+    WordTrickle trickle = upcoming;
     F32 sums[Columns][panel_vectors] = {};
     const std::byte* inputs[Columns];
     unroll<Columns>([&](auto c) { inputs[c] = columns[c].input; });
-    for (int64_t k = first; k < end; ++k) {
-        trickle.fetch();
+    const auto add_word = [&](int64_t k) {
         unroll<Columns>([&](auto c) {
             const F32 x = Multiplier::splat_word(inputs[c] + 4 * k);
             unroll<panel_vectors>(
                 [&](auto v) { sums[c][v] = Multiplier::multiply_add(panel[k * panel_vectors + v], x, sums[c][v]); });
         });
+    };
+    int64_t word = first;
+    for (; word + 2 <= end; word += 2) {
+        trickle.fetch();
+        add_word(word);
+        add_word(word + 1);
     }
+    if (word < end) add_word(word);
     upcoming = trickle;
     unroll<Columns * panel_vectors>([&](auto i) {
         const F32 sum = sums[i / panel_vectors][i % panel_vectors];
@@ -201,7 +210,7 @@ template <class Multiplier>
 void multiply_float_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
     constexpr int step = many_registers ? 8 : 6;
     const int64_t row_words = words<Multiplier>(length);
-    Trickle trickle(upcoming, row_words * divide_up(tile.column_count, step));
+    WordTrickle trickle(upcoming, divide_up(row_words, 2) * divide_up(tile.column_count, step));
     // A stretch of the panel is used for every column while it is in cache. Summing by stretches also keeps
     // rounding errors small in long rows.
     constexpr int64_t stretch = 1024;

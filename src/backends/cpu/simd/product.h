@@ -30,20 +30,34 @@ inline void look_ahead(const std::byte* place) {
     unroll<divide_up(Bytes, 64)>([&](auto line) { prefetch(place + distance + 64 * line); });
 }
 
-/// Spreads the fetching of upcoming weights evenly over a loop, so that memory and the multiplier work at once.
+/// Spreads the fetching of upcoming weights evenly over a loop, `Lines` cache lines at a time, so that memory and the
+/// multiplier work at once.
+template <int Lines>
 class Trickle {
 public:
     Trickle(Upcoming upcoming, int64_t calls)
-        : next_(reinterpret_cast<uintptr_t>(upcoming.data)), step_(smaller(divide_up(upcoming.bytes, calls), 64)) {}
+        : place_(reinterpret_cast<uintptr_t>(upcoming.data)),
+          step_(smaller(divide_up(upcoming.bytes, calls), portion)),
+          at_hand_(reinterpret_cast<uintptr_t>(this)) {}
 
     void fetch() {
-        __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, 2);
-        next_ += step_;
+        const uintptr_t before = place_;
+        place_ += step_;
+        const uintptr_t start = place_ / portion * portion;
+        // Asking again for a line that is on its way stalls a Skylake core until it comes, so the calls between
+        // portions ask for memory that is in cache.
+        uintptr_t wanted = start > before ? start : at_hand_;
+        // Otherwise GCC works out each line's address on both sides of a branch.
+        __asm__("" : "+r"(wanted));
+        unroll<Lines>([&](auto line) { prefetch<Cache::second>(reinterpret_cast<const char*>(wanted) + 64 * line); });
     }
 
 private:
-    uintptr_t next_;
+    static constexpr int portion = 64 * Lines;
+
+    uintptr_t place_;
     int64_t step_;
+    uintptr_t at_hand_;
 };
 
 /// Multiplies the rows from `row` to `end` of each band by the tile's columns from `column` on.

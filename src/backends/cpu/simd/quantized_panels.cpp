@@ -131,12 +131,13 @@ void add_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Col
     });
 }
 
-constexpr int fetches_per_block = lanes;
+/// Called once for each block.
+using BlockTrickle = Trickle<lanes>;
 
 template <Coding C, int Columns>
 [[gnu::flatten]] void multiply_columns(const PanelBlock<C>* panel, int64_t blocks, const Column* columns, F32* out,
-                                       Trickle& upcoming) {
-    Trickle trickle = upcoming;
+                                       BlockTrickle& upcoming) {
+    BlockTrickle trickle = upcoming;
     F32 sums[Columns][panel_vectors] = {};
     const std::byte* inputs[Columns];
     unroll<Columns>([&](auto c) { inputs[c] = columns[c].input; });
@@ -144,7 +145,7 @@ template <Coding C, int Columns>
         const uint64_t offset = block / lanes * sizeof(ActivationGroup) + block % lanes * 16;
         ActivationBlock x[Columns];
         unroll<Columns>([&](auto c) { x[c] = {inputs[c] + offset}; });
-        unroll<fetches_per_block>([&](auto) { trickle.fetch(); });
+        trickle.fetch();
         add_block<C, Columns>(panel[block], x, sums);
     }
     upcoming = trickle;
@@ -154,7 +155,7 @@ template <Coding C, int Columns>
 template <Coding C>
 void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
     constexpr int step = many_registers ? 6 : unsigned_weights ? 4 : 3;
-    Trickle trickle(upcoming, fetches_per_block * length / block_elements * divide_up(tile.column_count, step));
+    BlockTrickle trickle(upcoming, length / block_elements * divide_up(tile.column_count, step));
     for (int64_t column = 0; column < tile.column_count; column += step) {
         with_count<step>(tile.column_count - column, [&](auto count) {
             F32 sums[count * panel_vectors];

@@ -62,10 +62,7 @@ using Index = std::integral_constant<int, N>;
 /// Calls `body(Index<0>)` to `body(Index<N - 1>)`, so that arrays indexed by it can stay in registers.
 template <int N, class Body>
 inline void unroll(Body body) {
-    [&]<int... I>(std::integer_sequence<int, I...>) {
-        (body(Index<I>{}), ...);
-    }
-    (std::make_integer_sequence<int, N>{});
+    [&]<int... I>(std::integer_sequence<int, I...>) { (body(Index<I>{}), ...); }(std::make_integer_sequence<int, N>{});
 }
 
 /// Calls `body(Index<count>)` for a count from 1 to Max that is known only at run time.
@@ -99,8 +96,12 @@ inline void store(void* destination, V value) {
     std::memcpy(destination, &value, sizeof value);
 }
 
+/// Their values are the compiler's degrees of locality.
+enum class Cache : uint8_t { first = 3, second = 2 };
+
+template <Cache Into = Cache::first>
 inline void prefetch(const void* address) {
-    __builtin_prefetch(address);
+    __builtin_prefetch(address, 0, static_cast<int>(Into));
     // GCC drops calls to a function that does nothing but prefetch.
     __asm__ volatile("");
 }
@@ -135,8 +136,7 @@ constexpr V generate(Element element) {
     using T = std::remove_cvref_t<decltype(V{}[0])>;
     return [&]<int... I>(std::integer_sequence<int, I...>) {
         return V{static_cast<T>(element(I))...};
-    }
-    (std::make_integer_sequence<int, sizeof(V) / sizeof(T)>{});
+    }(std::make_integer_sequence<int, sizeof(V) / sizeof(T)>{});
 }
 
 inline F32 splat(float value) {
@@ -152,8 +152,7 @@ template <class V, class Source>
 inline V shuffle(V a, V b, Source /*source*/) {
     return [&]<int... I>(std::integer_sequence<int, I...>) {
         return __builtin_shufflevector(a, b, Source{}(I)...);
-    }
-    (std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
+    }(std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
 }
 
 template <class V, class Source>
