@@ -14,6 +14,7 @@ namespace tenon::cpu {
 namespace portable { Kernels kernels(); }
 namespace avx2 { Kernels kernels(); }
 namespace avx_vnni { Kernels kernels(); }
+namespace avx512 { Kernels kernels(); }
 namespace avx512_vnni { Kernels kernels(); }
 namespace avx512_bf16 { Kernels kernels(); }
 namespace dotprod { Kernels kernels(); }
@@ -31,6 +32,9 @@ std::vector<Kernels> find_runnable() {
 #endif
 #ifdef TENON_HAS_AVX_VNNI
     if (has_avx2 && cpu.avx_vnni) tables.push_back(avx_vnni::kernels());
+#endif
+#ifdef TENON_HAS_AVX512
+    if (has_avx2 && cpu.avx512) tables.push_back(avx512::kernels());
 #endif
 #ifdef TENON_HAS_AVX512_VNNI
     if (has_avx2 && cpu.avx512_vnni) tables.push_back(avx512_vnni::kernels());

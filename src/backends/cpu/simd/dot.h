@@ -12,6 +12,40 @@ inline constexpr bool unsigned_weights = true;
 inline constexpr bool unsigned_weights = false;
 #endif
 
+#if defined(__AVX2__)
+template <class V>
+inline void keep_in_register(V& value) {
+    __asm__("" : "+v"(value));
+}
+
+/// Each element is the sum of two neighbours.
+inline I32 widen_pairs(I16 values) {
+#if defined(__AVX512F__)
+    return as<I32>(_mm512_madd_epi16(as<__m512i>(values), _mm512_set1_epi16(1)));
+#else
+    return as<I32>(_mm256_madd_epi16(as<__m256i>(values), _mm256_set1_epi16(1)));
+#endif
+}
+
+/// Each element is the sum of two products. The instruction takes no negative weight, so those of 8 `Bits` hand their
+/// signs to the activations.
+template <int Bits>
+inline I16 multiply_pairs(U8 weights, U8 activations) {
+#if defined(__AVX512F__)
+    const auto w = as<__m512i>(weights);
+    const auto x = as<__m512i>(activations);
+    if constexpr (Bits < 8) return as<I16>(_mm512_maddubs_epi16(w, x));
+    const __m512i signed_x = _mm512_mask_sub_epi8(x, _mm512_movepi8_mask(w), __m512i{}, x);
+    return as<I16>(_mm512_maddubs_epi16(_mm512_abs_epi8(w), signed_x));
+#else
+    const auto w = as<__m256i>(weights);
+    const auto x = as<__m256i>(activations);
+    if constexpr (Bits < 8) return as<I16>(_mm256_maddubs_epi16(w, x));
+    return as<I16>(_mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(x, w)));
+#endif
+}
+#endif
+
 /// A running sum in which each element takes the dot products of its four weights and four signed activations.
 /// Weights of fewer than 8 `Bits` are not negative; those of 8 are signed unless `unsigned_weights`.
 template <int Bits>
@@ -29,19 +63,16 @@ public:
         total_ = as<I32>(_mm256_dpbusd_avx_epi32(as<__m256i>(total_), as<__m256i>(weights), as<__m256i>(x)));
 #elif defined(__AVX2__)
         // vpmaddubsw sums pairs in 16 bits. With 4-bit weights a pair is at most 2 * 15 * 127, so eight pairs can be
-        // added before widening; each further bit halves that. 8-bit weights hand their signs to the activations.
+        // added before widening; each further bit halves that.
         constexpr int run = Bits < 7 ? 128 >> Bits : 1;
-        const auto w = as<__m256i>(weights);
-        const auto pairs =
-            as<I16>(Bits < 8 ? _mm256_maddubs_epi16(w, as<__m256i>(x))
-                             : _mm256_maddubs_epi16(_mm256_abs_epi8(w), _mm256_sign_epi8(as<__m256i>(x), w)));
+        const I16 pairs = multiply_pairs<Bits>(weights, x);
         pending_ = Step % run == 0 ? pairs : pending_ + pairs;
         if constexpr ((Step + 1) % run == 0 || Step + 1 == Steps) {
-            total_ += as<I32>(_mm256_madd_epi16(as<__m256i>(pending_), _mm256_set1_epi16(1)));
+            total_ += widen_pairs(pending_);
             // Left alone, GCC reorders the additions so that every product is alive at once, and spills them.
-            __asm__("" : "+x"(total_));
+            keep_in_register(total_);
         } else {
-            __asm__("" : "+x"(pending_));
+            keep_in_register(pending_);
         }
 #elif defined(__ARM_FEATURE_DOTPROD)
         total_ = vdotq_s32(total_, as<int8x16_t>(weights), as<int8x16_t>(x));
@@ -59,9 +90,7 @@ public:
 #endif
     }
 
-    I32 total() const {
-        return total_;
-    }
+    I32 total() const { return total_; }
 
 private:
     I32 total_;
@@ -82,13 +111,11 @@ inline I32 four_dots(WeightsOf weights, ActivationsOf x) {
     if constexpr (4 * Steps <= room) {
         unroll<4>([&](auto i) {
             I16 pairs{};
-            unroll<Steps>([&](auto step) {
-                pairs += as<I16>(_mm256_maddubs_epi16(as<__m256i>(weights(i, step)), as<__m256i>(x(i, step))));
-            });
+            unroll<Steps>([&](auto step) { pairs += multiply_pairs<Bits>(weights(i, step), x(i, step)); });
             sums[i] = as<I32>(pairs);
         });
         const auto add_narrow = [](I32 a, I32 b) { return as<I32>(as<I16>(a) + as<I16>(b)); };
-        const auto widen = [](I32 a) { return as<I32>(_mm256_madd_epi16(as<__m256i>(a), _mm256_set1_epi16(1))); };
+        const auto widen = [](I32 a) { return widen_pairs(as<I16>(a)); };
         const I32 first = interleave<1>(sums[0], sums[1], add_narrow);
         const I32 second = interleave<1>(sums[2], sums[3], add_narrow);
         if constexpr (8 * Steps <= room) return widen(interleave<2>(first, second, add_narrow));
@@ -105,9 +132,9 @@ inline I32 four_dots(WeightsOf weights, ActivationsOf x) {
     if constexpr (8 * Steps <= room) {
         const auto add_neighbours = [](I32 a, I32 b) {
 #if defined(__AVX512F__)
-            return as<I32>(_mm512_madd_epi16(_mm512_packs_epi32(as<__m512i>(a), as<__m512i>(b)), _mm512_set1_epi16(1)));
+            return widen_pairs(as<I16>(_mm512_packs_epi32(as<__m512i>(a), as<__m512i>(b))));
 #else
-            return as<I32>(_mm256_madd_epi16(_mm256_packs_epi32(as<__m256i>(a), as<__m256i>(b)), _mm256_set1_epi16(1)));
+            return widen_pairs(as<I16>(_mm256_packs_epi32(as<__m256i>(a), as<__m256i>(b))));
 #endif
         };
         return add_neighbours(add_neighbours(sums[0], sums[1]), add_neighbours(sums[2], sums[3]));
