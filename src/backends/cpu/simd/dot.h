@@ -90,7 +90,9 @@ public:
 #endif
     }
 
-    I32 total() const { return total_; }
+    I32 total() const {
+        return total_;
+    }
 
 private:
     I32 total_;

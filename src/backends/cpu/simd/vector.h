@@ -62,7 +62,10 @@ using Index = std::integral_constant<int, N>;
 /// Calls `body(Index<0>)` to `body(Index<N - 1>)`, so that arrays indexed by it can stay in registers.
 template <int N, class Body>
 inline void unroll(Body body) {
-    [&]<int... I>(std::integer_sequence<int, I...>) { (body(Index<I>{}), ...); }(std::make_integer_sequence<int, N>{});
+    [&]<int... I>(std::integer_sequence<int, I...>) {
+        (body(Index<I>{}), ...);
+    }
+    (std::make_integer_sequence<int, N>{});
 }
 
 /// Calls `body(Index<count>)` for a count from 1 to Max that is known only at run time.
@@ -136,7 +139,8 @@ constexpr V generate(Element element) {
     using T = std::remove_cvref_t<decltype(V{}[0])>;
     return [&]<int... I>(std::integer_sequence<int, I...>) {
         return V{static_cast<T>(element(I))...};
-    }(std::make_integer_sequence<int, sizeof(V) / sizeof(T)>{});
+    }
+    (std::make_integer_sequence<int, sizeof(V) / sizeof(T)>{});
 }
 
 inline F32 splat(float value) {
@@ -152,7 +156,8 @@ template <class V, class Source>
 inline V shuffle(V a, V b, Source /*source*/) {
     return [&]<int... I>(std::integer_sequence<int, I...>) {
         return __builtin_shufflevector(a, b, Source{}(I)...);
-    }(std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
+    }
+    (std::make_integer_sequence<int, sizeof(V) / sizeof(a[0])>{});
 }
 
 template <class V, class Source>
