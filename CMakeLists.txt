@@ -33,7 +33,7 @@ endif()
 if(PROJECT_IS_TOP_LEVEL)
     # What plain `make` builds, even in a folder that was configured for the tests.
     add_custom_target(products)
-    add_dependencies(products ggml ggml-cpu)
+    add_dependencies(products ggml ggml-cpu ${ggml_1_libraries})
     if(TENON_TOOLS)
         add_subdirectory(examples)
         add_dependencies(products tenon)

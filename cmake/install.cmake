@@ -32,6 +32,10 @@ tenon_search_path(ggml-cpu "$ORIGIN")
 set_target_properties(ggml PROPERTIES EXPORT_NAME tenon)
 install(TARGETS ggml-base ggml ggml-cpu EXPORT tenon
     LIBRARY DESTINATION "${library_folder}" INCLUDES DESTINATION "${header_folder}")
+foreach(library ${ggml_1_libraries})
+    tenon_search_path(${library} "$ORIGIN")
+endforeach()
+install(TARGETS ${ggml_1_libraries} LIBRARY DESTINATION "${library_folder}")
 if(TENON_HAS_CUDA)
     tenon_search_path(tenon-cuda)
     install(TARGETS tenon-cuda LIBRARY DESTINATION "${library_folder}")
@@ -47,7 +51,8 @@ if(TENON_TOOLS)
     tenon_installed_path(to_libraries "${CMAKE_INSTALL_BINDIR}" "${library_folder}")
     tenon_search_path(tenon "$ORIGIN/../lib" "$ORIGIN/${to_libraries}")
     tenon_search_path(tenon-exec)
-    install(TARGETS tenon tenon-exec
+    tenon_search_path(ggml-base-any)
+    install(TARGETS tenon tenon-exec ggml-base-any
         RUNTIME DESTINATION "${CMAKE_INSTALL_BINDIR}" LIBRARY DESTINATION "${library_folder}")
     install(CODE "
         get_filename_component(folder \"${CMAKE_INSTALL_BINDIR}\" ABSOLUTE BASE_DIR \"\${CMAKE_INSTALL_PREFIX}/\")

@@ -35,6 +35,7 @@ struct ggml_backend_dev_caps {
     bool host_buffer;           ///< has a type of host memory that transfers faster
     bool buffer_from_host_ptr;  ///< can work on the caller's memory
     bool events;
+    bool mmap_support;  ///< weights are best loaded from a mapped file
 };
 
 struct ggml_backend_dev_props {
@@ -134,6 +135,11 @@ GGML_API size_t ggml_backend_buft_get_max_size(ggml_backend_buffer_type_t buft);
 GGML_API size_t ggml_backend_buft_get_alloc_size(ggml_backend_buffer_type_t buft, const struct ggml_tensor* tensor);
 /// NULL on failure. A size of zero is allowed.
 GGML_API ggml_backend_buffer_t ggml_backend_buft_alloc_buffer(ggml_backend_buffer_type_t buft, size_t size);
+/// As ggml_backend_alloc_ctx_tensors_from_buft and its `_size`, for a list of tensors.
+GGML_API ggml_backend_buffer_t ggml_backend_buft_alloc_buffer_n(ggml_backend_buffer_type_t buft,
+                                                                struct ggml_tensor** tensors, int n_tensors);
+GGML_API size_t ggml_backend_buft_get_alloc_size_n(ggml_backend_buffer_type_t buft, struct ggml_tensor** tensors,
+                                                   int n_tensors);
 
 // ---- Buffers --------------------------------------------------------------------------------------------------------
 
@@ -183,6 +189,13 @@ GGML_API void ggml_backend_tensor_get_2d(const struct ggml_tensor* tensor, void*
                                          size_t n_copies, size_t stride_tensor, size_t stride_data);
 /// Between tensors of the same type, shape and strides, on any devices.
 GGML_API void ggml_backend_tensor_copy(const struct ggml_tensor* src, struct ggml_tensor* dst);
+/// Each of those for several tensors. Tensor i has `sizes[i]` bytes at `offsets[i]`, and `data` at `data_offsets[i]`.
+GGML_API void ggml_backend_tensor_set_n(struct ggml_tensor* const* tensors, const void* data, const size_t* offsets,
+                                        const size_t* sizes, const size_t* data_offsets, size_t n_tensors);
+GGML_API void ggml_backend_tensor_get_n(const struct ggml_tensor* const* tensors, void* data, const size_t* offsets,
+                                        const size_t* sizes, const size_t* data_offsets, size_t n_tensors);
+GGML_API void ggml_backend_tensor_copy_n(const struct ggml_tensor* const* srcs, struct ggml_tensor* const* dsts,
+                                         size_t n_tensors);
 
 /// The same, in order with a back end's other work. Keep `data` until ggml_backend_synchronize().
 GGML_API void ggml_backend_tensor_set_async(ggml_backend_t backend, struct ggml_tensor* tensor, const void* data,
@@ -281,6 +294,19 @@ GGML_API struct ggml_cgraph* ggml_backend_sched_get_graph_copy(ggml_backend_sche
 typedef bool (*ggml_backend_sched_eval_callback)(struct ggml_tensor* t, bool ask, void* user_data);
 GGML_API void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t sched,
                                                    ggml_backend_sched_eval_callback callback, void* user_data);
+
+/// Called when a graph needs more memory than was reserved. `backend_ids_changed` is always false, and
+/// `graph_size_changed` says whether the graph before had another number of tensors.
+typedef void (*ggml_backend_sched_realloc_callback)(ggml_backend_sched_t sched, struct ggml_cgraph* graph,
+                                                    bool backend_ids_changed, bool graph_size_changed, void* user_data);
+GGML_API void ggml_backend_sched_set_realloc_callback(ggml_backend_sched_t sched,
+                                                      ggml_backend_sched_realloc_callback callback, void* user_data);
+
+/// An offer to copy only a part of some weights to a device. It is never taken up.
+typedef bool (*ggml_backend_sched_copy_callback)(ggml_backend_t backend, const struct ggml_tensor* src,
+                                                 struct ggml_tensor* dst, struct ggml_cgraph* graph, void* user_data);
+GGML_API void ggml_backend_sched_set_copy_callback(ggml_backend_sched_t sched,
+                                                   ggml_backend_sched_copy_callback callback, void* user_data);
 
 // ---- Comparing back ends --------------------------------------------------------------------------------------------
 

@@ -137,6 +137,7 @@ GGML_BACKEND_API int ggml_cpu_has_amx_int8(void);
 GGML_BACKEND_API int ggml_cpu_has_fp16_va(void);
 GGML_BACKEND_API int ggml_cpu_has_sve(void);
 GGML_BACKEND_API int ggml_cpu_has_sme(void);
+GGML_BACKEND_API int ggml_cpu_has_sme2(void);
 GGML_BACKEND_API int ggml_cpu_has_riscv_v(void);
 GGML_BACKEND_API int ggml_cpu_has_vsx(void);
 GGML_BACKEND_API int ggml_cpu_has_vxe(void);

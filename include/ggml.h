@@ -1,4 +1,4 @@
-// Tensors, operations and graphs: the API of ggml 0.12.0, as Tenon implements it.
+// Tensors, operations and graphs: the API of ggml 0.12.0 as Tenon implements it, with what ggml added up to 1.0.
 //
 // A context is a fixed pool of memory that holds tensors and graphs. An operation computes nothing when called: it
 // returns a tensor that records the operation and its sources. ggml_build_forward_expand() gathers such tensors
@@ -62,6 +62,9 @@
 #define GGML_MAX_N_THREADS 512
 #ifndef GGML_MAX_NAME
 #define GGML_MAX_NAME 64  // bytes, with the terminator; part of the ABI
+#endif
+#if GGML_MAX_NAME != 64 && GGML_MAX_NAME != 128
+#error "Tenon serves a GGML_MAX_NAME of 64 or 128"
 #endif
 
 #define GGML_DEFAULT_N_THREADS 4
@@ -127,7 +130,7 @@ enum ggml_status {
 
 GGML_API const char* ggml_status_to_string(enum ggml_status status);
 
-/// The ggml release whose API this is, and the build that implements it.
+/// The ggml release that the program is served as, and the build that implements it.
 GGML_API const char* ggml_version(void);
 GGML_API const char* ggml_commit(void);
 
@@ -209,7 +212,9 @@ enum ggml_type {
     GGML_TYPE_MXFP4 = 39,
     GGML_TYPE_NVFP4 = 40,
     GGML_TYPE_Q1_0 = 41,
-    GGML_TYPE_COUNT = 42,
+    GGML_TYPE_Q2_0 = 42,
+    GGML_TYPE_F8_E4M3 = 43,
+    GGML_TYPE_COUNT = 44,
 };
 
 /// The prevailing type of a model file in the format before GGUF.
@@ -241,6 +246,8 @@ enum ggml_ftype {
     GGML_FTYPE_MOSTLY_MXFP4 = 25,
     GGML_FTYPE_MOSTLY_NVFP4 = 26,
     GGML_FTYPE_MOSTLY_Q1_0 = 27,
+    GGML_FTYPE_MOSTLY_Q2_0 = 28,
+    GGML_FTYPE_MOSTLY_F8_E4M3 = 29,
 };
 
 GGML_API enum ggml_type ggml_ftype_to_ggml_type(enum ggml_ftype ftype);
@@ -276,6 +283,10 @@ typedef uint16_t ggml_fp16_t;
 typedef struct {
     uint16_t bits;
 } ggml_bf16_t;
+/// A sign, four bits of exponent and three of mantissa, without infinities.
+typedef struct {
+    uint8_t bits;
+} ggml_fp8_e4m3_t;
 
 /// Conversions round to nearest, ties to even. The row forms take source, destination and count.
 GGML_API float ggml_fp16_to_fp32(ggml_fp16_t);
@@ -398,6 +409,14 @@ enum ggml_op {
     GGML_OP_OPT_STEP_ADAMW,
     GGML_OP_OPT_STEP_SGD,
     GGML_OP_GLU,
+    GGML_OP_COL2IM_1D,
+    GGML_OP_LIGHTNING_INDEXER,
+    GGML_OP_DSV4_HC_COMB,
+    GGML_OP_DSV4_HC_PRE,
+    GGML_OP_DSV4_HC_POST,
+    GGML_OP_TOP_K_MASK,
+    GGML_OP_SLEEP,
+    GGML_OP_SIGMOID_BACK,
     GGML_OP_COUNT,
 };
 
@@ -436,6 +455,7 @@ enum ggml_glu_op {
     GGML_GLU_OP_SWIGLU_OAI,
     GGML_GLU_OP_GEGLU_ERF,
     GGML_GLU_OP_GEGLU_QUICK,
+    GGML_GLU_OP_SWIGLU_CLAMP,
     GGML_GLU_OP_COUNT,
 };
 
@@ -475,7 +495,17 @@ struct ggml_tensor {
     char padding[8];
 };
 
+typedef struct ggml_tensor* ggml_tensor_t;
+
 static const size_t GGML_TENSOR_SIZE = sizeof(struct ggml_tensor);
+
+/// Tells the library how this program lays out a tensor. A program that includes this header need not call it.
+GGML_API void tenon_use_max_name(int bytes);
+#if GGML_MAX_NAME != 64
+__attribute__((constructor(101))) static void tenon_declare_max_name(void) {
+    tenon_use_max_name(GGML_MAX_NAME);
+}
+#endif
 
 GGML_API int64_t ggml_nelements(const struct ggml_tensor* tensor);
 GGML_API int64_t ggml_nrows(const struct ggml_tensor* tensor);
@@ -507,6 +537,10 @@ GGML_API bool ggml_is_contiguous_0(const struct ggml_tensor* tensor);
 /// The same, but allowing a gap after each row (1), or after each row and each matrix (2).
 GGML_API bool ggml_is_contiguous_1(const struct ggml_tensor* tensor);
 GGML_API bool ggml_is_contiguous_2(const struct ggml_tensor* tensor);
+/// Only the first one, two or three axes need lie in order without gaps.
+GGML_API bool ggml_is_contiguous_to_1(const struct ggml_tensor* tensor);
+GGML_API bool ggml_is_contiguous_to_2(const struct ggml_tensor* tensor);
+GGML_API bool ggml_is_contiguous_to_3(const struct ggml_tensor* tensor);
 /// Each row is without gaps.
 GGML_API bool ggml_is_contiguous_rows(const struct ggml_tensor* tensor);
 /// There are no gaps, though the axes may be in any order.
@@ -610,7 +644,7 @@ GGML_API struct ggml_tensor* ggml_div_inplace(struct ggml_context* ctx, struct g
 /// a + b, stored as `type`.
 GGML_API struct ggml_tensor* ggml_add_cast(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
                                            enum ggml_type type);
-/// Adds to row (i, t) of `a` [n, used, tokens] the row `ids[i, t]` of `b` [n, experts].
+/// Adds to row (i, t) of `a` [n, used, tokens] the row `ids[i, t]` of `b` [n, experts], unless that is -1.
 GGML_API struct ggml_tensor* ggml_add_id(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
                                          struct ggml_tensor* ids);
 /// Adds the scalar `b`.
@@ -628,6 +662,7 @@ GGML_API struct ggml_tensor* ggml_scale_bias(struct ggml_context* ctx, struct gg
 GGML_API struct ggml_tensor* ggml_scale_bias_inplace(struct ggml_context* ctx, struct ggml_tensor* a, float s, float b);
 /// Limits `a` to [min, max], in place.
 GGML_API struct ggml_tensor* ggml_clamp(struct ggml_context* ctx, struct ggml_tensor* a, float min, float max);
+GGML_API struct ggml_tensor* ggml_clamp_inplace(struct ggml_context* ctx, struct ggml_tensor* a, float min, float max);
 /// A tensor like `a` with every element `c`.
 GGML_API struct ggml_tensor* ggml_fill(struct ggml_context* ctx, struct ggml_tensor* a, float c);
 GGML_API struct ggml_tensor* ggml_fill_inplace(struct ggml_context* ctx, struct ggml_tensor* a, float c);
@@ -736,6 +771,9 @@ GGML_API struct ggml_tensor* ggml_geglu_quick_split(struct ggml_context* ctx, st
 /// x * sigmoid(alpha x) * (g + 1), with x = min(a, limit) and g = clamp(b, -limit, limit).
 GGML_API struct ggml_tensor* ggml_swiglu_oai(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
                                              float alpha, float limit);
+/// silu(min(a, limit)) * clamp(b, -limit, limit).
+GGML_API struct ggml_tensor* ggml_swiglu_clamp(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
+                                               float limit);
 
 // ---- Reductions and sorting -----------------------------------------------------------------------------------------
 
@@ -796,11 +834,24 @@ GGML_API void ggml_soft_max_add_sinks(struct ggml_tensor* a, struct ggml_tensor*
 
 // ---- Matrix products ------------------------------------------------------------------------------------------------
 
-/// The least precision that sums may have. Tenon's are always F32 or wider.
+/// The least precision that sums or a source may have. It changes nothing: Tenon's sums are always F32 or wider, and
+/// the weights' type decides what activations are rounded to.
 enum ggml_prec {
     GGML_PREC_DEFAULT = 0,
+    GGML_PREC_UNDEFINED = 0,
     GGML_PREC_F32 = 10,
+    GGML_PREC_BF16 = 15,
+    GGML_PREC_F16 = 20,
+    GGML_PREC_Q8 = 30,
+    GGML_PREC_Q4 = 40,
 };
+
+/// For the sums of a product or of flash attention. Other nodes give false, or GGML_PREC_UNDEFINED.
+GGML_API bool ggml_prec_set_acc(struct ggml_tensor* a, enum ggml_prec prec);
+GGML_API enum ggml_prec ggml_prec_get_acc(const struct ggml_tensor* a);
+/// Likewise for source `idx` of a node, which can only be source 1 of a product.
+GGML_API bool ggml_prec_set_src(struct ggml_tensor* a, enum ggml_prec prec, int idx);
+GGML_API enum ggml_prec ggml_prec_get_src(const struct ggml_tensor* a, int idx);
 
 /// What the caller knows about a product's operands.
 enum ggml_op_hint {
@@ -814,7 +865,7 @@ GGML_API struct ggml_tensor* ggml_mul_mat(struct ggml_context* ctx, struct ggml_
 GGML_API void ggml_mul_mat_set_prec(struct ggml_tensor* a, enum ggml_prec prec);
 GGML_API void ggml_mul_mat_set_hint(struct ggml_tensor* a, enum ggml_op_hint hint);
 /// Products with chosen experts. From `as` [k, n, experts], `b` [k, used or 1, tokens] and I32 `ids` [used, tokens]
-/// comes [n, used, tokens], whose row (i, t) is matrix ids[i, t] times row (i, t) of `b`.
+/// comes [n, used, tokens], whose row (i, t) is matrix ids[i, t] times row (i, t) of `b`, or zeros for an id of -1.
 GGML_API struct ggml_tensor* ggml_mul_mat_id(struct ggml_context* ctx, struct ggml_tensor* as, struct ggml_tensor* b,
                                              struct ggml_tensor* ids);
 /// The sum of outer products of corresponding rows: [n, k, ...] and [m, k, ...] give [n, m, ...].
@@ -991,6 +1042,10 @@ GGML_API struct ggml_tensor* ggml_rope_multi_back(struct ggml_context* ctx, stru
 /// The first and last pair between which YaRN blends scaled and unscaled frequencies.
 GGML_API void ggml_rope_yarn_corr_dims(int n_dims, int n_ctx_orig, float freq_base, float beta_fast, float beta_slow,
                                        float dims[2]);
+/// For the result of a rope: whether those bounds are rounded outwards to whole pairs, as they are by default.
+GGML_API struct ggml_tensor* ggml_rope_set_truncate(struct ggml_tensor* a, bool truncate);
+/// For the result of a rope: leaves the first `n_offs` elements of each row alone, and rotates those after them.
+GGML_API struct ggml_tensor* ggml_rope_set_offset(struct ggml_tensor* a, int n_offs);
 /// Sinusoidal embeddings, cosines then sines: [n] gives [dim, n].
 GGML_API struct ggml_tensor* ggml_timestep_embedding(struct ggml_context* ctx, struct ggml_tensor* timesteps, int dim,
                                                      int max_period);
@@ -1020,6 +1075,27 @@ GGML_API void ggml_flash_attn_ext_set_prec(struct ggml_tensor* a, enum ggml_prec
 GGML_API enum ggml_prec ggml_flash_attn_ext_get_prec(const struct ggml_tensor* a);
 /// As ggml_soft_max_add_sinks.
 GGML_API void ggml_flash_attn_ext_add_sinks(struct ggml_tensor* a, struct ggml_tensor* sinks);
+/// Flash attention for sequences that share one `k` and one `v`. Key i of sequence s is their row kv_rows[i, s], which
+/// is I32. A negative entry is padding, and `mask` must hide it.
+GGML_API struct ggml_tensor* ggml_flash_attn_ext_rows(struct ggml_context* ctx, struct ggml_tensor* q,
+                                                      struct ggml_tensor* k, struct ggml_tensor* v,
+                                                      struct ggml_tensor* mask, struct ggml_tensor* kv_rows,
+                                                      float scale, float max_bias, float logit_softcap);
+/// A promise that no row of the mask shows more keys than this. It changes nothing.
+GGML_API void ggml_flash_attn_ext_set_n_kv_max(struct ggml_tensor* a, int32_t n_kv_max);
+
+/// A score for choosing keys: mask + the sum over heads of weight * relu(q . k). From `q` [d, heads, tokens,
+/// sequences], `k` [d, 1, keys, sequences], `weights` [heads, tokens, 1, sequences] and an F16 `mask` comes [keys,
+/// tokens, 1, sequences].
+GGML_API struct ggml_tensor* ggml_lightning_indexer(struct ggml_context* ctx, struct ggml_tensor* q,
+                                                    struct ggml_tensor* k, struct ggml_tensor* weights,
+                                                    struct ggml_tensor* mask);
+/// For each row of the I32 `top_k`, a row of `mask` in which all is -infinity but the cells that it picks. The last
+/// three may be NULL: a pick counts only if its `score` is above -infinity; it stands for its row of cells in `blocks`;
+/// and the cells in `extra` are kept too. What is out of range is passed over.
+GGML_API struct ggml_tensor* ggml_top_k_mask(struct ggml_context* ctx, struct ggml_tensor* mask,
+                                             struct ggml_tensor* top_k, struct ggml_tensor* score,
+                                             struct ggml_tensor* blocks, struct ggml_tensor* extra);
 
 /// Slides a filter per channel, `c` [width, channels], along `sx` [width - 1 + tokens, channels, sequences], giving
 /// [channels, tokens, sequences].
@@ -1052,6 +1128,25 @@ GGML_API struct ggml_tensor* ggml_gated_delta_net(struct ggml_context* ctx, stru
                                                   struct ggml_tensor* k, struct ggml_tensor* v, struct ggml_tensor* g,
                                                   struct ggml_tensor* beta, struct ggml_tensor* state);
 
+// ---- Hyper-connections ----------------------------------------------------------------------------------------------
+// A residual that is `hc` streams wide, [n, hc, tokens], as in DeepSeek V4. All tensors are F32.
+
+/// How the streams mix, [to, from, tokens]. The last hc * hc of each row of `mixes` [(2 + hc) * hc, tokens], times
+/// scale[2] and plus `base`, go through a softmax along `to` and then `n_iter` rounds of Sinkhorn's normalisation.
+GGML_API struct ggml_tensor* ggml_dsv4_hc_comb(struct ggml_context* ctx, struct ggml_tensor* mixes,
+                                               struct ggml_tensor* scale, struct ggml_tensor* base, float eps,
+                                               int32_t n_iter);
+/// The sum of the streams `x`, each times its element of `weights` [hc, tokens]: [n, tokens].
+GGML_API struct ggml_tensor* ggml_dsv4_hc_pre(struct ggml_context* ctx, struct ggml_tensor* x,
+                                              struct ggml_tensor* weights);
+/// The same with the weights scale * sigmoid(gate), where `gate` has the shape of `x`.
+GGML_API struct ggml_tensor* ggml_dsv4_hc_pre_gated(struct ggml_context* ctx, struct ggml_tensor* x,
+                                                    struct ggml_tensor* gate, float scale);
+/// The streams `residual`, mixed by `comb` unless that is NULL, plus `x` [n, tokens] times `post` [hc, tokens].
+GGML_API struct ggml_tensor* ggml_dsv4_hc_post(struct ggml_context* ctx, struct ggml_tensor* x,
+                                               struct ggml_tensor* residual, struct ggml_tensor* post,
+                                               struct ggml_tensor* comb);
+
 // ---- Convolution, pooling and resampling ----------------------------------------------------------------------------
 // `a` is the kernel and `b` the data. Along each axis s is the stride, p the zero padding on both sides and d the
 // dilation; length n with kernel length k gives (n + 2p - d(k - 1) - 1) / s + 1.
@@ -1078,6 +1173,9 @@ GGML_API struct ggml_tensor* ggml_conv_1d_dw_ph(struct ggml_context* ctx, struct
 /// [k, out, in] over [n, in] gives [(n - 1) s0 + k, out]. Needs p0 == 0 and d0 == 1.
 GGML_API struct ggml_tensor* ggml_conv_transpose_1d(struct ggml_context* ctx, struct ggml_tensor* a,
                                                     struct ggml_tensor* b, int s0, int p0, int d0);
+/// Adds up overlapping columns: `a` [k * oc, n] gives [(n - 1) * s0 + k - 2 * p0, oc]. After a product, that is a
+/// transposed convolution.
+GGML_API struct ggml_tensor* ggml_col2im_1d(struct ggml_context* ctx, struct ggml_tensor* a, int s0, int oc, int p0);
 /// [kw, kh, in, out] over [w, h, in, batch] gives [ow, oh, out, batch]. A `_direct` form is one node; the others
 /// are an im2col and a product.
 GGML_API struct ggml_tensor* ggml_conv_2d(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
@@ -1184,6 +1282,9 @@ GGML_API struct ggml_tensor* ggml_custom_inplace(struct ggml_context* ctx, struc
                                                  struct ggml_tensor** args, int n_args, ggml_custom_op_t fun,
                                                  int n_tasks, void* userdata);
 
+/// A view of `a` that takes `us` microseconds to compute, for tests of scheduling.
+GGML_API struct ggml_tensor* ggml_sleep(struct ggml_context* ctx, struct ggml_tensor* a, int32_t us);
+
 // ---- Graphs ---------------------------------------------------------------------------------------------------------
 
 /// Room for GGML_DEFAULT_GRAPH_SIZE nodes and as many leaves.
@@ -1200,6 +1301,8 @@ GGML_API void ggml_build_forward_expand(struct ggml_cgraph* cgraph, struct ggml_
 /// its form whichever is chosen.
 GGML_API struct ggml_tensor* ggml_build_forward_select(struct ggml_cgraph* cgraph, struct ggml_tensor** tensors,
                                                        int n_tensors, int idx);
+/// Only fixes the order: what this appends is computed if something that is computed later needs it.
+GGML_API void ggml_build_forward_order(struct ggml_cgraph* cgraph, struct ggml_tensor* tensor);
 /// Appends one node, without its sources.
 GGML_API void ggml_graph_add_node(struct ggml_cgraph* cgraph, struct ggml_tensor* tensor);
 GGML_API void ggml_graph_clear(struct ggml_cgraph* cgraph);
@@ -1259,6 +1362,7 @@ GGML_API void ggml_graph_reset(struct ggml_cgraph* cgraph);
 GGML_API struct ggml_tensor* ggml_graph_get_grad(const struct ggml_cgraph* cgraph, const struct ggml_tensor* node);
 GGML_API struct ggml_tensor* ggml_graph_get_grad_acc(const struct ggml_cgraph* cgraph, const struct ggml_tensor* node);
 GGML_API struct ggml_tensor* ggml_silu_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b);
+GGML_API struct ggml_tensor* ggml_sigmoid_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b);
 GGML_API struct ggml_tensor* ggml_rms_norm_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
                                                 float eps);
 GGML_API struct ggml_tensor* ggml_soft_max_ext_back(struct ggml_context* ctx, struct ggml_tensor* a,

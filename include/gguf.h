@@ -70,6 +70,15 @@ GGML_API struct gguf_context* gguf_init_from_file(const char* path, struct gguf_
 /// Reads from where the stream stands, and leaves it at the tensor data, or after the data if that was loaded.
 /// The stream must be able to seek. Padding and the data offset count from the beginning of the stream.
 GGML_API struct gguf_context* gguf_init_from_file_ptr(FILE* stream, struct gguf_init_params params);
+/// From memory, which is not needed afterwards.
+GGML_API struct gguf_context* gguf_init_from_buffer(const void* data, size_t size, struct gguf_init_params params);
+
+/// Reads up to `len` bytes from `offset` in the file, and returns how many.
+typedef size_t (*gguf_reader_callback_t)(void* user_data, void* output, uint64_t offset, size_t len);
+/// Asks for `max_chunk_read` bytes at most in a call, unless that is 0, and for nothing past `max_expected_size`.
+GGML_API struct gguf_context* gguf_init_from_callback(gguf_reader_callback_t callback, void* user_data,
+                                                      size_t max_chunk_read, uint64_t max_expected_size,
+                                                      struct gguf_init_params params);
 
 /// Accepts NULL. A ggml_context that was made along with it lives on.
 GGML_API void gguf_free(struct gguf_context* gguf);
@@ -117,6 +126,8 @@ GGML_API int64_t gguf_get_n_tensors(const struct gguf_context* gguf);
 GGML_API int64_t gguf_find_tensor(const struct gguf_context* gguf, const char* name);
 GGML_API const char* gguf_get_tensor_name(const struct gguf_context* gguf, int64_t tensor_id);
 GGML_API enum ggml_type gguf_get_tensor_type(const struct gguf_context* gguf, int64_t tensor_id);
+/// GGML_MAX_DIMS lengths, valid until a tensor is added.
+GGML_API const int64_t* gguf_get_tensor_ne(const struct gguf_context* gguf, int64_t tensor_id);
 /// In bytes, counted from gguf_get_data_offset().
 GGML_API size_t gguf_get_tensor_offset(const struct gguf_context* gguf, int64_t tensor_id);
 /// In bytes, without padding.

@@ -1,6 +1,7 @@
 """Installs conda-forge packages into a folder, with no conda on the machine: conda_environment.py FOLDER SPEC..."""
 
 import asyncio
+import os
 import sys
 
 import rattler
@@ -13,3 +14,5 @@ async def install(folder: str, specs: list[str]) -> None:
 
 if __name__ == "__main__":
     asyncio.run(install(sys.argv[1], sys.argv[2:]))
+    # Rattler's threads can crash an interpreter that is shutting down.
+    os._exit(0)

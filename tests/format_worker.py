@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from paths import soname
+
 lib = None
-TYPE_COUNT = 42
 STRING, ARRAY = 8, 9
 # By GGUF value type: the suffix of its accessors, and its C type.
 VALUE_TYPES = {
@@ -30,8 +31,8 @@ VALUE_TYPES = {
 class Library:
     """`library.encode(...)` runs this module's `encode` in the library's process."""
 
-    def __init__(self, folder):
-        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), load, (folder,))
+    def __init__(self, folder, release="0.12"):
+        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), load, (folder, release))
 
     def __enter__(self):
         return self
@@ -66,9 +67,9 @@ class OpenParams(c.Structure):
     _fields_ = [("no_alloc", c.c_bool), ("context", c.POINTER(c.c_void_p))]
 
 
-def load(folder):
+def load(folder, release):
     global lib
-    path = Path(folder, "libggml-base.so.0").resolve()
+    path = Path(folder, soname("ggml-base", release)).resolve()
     lib = c.CDLL(str(path))
     mapped = {line.split(maxsplit=5)[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
     assert {name for name in mapped if "libggml-base" in name} == {str(path)}
@@ -86,9 +87,9 @@ def traits(type_id):
     return call("ggml_get_type_traits", c.POINTER(Traits), type_id).contents
 
 
-def type_table():
+def type_table(count):
     """By name: number, elements and bytes in a block, whether it is quantised, whether it needs importance."""
-    rows = {i: traits(i) for i in range(TYPE_COUNT)}
+    rows = {i: traits(i) for i in range(count)}
     return {
         row.name.decode(): (
             i,

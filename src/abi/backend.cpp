@@ -102,7 +102,8 @@ void ggml_backend_dev_get_props(ggml_backend_dev_t device, ggml_backend_dev_prop
             .caps = {.async = !described.memory().is_host(),
                      .host_buffer = device->host_buft != nullptr,
                      .buffer_from_host_ptr = can_borrow_host_memory(described),
-                     .events = true},
+                     .events = true,
+                     .mmap_support = described.kind() != device::DeviceKind::integrated_gpu},
         };
     });
 }

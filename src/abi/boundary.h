@@ -1,10 +1,14 @@
 #pragma once
 
 #include <exception>
+#include <new>
 #include <type_traits>
 #include <utility>
 
-// Exceptions stop here. Every C function that can fail runs its body under one of these two guards.
+#include "base/error.h"
+#include "ggml.h"
+
+// Exceptions stop here. Every C function that can fail runs its body under one of these guards.
 namespace tenon::abi {
 
 /// Keeps the message for tenon_last_error().
@@ -39,6 +43,24 @@ std::invoke_result_t<Body> guard(Body&& body) {
     // Outside the catch block, so that a handler may leave by longjmp, as R's does.
     raise_recorded_error();
     return std::invoke_result_t<Body>();
+}
+
+/// The guard for functions that return a ggml_status.
+template <class Body>
+ggml_status guard_status(Body&& body) {
+    ggml_status failure = GGML_STATUS_FAILED;
+    const ggml_status status = guard_reporting(GGML_STATUS_FAILED, [&] {
+        try {
+            return body();
+        } catch (const OutOfMemory&) {
+            failure = GGML_STATUS_ALLOC_FAILED;
+            throw;
+        } catch (const std::bad_alloc&) {
+            failure = GGML_STATUS_ALLOC_FAILED;
+            throw;
+        }
+    });
+    return status == GGML_STATUS_FAILED ? failure : status;
 }
 
 }  // namespace tenon::abi

@@ -30,19 +30,41 @@ bool needs_memory(const ggml_tensor& tensor) {
     return tensor.data == nullptr && tensor.view_src == nullptr;
 }
 
-/// The sizes of the buffers that the context's tensors fill, in order. Each is within the largest allocation, unless
+using Tensors = std::span<ggml_tensor* const>;
+
+std::vector<ggml_tensor*> tensors_of(const ggml_context& context) {
+    std::vector<ggml_tensor*> tensors;
+    for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor))
+        tensors.push_back(tensor);
+    return tensors;
+}
+
+Tensors listed(ggml_tensor** tensors, int count) {
+    require(count >= 0, "a list cannot have {} tensors", count);
+    if (count == 0) return {};
+    const Tensors list(&deref(tensors, "the list of tensors"), count);
+    for (const ggml_tensor* tensor : list) deref(tensor, "a tensor of the list");
+    return list;
+}
+
+/// The sizes of the buffers that the tensors fill, in order. Each is within the largest allocation, unless
 /// one tensor is not.
-std::vector<size_t> sizes_to_allocate(const ggml_context& context, const device::MemoryKind& kind) {
+std::vector<size_t> sizes_to_allocate(Tensors tensors, const device::MemoryKind& kind) {
     std::vector<size_t> sizes{0};
     size_t total = 0;
-    for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor)) {
+    for (const ggml_tensor* tensor : tensors) {
         if (!needs_memory(*tensor)) continue;
         const size_t bytes = round_up(bytes_of(*tensor), kind.alignment());
-        require(!__builtin_add_overflow(total, bytes, &total), "the context's tensors are too large to address");
+        require(!__builtin_add_overflow(total, bytes, &total), "the tensors are too large to address");
         if (bytes != 0 && sizes.back() != 0 && sizes.back() + bytes > kind.max_size()) sizes.push_back(0);
         sizes.back() += bytes;
     }
     return sizes;
+}
+
+size_t bytes_to_allocate(Tensors tensors, ggml_backend_buffer_type_t buft) {
+    const std::vector<size_t> sizes = sizes_to_allocate(tensors, kind_of(buft));
+    return std::reduce(sizes.begin(), sizes.end());
 }
 
 template <class Visit>
@@ -71,20 +93,12 @@ ggml_tallocr new_allocator(ggml_backend_buffer_t buffer) {
     return {buffer, base, alignment, round_up(address, alignment) - address};
 }
 
-/// Runs `body` for a function that returns a status.
 template <class Body>
-ggml_status guard_status(Body body) {
-    ggml_status failure = GGML_STATUS_FAILED;
-    const bool succeeded = guard_reporting(false, [&] {
-        try {
-            body();
-        } catch (const OutOfMemory&) {
-            failure = GGML_STATUS_ALLOC_FAILED;
-            throw;
-        }
-        return true;
+ggml_status guard_placing(Body body) {
+    return guard_status([&] {
+        body();
+        return GGML_STATUS_SUCCESS;
     });
-    return succeeded ? GGML_STATUS_SUCCESS : failure;
 }
 
 }  // namespace
@@ -122,9 +136,8 @@ void place_view(ggml_tensor& view) {
     view.data = static_cast<std::byte*>(source->data) + view.view_offs;
 }
 
-std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggml_backend_buffer_type_t buft) {
-    require(context.no_alloc, "the context holds its tensors' data itself. Make it with no_alloc to use a buffer.");
-    const std::vector<size_t> sizes = sizes_to_allocate(context, kind_of(buft));
+std::unique_ptr<ggml_backend_buffer> allocate_tensors(Tensors tensors, ggml_backend_buffer_type_t buft) {
+    const std::vector<size_t> sizes = sizes_to_allocate(tensors, kind_of(buft));
     if (sizes.front() == 0) return nullptr;
     auto buffer = allocate_buffer(buft, sizes.front());
     for (const size_t size : std::span(sizes).subspan(1)) buffer->continuations.push_back(allocate_buffer(buft, size));
@@ -133,7 +146,7 @@ std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggm
     size_t part = 0;
     std::vector<ggml_tensor*> placed;
     try {
-        for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor)) {
+        for (ggml_tensor* tensor : tensors) {
             if (!needs_memory(*tensor)) continue;
             if (allocator.offset >= sizes[part] && part + 1 < sizes.size()) {
                 allocator = new_allocator(buffer->continuations[part++].get());
@@ -150,12 +163,17 @@ std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggm
         throw;
     }
     // A view whose source is in another context, unallocated, is left for later.
-    for (auto* tensor = first_tensor(context); tensor; tensor = next_tensor(context, *tensor)) {
+    for (ggml_tensor* tensor : tensors) {
         if (tensor->view_src != nullptr && tensor->buffer == nullptr && tensor->view_src->data != nullptr) {
             place_view(*tensor);
         }
     }
     return buffer;
+}
+
+std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggml_backend_buffer_type_t buft) {
+    require(context.no_alloc, "the context holds its tensors' data itself. Make it with no_alloc to use a buffer.");
+    return allocate_tensors(tensors_of(context), buft);
 }
 
 }  // namespace tenon::abi
@@ -286,11 +304,11 @@ ggml_status ggml_backend_buffer_init_tensor(ggml_backend_buffer_t /*buffer*/, gg
 void ggml_backend_buffer_reset(ggml_backend_buffer_t /*buffer*/) {}
 
 ggml_status ggml_backend_tensor_alloc(ggml_backend_buffer_t buffer, ggml_tensor* tensor, void* addr) {
-    return guard_status([&] { place_tensor(deref(buffer, "the buffer"), deref(tensor, "the tensor"), addr); });
+    return guard_placing([&] { place_tensor(deref(buffer, "the buffer"), deref(tensor, "the tensor"), addr); });
 }
 
 ggml_status ggml_backend_view_init(ggml_tensor* tensor) {
-    return guard_status([&] { place_view(deref(tensor, "the view")); });
+    return guard_placing([&] { place_view(deref(tensor, "the view")); });
 }
 
 ggml_tallocr ggml_tallocr_new(ggml_backend_buffer_t buffer) {
@@ -298,14 +316,21 @@ ggml_tallocr ggml_tallocr_new(ggml_backend_buffer_t buffer) {
 }
 
 ggml_status ggml_tallocr_alloc(ggml_tallocr* talloc, ggml_tensor* tensor) {
-    return guard_status([&] { place_next(deref(talloc, "the allocator"), deref(tensor, "the tensor")); });
+    return guard_placing([&] { place_next(deref(talloc, "the allocator"), deref(tensor, "the tensor")); });
 }
 
 size_t ggml_backend_alloc_ctx_tensors_from_buft_size(ggml_context* ctx, ggml_backend_buffer_type_t buft) {
-    return guard([&] {
-        const std::vector<size_t> sizes = sizes_to_allocate(deref(ctx, "the context"), kind_of(buft));
-        return std::reduce(sizes.begin(), sizes.end());
-    });
+    return guard([&] { return bytes_to_allocate(tensors_of(deref(ctx, "the context")), buft); });
+}
+
+size_t ggml_backend_buft_get_alloc_size_n(ggml_backend_buffer_type_t buft, ggml_tensor** tensors, int n_tensors) {
+    return guard([&] { return bytes_to_allocate(listed(tensors, n_tensors), buft); });
+}
+
+ggml_backend_buffer_t ggml_backend_buft_alloc_buffer_n(ggml_backend_buffer_type_t buft, ggml_tensor** tensors,
+                                                       int n_tensors) {
+    return guard_reporting<ggml_backend_buffer_t>(
+        nullptr, [&] { return allocate_tensors(listed(tensors, n_tensors), buft).release(); });
 }
 
 ggml_backend_buffer* ggml_backend_alloc_ctx_tensors_from_buft(ggml_context* ctx, ggml_backend_buffer_type_t buft) {

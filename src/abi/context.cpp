@@ -92,6 +92,7 @@ using namespace tenon;
 using namespace tenon::abi;
 
 ggml_context* ggml_init(ggml_init_params params) {
+    fix_tensor_layout();
     return guard_reporting<ggml_context*>(nullptr, [&] { return new_context(params); });
 }
 
@@ -125,7 +126,7 @@ void ggml_set_no_alloc(ggml_context* ctx, bool no_alloc) {
 }
 
 size_t ggml_tensor_overhead() {
-    return sizeof(ggml_object) + sizeof(ggml_tensor);
+    return sizeof(ggml_object) + tensor_struct_bytes();
 }
 
 void* ggml_new_buffer(ggml_context* ctx, size_t nbytes) {

@@ -3,17 +3,18 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "abi/tensor.h"
 #include "base/error.h"
 #include "gguf.h"
 #include "gguf/header.h"
 
 struct gguf_context {
-    tenon::gguf::Header header;
+    tenon::gguf::Header header{tenon::gguf::newest_version, tenon::abi::max_name() - 1};
     /// Where the data section starts in the file that was read.
     uint64_t data_offset = 0;
     /// By tensor number, where to find the bytes to write: a copy of the tensor that was added, as its context may be
     /// gone by then, or a blank one with only `data`.
-    std::unordered_map<int64_t, ggml_tensor> sources;
+    std::unordered_map<int64_t, tenon::abi::LooseTensor> sources;
 };
 
 namespace tenon::abi {

@@ -23,7 +23,7 @@ using namespace tenon;
 using namespace tenon::abi;
 
 static_assert(GGUF_VERSION == gguf::newest_version && GGUF_DEFAULT_ALIGNMENT == gguf::default_alignment);
-static_assert(GGML_MAX_NAME == gguf::max_tensor_name + 1 && GGML_MAX_DIMS == gguf::max_dimensions);
+static_assert(GGML_MAX_NAME == gguf::usual_max_tensor_name + 1 && GGML_MAX_DIMS == gguf::max_dimensions);
 
 namespace {
 
@@ -63,8 +63,12 @@ gguf_context* finish_opening(gguf::Input& input, gguf::Header header, gguf_init_
     return gguf.release();
 }
 
+gguf_context* open_input(gguf::Input& input, gguf_init_params params) {
+    return finish_opening(input, gguf::read_header(input, max_name() - 1), params);
+}
+
 gguf::Header read_file_header(gguf::Input& input, std::string_view bytes) try {
-    return gguf::read_header(input);
+    return gguf::read_header(input, max_name() - 1);
 } catch (const Error&) {
     const auto damage = bytes.starts_with(gguf::magic) ? explain_broken_header(bytes, input.position()) : std::nullopt;
     if (damage) fail("{} {}", input.name(), *damage);
@@ -186,7 +190,26 @@ gguf_context* gguf_init_from_file(const char* path, gguf_init_params params) {
 gguf_context* gguf_init_from_file_ptr(FILE* stream, gguf_init_params params) {
     return guard_reporting<gguf_context*>(nullptr, [&] {
         gguf::Input input("the stream", &deref(stream, "the stream to read"));
-        return finish_opening(input, gguf::read_header(input), params);
+        return open_input(input, params);
+    });
+}
+
+gguf_context* gguf_init_from_buffer(const void* data, size_t size, gguf_init_params params) {
+    return guard_reporting<gguf_context*>(nullptr, [&] {
+        gguf::Input input("the buffer", {&deref(static_cast<const std::byte*>(data), "the buffer to read"), size});
+        return open_input(input, params);
+    });
+}
+
+gguf_context* gguf_init_from_callback(gguf_reader_callback_t callback, void* user_data, size_t max_chunk_read,
+                                      uint64_t max_expected_size, gguf_init_params params) {
+    return guard_reporting<gguf_context*>(nullptr, [&] {
+        if (callback == nullptr) fail_null("the callback");
+        const size_t most = max_chunk_read != 0 ? max_chunk_read : SIZE_MAX;
+        gguf::Input input("the callback's data", max_expected_size, [=](void* to, uint64_t position, size_t count) {
+            return callback(user_data, to, position, std::min(count, most));
+        });
+        return open_input(input, params);
     });
 }
 

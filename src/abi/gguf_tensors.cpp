@@ -40,6 +40,10 @@ ggml_type gguf_get_tensor_type(const gguf_context* gguf, int64_t tensor_id) {
     return guard([&] { return to_ggml(tensor_at(gguf, tensor_id).type); });
 }
 
+const int64_t* gguf_get_tensor_ne(const gguf_context* gguf, int64_t tensor_id) {
+    return guard([&] { return tensor_at(gguf, tensor_id).shape.data(); });
+}
+
 size_t gguf_get_tensor_offset(const gguf_context* gguf, int64_t tensor_id) {
     return guard([&] { return tensor_at(gguf, tensor_id).offset; });
 }
@@ -54,7 +58,7 @@ void gguf_add_tensor(gguf_context* gguf, const ggml_tensor* tensor) {
         const ggml_tensor& added = deref(tensor, "the tensor given to gguf_add_tensor");
         header.add_tensor(std::string(name_of(added)), type_of(added.type), std::to_array(added.ne));
 
-        ggml_tensor& source = gguf->sources[header.tensors().size() - 1] = added;
+        ggml_tensor& source = gguf->sources[header.tensors().size() - 1] = LooseTensor(added);
         if (source.buffer == nullptr && source.view_src != nullptr) source.buffer = source.view_src->buffer;
         source.view_src = nullptr;
         source.view_offs = 0;

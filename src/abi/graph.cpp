@@ -110,7 +110,7 @@ void expand(ggml_cgraph& graph, ggml_tensor& root, bool compute) {
     }
 }
 
-/// On failure the graph's lists are as they were.
+/// Only the `chosen` root, if there is one, is to be computed. On failure the graph's lists are as they were.
 void expand_all(ggml_cgraph& graph, std::span<ggml_tensor* const> roots, int chosen) {
     const int nodes = graph.n_nodes;
     const int leaves = graph.n_leafs;
@@ -181,6 +181,10 @@ void ggml_build_forward_expand(ggml_cgraph* cgraph, ggml_tensor* tensor) {
     guard([&] { expand_all(deref(cgraph, "the graph"), {&tensor, 1}, 0); });
 }
 
+void ggml_build_forward_order(ggml_cgraph* cgraph, ggml_tensor* tensor) {
+    guard([&] { expand_all(deref(cgraph, "the graph"), {&tensor, 1}, -1); });
+}
+
 ggml_tensor* ggml_build_forward_select(ggml_cgraph* cgraph, ggml_tensor** tensors, int n_tensors, int idx) {
     return guard([&] {
         require(idx >= 0 && idx < n_tensors, "ggml_build_forward_select: no tensor {} among {}", idx, n_tensors);
@@ -192,8 +196,7 @@ ggml_tensor* ggml_build_forward_select(ggml_cgraph* cgraph, ggml_tensor** tensor
 void ggml_graph_add_node(ggml_cgraph* cgraph, ggml_tensor* tensor) {
     guard([&] {
         add_node(deref(cgraph, "the graph"), &deref(tensor, "the node"));
-        // Before the flag existed, every node was computed.
-        if (client_is_before({0, 9, 6})) tensor->flags |= GGML_TENSOR_FLAG_COMPUTE;
+        if (!client_has(releases::compute_flag)) tensor->flags |= GGML_TENSOR_FLAG_COMPUTE;
     });
 }
 

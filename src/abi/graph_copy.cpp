@@ -7,6 +7,7 @@
 #include "abi/boundary.h"
 #include "abi/graph.h"
 #include "abi/handles.h"
+#include "abi/ops/lower_op.h"
 #include "abi/release.h"
 #include "abi/tensor.h"
 #include "ggml-cpp.h"
@@ -60,8 +61,8 @@ GraphCopy copy_graph(const ggml_backend& backend, const ggml_cgraph& graph) {
     copy.views = new_context(tensor_bytes);
     for (const ggml_tensor* original : originals) {
         const ggml_context_ptr& context = original->view_src != nullptr ? copy.views : copy.owners;
-        void* const place = allocate_object(context.get(), GGML_OBJECT_TYPE_TENSOR, sizeof(ggml_tensor));
-        twins[original] = new (place) ggml_tensor(*original);
+        void* const place = allocate_object(context.get(), GGML_OBJECT_TYPE_TENSOR, tensor_struct_bytes());
+        twins[original] = static_cast<ggml_tensor*>(std::memcpy(place, original, tensor_struct_bytes()));
     }
     for (const ggml_tensor* original : originals) {
         ggml_tensor& twin = *twin_of(original);
@@ -89,8 +90,7 @@ GraphCopy copy_graph(const ggml_backend& backend, const ggml_cgraph& graph) {
 }
 
 bool only_describes_memory(const ggml_tensor& node) {
-    return node.op == GGML_OP_VIEW || node.op == GGML_OP_RESHAPE || node.op == GGML_OP_PERMUTE ||
-           node.op == GGML_OP_TRANSPOSE;
+    return node.op != GGML_OP_NONE && !computes(node);
 }
 
 bool compute(ggml_backend_t backend, const ggml_cgraph& graph, int first, int last) {
@@ -118,7 +118,7 @@ bool ggml_backend_compare_graph_backend(ggml_backend_t backend1, ggml_backend_t 
                                         ggml_backend_eval_callback callback, void* user_data,
                                         const ggml_tensor* const* test_nodes, size_t num_test_nodes) {
     return guard_reporting(false, [&] {
-        require_client_since({0, 9, 6}, "ggml_backend_compare_graph_backend");
+        require_client_has(releases::lists_test_nodes, "ggml_backend_compare_graph_backend");
         if (callback == nullptr) fail_null("the callback");
         const GraphCopy copy = copy_graph(deref(backend2, "the second back end"), deref(graph, "the graph"));
         const auto run = [&](int first, int last) {

@@ -26,7 +26,7 @@ struct ggml_backend_buffer_type {
 };
 
 struct ggml_backend_buffer {
-    std::unique_ptr<tenon::device::Memory> memory;
+    std::shared_ptr<tenon::device::Memory> memory;
     ggml_backend_buffer_type_t buft;
     ggml_backend_buffer_usage usage = GGML_BACKEND_BUFFER_USAGE_ANY;
     /// For an arena: the set that it is one of.
@@ -88,7 +88,9 @@ size_t offset_in(const ggml_backend_buffer& buffer, const ggml_tensor& tensor, c
 void place_tensor(ggml_backend_buffer& buffer, ggml_tensor& tensor, void* address);
 void place_view(ggml_tensor& view);
 
-/// Places the context's tensors that lack memory in one new buffer; null if none needs any. Throws OutOfMemory.
+/// Places the tensors that lack memory in one new buffer; null if none needs any. Throws OutOfMemory.
+std::unique_ptr<ggml_backend_buffer> allocate_tensors(std::span<ggml_tensor* const> tensors,
+                                                      ggml_backend_buffer_type_t buft);
 std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggml_backend_buffer_type_t buft);
 
 /// Copies between tensors of one layout, on any devices.

@@ -15,10 +15,10 @@ device::SteppingBackend& stepping_backend(ggml_backend_t backend) {
 }
 
 void require_support(const LoweredGraph& lowered, const device::Device& device) {
-    const ir::Program& program = lowered.program;
+    const ir::Program& program = lowered.source.program;
     for (const ir::Op& op : program.ops) {
         if (device.supports(op.operation, program.inputs_of(op), program.tensors[op.output])) continue;
-        const ggml_tensor& node = lowered.tensors[op.output];
+        const ggml_tensor& node = lowered.client.tensors[op.output];
         std::string sources;
         for (const ggml_tensor* source : node.src) {
             if (source != nullptr) sources += (sources.empty() ? " from " : ", ") + label(*source);
@@ -41,15 +41,16 @@ runtime::TokenGraph lower_for_steps(const ggml_cgraph& graph, const ggml_tensor*
     if (logits == nullptr) logits = nodes_of(graph).back();
     LoweredGraph lowered = lower(graph, nullptr);
     require_support(lowered, device);
-    runtime::TokenGraph result{std::move(lowered.program), {}, lowered.tensors.find(logits)};
+    const TensorIndex& tensors = lowered.client.tensors;
+    runtime::TokenGraph result{std::move(lowered.source.program), {}, tensors.find(logits)};
     ir::Program& program = result.program;
 
     program.buffers.clear();
-    for (ir::TensorId id = 0; id < lowered.tensors.size(); ++id) {
-        const ggml_tensor& source = lowered.tensors[id];
+    for (ir::TensorId id = 0; id < tensors.size(); ++id) {
+        const ggml_tensor& source = tensors[id];
         ir::Tensor& tensor = program.tensors[id];
         if (source.view_src != nullptr) {
-            const ir::Tensor& whole = program.tensors[lowered.tensors.find(source.view_src)];
+            const ir::Tensor& whole = program.tensors[tensors.find(source.view_src)];
             tensor.buffer = whole.buffer;
             tensor.offset = whole.offset + static_cast<int64_t>(source.view_offs);
             continue;
@@ -63,7 +64,7 @@ runtime::TokenGraph lower_for_steps(const ggml_cgraph& graph, const ggml_tensor*
     bool makes_logits = false;
     for (const ir::Op& op : program.ops) {
         const ir::BufferId buffer = program.tensors[op.output].buffer;
-        if (lowered.tensors[op.output].view_src == nullptr) program.buffers[buffer].storage = ir::Storage::transient;
+        if (tensors[op.output].view_src == nullptr) program.buffers[buffer].storage = ir::Storage::transient;
         makes_logits |= result.logits != ir::none && buffer == program.tensors[result.logits].buffer;
     }
     require(makes_logits, "the graph does not compute the logits {}", label(*logits));

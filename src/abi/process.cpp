@@ -38,10 +38,6 @@ const char* tenon_version() {
     return TENON_VERSION;
 }
 
-const char* ggml_version() {
-    return "0.12.0";
-}
-
 const char* ggml_commit() {
     return "tenon-" TENON_VERSION;
 }

@@ -1,27 +1,43 @@
 #pragma once
 
-#include "base/ggml_release.h"
+#include <array>
+
 #include "ggml.h"
+#include "releases/table.h"
 
-// How the ggml releases that we serve differ; docs/compatibility.md has the table.
+// The release that this copy of the library is serving.
 
-/// The release that this process's client was built for. `tenon exec` sets it while loading the library.
-extern "C" __attribute__((visibility("default"))) tenon::GgmlRelease tenon_client_release;
+/// Each library has a default, from default_client.cpp. `tenon exec` overwrites that before any code runs.
+extern "C" __attribute__((visibility("default"))) tenon::releases::Client tenon_client;
 
 namespace tenon::abi {
 
-inline bool client_is_before(GgmlRelease release) {
-    return tenon_client_release < release;
+/// The rows of the table up to the client's, taken together.
+struct Dialect {
+    explicit Dialect(int rows);
+
+    unsigned changes = 0;
+    /// Clients read and write a tensor's `op`, so it holds their number, and not that of include/ggml.h. The ops that
+    /// their release lacks come last.
+    std::array<ggml_op, GGML_OP_COUNT> op_of_number{};
+    std::array<ggml_op, GGML_OP_COUNT> number_of_op{};
+};
+
+inline const Dialect& dialect() {
+    static const Dialect clients(tenon_client.rows);
+    return clients;
 }
 
-/// For a function whose signature or structs were different before `release`. Throws if the client is older.
-void require_client_since(GgmlRelease release, const char* function);
+inline bool client_has(releases::Change change) {
+    return (dialect().changes & change) != 0;
+}
 
-// Clients read and write a tensor's `op`, so it holds the client's number. 0.9.8 inserted GATED_DELTA_NET, which
-// moved the ops after it; those before it have one number throughout.
+/// For a function that cannot be called as it was before the change. Throws if the client is older.
+void require_client_has(releases::Change change, const char* function);
 
-inline ggml_op op_from_client(ggml_op op) {
-    return op >= GGML_OP_GATED_DELTA_NET && client_is_before({0, 9, 8}) ? static_cast<ggml_op>(op + 1) : op;
+/// A number that is no op stays as it is.
+inline ggml_op op_from_client(ggml_op number) {
+    return static_cast<unsigned>(number) < GGML_OP_COUNT ? dialect().op_of_number[number] : number;
 }
 
 inline ggml_op op_of(const ggml_tensor& tensor) {
@@ -29,7 +45,15 @@ inline ggml_op op_of(const ggml_tensor& tensor) {
 }
 
 inline void set_op(ggml_tensor& tensor, ggml_op op) {
-    tensor.op = op > GGML_OP_GATED_DELTA_NET && client_is_before({0, 9, 8}) ? static_cast<ggml_op>(op - 1) : op;
+    tensor.op = dialect().number_of_op[op];
 }
+
+/// The client's GGML_MAX_NAME.
+inline size_t max_name() {
+    return tenon_client.max_name;
+}
+
+/// From the first context on, tensors exist whose layout cannot change.
+void fix_tensor_layout();
 
 }  // namespace tenon::abi

@@ -63,12 +63,13 @@ void check_inside(const ggml_tensor& owner, const ir::Layout& view, size_t offse
 }
 
 ggml_tensor* emplace(ggml_context* context, const ir::Layout& layout, size_t data_bytes) {
-    void* const place = allocate_object(context, GGML_OBJECT_TYPE_TENSOR, sizeof(ggml_tensor) + data_bytes);
+    void* const place = allocate_object(context, GGML_OBJECT_TYPE_TENSOR, tensor_struct_bytes() + data_bytes);
     auto* const tensor = new (place) ggml_tensor{};
+    std::memset(static_cast<void*>(tensor + 1), 0, tensor_struct_bytes() - sizeof *tensor);
     tensor->type = to_ggml(layout.type);
     std::ranges::copy(layout.shape, tensor->ne);
     std::ranges::copy(layout.strides, tensor->nb);
-    if (data_bytes != 0) tensor->data = tensor + 1;
+    if (data_bytes != 0) tensor->data = static_cast<std::byte*>(place) + tensor_struct_bytes();
     return tensor;
 }
 
@@ -131,11 +132,12 @@ ggml_tensor* new_alias(ggml_context* context, ggml_tensor* source) {
 }
 
 void set_name(ggml_tensor& tensor, std::string_view stem, std::string_view suffix) {
-    constexpr size_t capacity = sizeof tensor.name - 1;
+    char* const name = reinterpret_cast<char*>(&tensor) + offsetof(ggml_tensor, name);
+    const size_t capacity = max_name() - 1;
     size_t length = std::min(stem.size(), capacity);
-    if (length != 0) std::memmove(tensor.name, stem.data(), length);
-    length += suffix.copy(tensor.name + length, capacity - length);
-    tensor.name[length] = '\0';
+    if (length != 0) std::memmove(name, stem.data(), length);
+    length += suffix.copy(name + length, capacity - length);
+    name[length] = '\0';
 }
 
 std::string label(const ggml_tensor& tensor) {
@@ -195,7 +197,7 @@ ggml_tensor* ggml_set_name(ggml_tensor* tensor, const char* name) {
 ggml_tensor* ggml_format_name(ggml_tensor* tensor, const char* fmt, ...) {
     if (fmt == nullptr) return ggml_set_name(tensor, nullptr);
     // Not straight into the tensor, whose present name may be among the arguments.
-    char name[GGML_MAX_NAME] = "";
+    char name[releases::long_max_name] = "";
     va_list arguments;
     va_start(arguments, fmt);
     std::vsnprintf(name, sizeof name, fmt, arguments);

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstring>
 #include <string_view>
 
 #include "abi/context.h"
+#include "abi/release.h"
 #include "base/error.h"
 #include "ggml.h"
 #include "ir/layout.h"
@@ -53,9 +56,32 @@ ggml_tensor* new_strided_view(ggml_context* context, ggml_tensor* source, const 
 /// All of `source` with its strides, named "SOURCE (view)": what an in-place op returns.
 ggml_tensor* new_alias(ggml_context* context, ggml_tensor* source);
 
-inline std::string_view name_of(const ggml_tensor& tensor) {
-    return {tensor.name, strnlen(tensor.name, sizeof tensor.name)};
+// A client's names may be longer than this library's ggml_tensor says, which moves the fields after them. So `name` is
+// reached through these functions, `extra` likewise, and a whole tensor is held as a LooseTensor.
+
+inline size_t tensor_struct_bytes() {
+    return sizeof(ggml_tensor) - GGML_MAX_NAME + max_name();
 }
+
+inline std::string_view name_of(const ggml_tensor& tensor) {
+    const char* const name = reinterpret_cast<const char*>(&tensor) + offsetof(ggml_tensor, name);
+    return {name, strnlen(name, max_name())};
+}
+
+inline void*& extra_of(const ggml_tensor& tensor) {
+    auto* const bytes = reinterpret_cast<std::byte*>(const_cast<ggml_tensor*>(&tensor));
+    return *reinterpret_cast<void**>(bytes + offsetof(ggml_tensor, name) + max_name());
+}
+
+/// A tensor outside any context.
+struct LooseTensor : ggml_tensor {
+    LooseTensor() : ggml_tensor{} {}
+    explicit LooseTensor(const ggml_tensor& original) : ggml_tensor{} {
+        std::memcpy(static_cast<void*>(this), &original, tensor_struct_bytes());
+    }
+
+    std::array<char, releases::long_max_name - GGML_MAX_NAME> rest{};
+};
 
 /// Sets the name to `stem` and then `suffix`, cut to fit. `stem` may be the tensor's present name.
 void set_name(ggml_tensor& tensor, std::string_view stem, std::string_view suffix = {});

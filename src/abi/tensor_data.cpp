@@ -152,6 +152,23 @@ void ggml_backend_tensor_copy(const ggml_tensor* src, ggml_tensor* dst) {
     guard([&] { copy_tensor(deref(src, "the source"), deref(dst, "the destination")); });
 }
 
+void ggml_backend_tensor_copy_n(const ggml_tensor* const* srcs, ggml_tensor* const* dsts, size_t n_tensors) {
+    for (size_t i = 0; i < n_tensors; ++i) ggml_backend_tensor_copy(srcs[i], dsts[i]);
+}
+
+void ggml_backend_tensor_set_n(ggml_tensor* const* tensors, const void* data, const size_t* offsets,
+                               const size_t* sizes, const size_t* data_offsets, size_t n_tensors) {
+    for (size_t i = 0; i < n_tensors; ++i)
+        ggml_backend_tensor_set(tensors[i], static_cast<const std::byte*>(data) + data_offsets[i], offsets[i],
+                                sizes[i]);
+}
+
+void ggml_backend_tensor_get_n(const ggml_tensor* const* tensors, void* data, const size_t* offsets,
+                               const size_t* sizes, const size_t* data_offsets, size_t n_tensors) {
+    for (size_t i = 0; i < n_tensors; ++i)
+        ggml_backend_tensor_get(tensors[i], static_cast<std::byte*>(data) + data_offsets[i], offsets[i], sizes[i]);
+}
+
 // Memory is read and written in order with its device's queue, so the plain calls serve for these.
 
 void ggml_backend_tensor_set_async(ggml_backend_t /*backend*/, ggml_tensor* tensor, const void* data, size_t offset,

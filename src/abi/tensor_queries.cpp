@@ -43,6 +43,14 @@ bool is_dense_above(const ggml_tensor* tensor, int axis) {
     });
 }
 
+/// Whether the first `axes` axes are in order and without gaps.
+bool is_dense_below(const ggml_tensor* tensor, int axes) {
+    return ask(tensor, [axes](Layout layout) {
+        std::fill(layout.shape.begin() + axes, layout.shape.end(), 1);
+        return layout.is_dense();
+    });
+}
+
 }  // namespace
 
 int64_t ggml_nelements(const ggml_tensor* tensor) {
@@ -129,6 +137,18 @@ bool ggml_is_contiguous_1(const ggml_tensor* tensor) {
 
 bool ggml_is_contiguous_2(const ggml_tensor* tensor) {
     return is_dense_above(tensor, 2);
+}
+
+bool ggml_is_contiguous_to_1(const ggml_tensor* tensor) {
+    return is_dense_below(tensor, 1);
+}
+
+bool ggml_is_contiguous_to_2(const ggml_tensor* tensor) {
+    return is_dense_below(tensor, 2);
+}
+
+bool ggml_is_contiguous_to_3(const ggml_tensor* tensor) {
+    return is_dense_below(tensor, 3);
 }
 
 bool ggml_is_contiguous_rows(const ggml_tensor* tensor) {

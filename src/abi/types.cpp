@@ -34,6 +34,7 @@ const char* name_of_id(int id) {
 
 /// The type of the second operand of ggml_type_traits_cpu::vec_dot.
 Type dot_partner(const TypeInfo& row) {
+    if (row.type == Type::f8_e4m3) return Type::f32;
     if (!row.quantized) return row.type;
     if (row.block_elements == info(Type::q8_k).block_elements) return Type::q8_k;
     return row.has_offsets || row.type == Type::q8_1 ? Type::q8_1 : Type::q8_0;
@@ -72,7 +73,7 @@ Traits make_traits(int id, ggml_from_float_t encode, ggml_vec_dot_t vec_dot) {
     traits.general.type_size = row.block_bytes;
     traits.general.is_quantized = row.quantized;
     // Clients test these two for NULL to tell weights that need converting from indices and plain floats.
-    const bool narrow_float = row.quantized || row.type == Type::f16 || row.type == Type::bf16;
+    const bool narrow_float = holds_floats(row.type) && row.type != Type::f32;
     if (narrow_float) {
         traits.general.to_float = row.decode;
         traits.general.from_float_ref = encode;
@@ -155,6 +156,8 @@ ggml_type ggml_ftype_to_ggml_type(ggml_ftype ftype) {
             case GGML_FTYPE_MOSTLY_MXFP4: return GGML_TYPE_MXFP4;
             case GGML_FTYPE_MOSTLY_NVFP4: return GGML_TYPE_NVFP4;
             case GGML_FTYPE_MOSTLY_Q1_0: return GGML_TYPE_Q1_0;
+            case GGML_FTYPE_MOSTLY_Q2_0: return GGML_TYPE_Q2_0;
+            case GGML_FTYPE_MOSTLY_F8_E4M3: return GGML_TYPE_F8_E4M3;
             default: fail("ggml_ftype_to_ggml_type: file type {} has no one tensor type", static_cast<int>(ftype));
         }
     });

@@ -13,7 +13,9 @@ std::string beside_library(const char* name) {
     uintptr_t limit = 0;
     char dash = 0;
     for (std::string rest; std::getline(maps >> std::hex >> first >> dash >> limit, rest);) {
-        const size_t start = rest.find('/');
+        // A copy that `tenon exec` made in memory has the original's path for a name.
+        const size_t copied = rest.find("/memfd:/");
+        const size_t start = rest.find('/', copied != std::string::npos ? copied + 1 : 0);
         if (first <= own && own < limit && start != std::string::npos) {
             return rest.substr(start, rest.rfind('/') + 1 - start) + name;
         }

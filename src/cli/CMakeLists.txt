@@ -12,4 +12,4 @@ set_source_files_properties(options.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PREC
 
 add_subdirectory(../exec exec)
 target_link_libraries(tenon PRIVATE tenon_inspect ${CMAKE_DL_LIBS})
-add_dependencies(tenon tenon-exec)
+add_dependencies(tenon tenon-exec ggml-base-any)

@@ -20,6 +20,12 @@ public:
 
     /// A hint that whole regions of it will be used, so that large pages waste nothing.
     virtual void expect_dense_use() {}
+
+    /// Tells it from an earlier allocation at the same address.
+    const uint64_t serial = next_serial();
+
+private:
+    static uint64_t next_serial();
 };
 
 /// A kind of memory that a device can allocate: ggml's buffer type.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ir/ops.h"
+#include "ir/fusion.h"
 
 namespace tenon::device {
 
@@ -16,7 +16,8 @@ double multiply_adds(const ir::Program& program, const ir::Op& op) {
         return each_sums(in(0).shape[0]);
     }
     if (operation.is<ir::OutProd>()) return each_sums(in(0).shape[1]);
-    if (operation.is<ir::FlashAttention>()) return each_sums(2 * in(1).shape[1]);
+    if (operation.is<ir::FlashAttention>()) return each_sums(2 * ir::read_attention({&op, 1})->key_count(program));
+    if (operation.is<ir::LightningIndexer>()) return each_sums(in(0).shape[0] * in(0).shape[1]);
     if (operation.is<ir::Conv2d>() || operation.is<ir::DepthwiseConv2d>() || operation.is<ir::ConvTranspose2d>()) {
         return each_sums(in(0).elements() / out.shape[2]);
     }

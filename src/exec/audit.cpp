@@ -5,60 +5,127 @@
 // RPATH; preloading our libraries would miss dlopen() by path, and would never see the file that tells the release.
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <link.h>
 #include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <climits>
 #include <cstdio>
 #include <cstring>
+#include <span>
 
+#include "exec/advice.h"
 #include "exec/environment.h"
-#include "exec/inspect.h"
+#include "exec/installation.h"
+#include "releases/table.h"
 
 namespace tenon::exec {
 namespace {
 
+/// One of our libraries, standing for all those of one ggml. A process may have several, as when Python has imported
+/// two packages that each bring their own.
+struct StandIn {
+    releases::Client client;
+    Path path;
+    /// The libggml-base that it last stood for.
+    Path replaced;
+};
+
 // The loader holds its lock while it calls us, so these need none.
 Path our_module;
-Path our_base;
-Path our_forwarder;
-std::optional<GgmlRelease> client_release;
+Path our_library;
+std::array<StandIn, 8> stand_ins;
+size_t stand_in_count = 0;
+/// The one that the loader was last sent to.
+StandIn* chosen = nullptr;
 
 const char* program_name() {
     return reinterpret_cast<const char*>(getauxval(AT_EXECFN));
 }
 
-GgmlRelease served_release_or_exit(const char* library) {
-    const std::optional<GgmlRelease> release = release_of(library);
-    if (release && oldest_served <= *release && *release <= newest_served) return *release;
+[[noreturn]] void refuse_release(const char* library, std::optional<releases::Version> release) {
     std::array<char, 64> which{"an old or unknown release of ggml"};
     if (release) {
         std::snprintf(which.data(), which.size(), "ggml %d.%d.%d", release->major, release->minor, release->patch);
     }
-    report("%s was built for %s (%s). Tenon serves ggml %d.%d.%d to %d.%d.%d.", program_name(), which.data(), library,
-           oldest_served.major, oldest_served.minor, oldest_served.patch, newest_served.major, newest_served.minor,
-           newest_served.patch);
+    report("%s was built for %s (%s). Tenon serves ggml %s. %s", program_name(), which.data(), library,
+           releases::served_in_words, advice_for(library, program_name()).with_served_release);
     _exit(refused_status);
+}
+
+releases::Client served_client_or_exit(const char* base) {
+    const std::optional<releases::Version> release = release_of(base);
+    if (!release || !releases::is_served(*release)) refuse_release(base, release);
+    const std::optional<int> found = max_name_of(base);
+    if (!found) report("cannot tell the GGML_MAX_NAME of %s, and takes it to be %d", base, releases::usual_max_name);
+    const int max_name = found.value_or(releases::usual_max_name);
+    if (max_name != releases::usual_max_name && max_name != releases::long_max_name) {
+        report("%s was built for ggml %d.%d.%d with GGML_MAX_NAME=%d (%s). Tenon serves %d and %d. %s", program_name(),
+               release->major, release->minor, release->patch, max_name, base, releases::usual_max_name,
+               releases::long_max_name, advice_for(base, program_name()).with_served_release);
+        _exit(refused_status);
+    }
+    return {*release, rows_of(base, *release), max_name};
+}
+
+/// The loader opens a file once, so each further stand-in is a copy in memory. It is named for the file, so that it can
+/// find the modules beside that.
+Path copy_of_our_library() {
+    constexpr size_t longest_name = 249;
+    Path name = our_library;
+    name[longest_name] = '\0';
+    const int copy = memfd_create(name.data(), MFD_CLOEXEC);
+    const int original = open(our_library.data(), O_RDONLY | O_CLOEXEC);
+    ssize_t sent = 0;
+    while ((sent = sendfile(copy, original, nullptr, INT_MAX)) > 0) continue;
+    if (sent < 0) {
+        report("cannot copy %s for a second release of ggml: %s", our_library.data(), std::strerror(errno));
+        _exit(refused_status);
+    }
+    close(original);
+    std::snprintf(name.data(), name.size(), "/proc/self/fd/%d", copy);
+    return name;
+}
+
+StandIn& stand_in_for(const Path& base) {
+    const std::span known = std::span(stand_ins).first(stand_in_count);
+    auto found = std::ranges::find(known, base, &StandIn::replaced);
+    if (found != known.end()) return *found;
+
+    const releases::Client client = served_client_or_exit(base.data());
+    found = std::ranges::find(known, client, &StandIn::client);
+    if (found != known.end()) return *found = {client, found->path, base};
+    if (stand_in_count == stand_ins.size()) {
+        report("%s uses more than %zu releases of ggml at once", program_name(), stand_ins.size());
+        _exit(refused_status);
+    }
+    return stand_ins[stand_in_count++] = {client, known.empty() ? our_library : copy_of_our_library(), base};
 }
 
 const char* substitute(const char* candidate) {
     if (candidate == module_name) return our_module.data();
-    if (!is_ggml_library(candidate)) return candidate;
-    if (!client_release) {
-        // A bare name is only the request. Each place where the loader looks for it follows.
-        if (std::strchr(candidate, '/') == nullptr || access(candidate, F_OK) != 0) return candidate;
-        client_release = served_release_or_exit(candidate);
+    // A bare name is only the request. Each place where the loader looks for it follows.
+    if (!is_ggml_library(candidate) || std::strchr(candidate, '/') == nullptr || access(candidate, F_OK) != 0)
+        return candidate;
+    const Path base = base_library_beside(candidate);
+    if (base[0] != '\0') {
+        chosen = &stand_in_for(base);
+    } else if (chosen == nullptr) {
+        refuse_release(candidate, std::nullopt);
     }
-    return name_of(candidate).starts_with("libggml-base") ? our_base.data() : our_forwarder.data();
+    return chosen->path.data();
 }
 
 void check_loaded(const link_map& object) {
-    // The loader may know our library by the name of the file that it replaced.
-    if (client_release && is_ggml_library(object.l_name)) {
-        if (!name_of(object.l_name).starts_with("libggml-base")) return;
-        if (const auto offset = ElfFile(our_base.data()).exported("tenon_client_release")) {
-            *reinterpret_cast<GgmlRelease*>(object.l_addr + *offset) = *client_release;
+    // The loader knows our library by the name of the file that it replaced, or by the path that we gave.
+    if (chosen != nullptr && (is_ggml_library(object.l_name) || std::strcmp(object.l_name, chosen->path.data()) == 0)) {
+        if (const auto offset = ElfFile(our_library.data()).exported(releases::client_symbol)) {
+            *reinterpret_cast<releases::Client*>(object.l_addr + *offset) = chosen->client;
         }
         return;
     }
@@ -76,13 +143,12 @@ using namespace tenon::exec;
 
 unsigned la_version(unsigned version) {
     Dl_info self{};
-    if (dladdr(&our_base, &self) == 0) {
+    if (dladdr(&our_module, &self) == 0) {
         report("cannot find Tenon's libraries");
         _exit(refused_status);
     }
     our_module = join(folder_of(self.dli_fname), module_name);
-    our_base = join(folder_of(self.dli_fname), "libggml-base.so.0");
-    our_forwarder = join(folder_of(self.dli_fname), "libggml.so.0");
+    our_library = join(folder_of(self.dli_fname), "libggml-base-any.so");
     return std::min<unsigned>(version, LAV_CURRENT);
 }
 

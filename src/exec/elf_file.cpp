@@ -58,6 +58,24 @@ bool ElfFile::is_fully_static() const {
                                                       [](const auto& segment) { return segment.p_type == PT_INTERP; });
 }
 
+std::byte* ElfFile::lay_out() const {
+    if (header_ == nullptr) return nullptr;
+    const auto segments = table<ElfW(Phdr)>(header_->e_phoff, header_->e_phnum);
+    size_t size = 0;
+    for (const auto& segment : segments) {
+        if (segment.p_type == PT_LOAD) size = std::max<size_t>(size, segment.p_vaddr + segment.p_memsz);
+    }
+    void* const image = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (image == MAP_FAILED) return nullptr;
+    auto* const start = static_cast<char*>(image);
+    for (const auto& segment : segments) {
+        if (segment.p_type == PT_LOAD)
+            std::ranges::copy(table<char>(segment.p_offset, segment.p_filesz), start + segment.p_vaddr);
+    }
+    __builtin___clear_cache(start, start + size);
+    return mprotect(image, size, PROT_READ | PROT_EXEC) == 0 ? static_cast<std::byte*>(image) : nullptr;
+}
+
 std::optional<uintptr_t> ElfFile::exported(std::string_view symbol) const {
     for (const ElfW(Shdr) & section : sections()) {
         if (section.sh_type != SHT_DYNSYM) continue;
@@ -68,6 +86,18 @@ std::optional<uintptr_t> ElfFile::exported(std::string_view symbol) const {
         }
     }
     return std::nullopt;
+}
+
+std::string_view ElfFile::needed(std::string_view stem) const {
+    for (const ElfW(Shdr) & section : sections()) {
+        if (section.sh_type != SHT_DYNAMIC) continue;
+        for (const auto& entry : table<ElfW(Dyn)>(section.sh_offset, section.sh_size / sizeof(ElfW(Dyn)))) {
+            if (entry.d_tag != DT_NEEDED) continue;
+            const std::string_view name = string_at(section.sh_link, entry.d_un.d_val);
+            if (name.starts_with(stem)) return name;
+        }
+    }
+    return {};
 }
 
 std::string_view ElfFile::constants() const {

@@ -2,6 +2,7 @@
 
 #include <link.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -24,8 +25,15 @@ public:
     /// Where an exported symbol lies, relative to the address at which the file is loaded.
     std::optional<uintptr_t> exported(std::string_view symbol) const;
 
+    /// The first of the libraries that it needs whose name starts like this. Empty if there is none.
+    std::string_view needed(std::string_view stem) const;
+
     /// The constants, among them string literals.
     std::string_view constants() const;
+
+    /// Lays its segments out in memory as the loader would, but links nothing. Returns the address that symbols are
+    /// relative to, or null. The memory is never given back.
+    std::byte* lay_out() const;
 
 private:
     template <class T>

@@ -2,17 +2,12 @@
 
 #include <array>
 #include <climits>
-#include <optional>
 #include <string_view>
 
-#include "base/ggml_release.h"
 #include "exec/elf_file.h"
 
 // What `tenon exec` needs to know about a client's files. Like ElfFile, none of it allocates.
 namespace tenon::exec {
-
-inline constexpr GgmlRelease oldest_served{0, 9, 5};
-inline constexpr GgmlRelease newest_served{0, 12, 1};
 
 /// The exit status of a refusal: the shell's for a program that was found but cannot be run.
 inline constexpr int refused_status = 126;
@@ -23,12 +18,6 @@ using Path = std::array<char, PATH_MAX>;
 Path join(std::string_view folder, std::string_view name);
 std::string_view folder_of(std::string_view path);
 std::string_view name_of(std::string_view path);
-
-/// Whether this is the name of libggml, libggml-base or one of ggml's back-end libraries.
-bool is_ggml_library(std::string_view path);
-
-/// The release of the ggml installation that `library` is part of; the native one if that is Tenon.
-std::optional<GgmlRelease> release_of(const char* library);
 
 /// If the file has a copy of ggml inside it, says so on stderr and returns true.
 bool report_built_in_ggml(const ElfFile& file, const char* path);

@@ -73,8 +73,8 @@ int64_t Header::remove(std::string_view key) {
 }
 
 void Header::add_tensor(std::string name, Type type, const Shape& shape) {
-    require(name.size() <= max_tensor_name, "tensor name {} has {} bytes; the limit is {}", Quoted{name}, name.size(),
-            max_tensor_name);
+    require(name.size() <= max_tensor_name_, "tensor name {} has {} bytes; the limit is {}", Quoted{name}, name.size(),
+            max_tensor_name_);
     require(name.find('\0') == std::string::npos, "tensor name {} contains a NUL", Quoted{name});
     require(tensors_.find(name) < 0, "two tensors are named {}", Quoted{name});
     const uint64_t offset = data_bytes();

@@ -19,7 +19,8 @@ inline constexpr std::string_view alignment_key = "general.alignment";
 inline constexpr uint32_t default_alignment = 32;
 
 inline constexpr uint32_t max_dimensions = 4;
-inline constexpr size_t max_tensor_name = 63;
+/// What every program can read. Some are built for longer names.
+inline constexpr size_t usual_max_tensor_name = 63;
 /// Far beyond any disk, and low enough that adding an offset or padding cannot overflow.
 inline constexpr uint64_t max_data_bytes = uint64_t{1} << 62;
 
@@ -41,7 +42,8 @@ struct TensorEntry {
 /// each padded to the alignment. A change that fails leaves it as it was.
 class Header {
 public:
-    explicit Header(uint32_t version = newest_version) : version_(version) {}
+    explicit Header(uint32_t version = newest_version, size_t max_tensor_name = usual_max_tensor_name)
+        : version_(version), max_tensor_name_(max_tensor_name) {}
 
     uint32_t version() const { return version_; }
     uint32_t alignment() const { return alignment_; }
@@ -65,6 +67,7 @@ private:
     void place_tensors_from(int64_t first);
 
     uint32_t version_;
+    size_t max_tensor_name_;
     uint32_t alignment_ = default_alignment;
     NamedList<Entry> entries_;
     NamedList<TensorEntry> tensors_;

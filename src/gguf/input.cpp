@@ -28,4 +28,12 @@ void Input::read_stream(void* destination, size_t count) {
     fail("cannot read {} at byte {}: {}", name_, Grouped{position_}, cause);
 }
 
+void Input::read_source(void* destination, size_t count) const {
+    for (size_t done = 0; done < count;) {
+        const size_t got = source_(static_cast<std::byte*>(destination) + done, position_ + done, count - done);
+        require(got > 0, "{} ends at byte {}, before the file does", name_, Grouped{position_ + done});
+        done += got;
+    }
+}
+
 }  // namespace tenon::gguf

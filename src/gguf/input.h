@@ -3,13 +3,14 @@
 #include <cstdint>
 #include <cstdio>
 #include <cstring>
+#include <functional>
 #include <span>
 #include <string>
 #include <utility>
 
 namespace tenon::gguf {
 
-/// The bytes to read, in memory (such as a mapped file) or behind a stream. It owns neither.
+/// The bytes to read, in memory (such as a mapped file), or behind a stream or a function. It owns none of them.
 class Input {
 public:
     /// `name` stands for the bytes in messages.
@@ -18,6 +19,13 @@ public:
 
     /// Starts where the stream stands; positions still count from its beginning. The stream must be able to seek.
     Input(std::string name, FILE* stream);
+
+    /// Reads up to `count` bytes from a position, and returns how many; 0 at the end.
+    using Source = std::function<size_t(void* destination, uint64_t position, size_t count)>;
+
+    /// The source may turn out to end before `size`.
+    Input(std::string name, uint64_t size, Source source)
+        : name_(std::move(name)), source_(std::move(source)), size_(size) {}
 
     const std::string& name() const { return name_; }
     uint64_t size() const { return size_; }
@@ -31,6 +39,8 @@ public:
     void read(void* destination, size_t count) {
         if (stream_ != nullptr) {
             read_stream(destination, count);
+        } else if (source_) {
+            read_source(destination, count);
         } else if (count > 0) {
             std::memcpy(destination, memory_ + position_, count);
         }
@@ -39,10 +49,12 @@ public:
 
 private:
     void read_stream(void* destination, size_t count);
+    void read_source(void* destination, size_t count) const;
 
     std::string name_;
     const std::byte* memory_ = nullptr;
     FILE* stream_ = nullptr;
+    Source source_;
     uint64_t size_ = 0;
     uint64_t position_ = 0;
 };

@@ -13,14 +13,14 @@ class Parser {
 public:
     explicit Parser(Input& input) : input_(input) {}
 
-    Header parse() {
+    Header parse(size_t max_tensor_name) {
         check_magic();
         const auto version = number<uint32_t>();
         if (version < oldest_version || version > newest_version) refuse(explain_version(version));
         const uint64_t tensors = length("the number of tensors", max_tensors);
         const uint64_t entries = length("the number of metadata entries", max_entries);
 
-        Header header(version);
+        Header header(version, max_tensor_name);
         for (uint64_t i = 0; i < entries; ++i) {
             place_ = {"the metadata", i, entries, {}};
             read_entry(header);
@@ -174,8 +174,8 @@ private:
 
 }  // namespace
 
-Header read_header(Input& input) {
-    return Parser(input).parse();
+Header read_header(Input& input, size_t max_tensor_name) {
+    return Parser(input).parse(max_tensor_name);
 }
 
 void require_all_data(const Input& input, const Header& header) {

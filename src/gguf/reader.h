@@ -15,7 +15,7 @@ inline constexpr uint64_t max_tensors = uint64_t{1} << 24;
 inline constexpr uint64_t max_length = uint64_t{1} << 30;
 
 /// Leaves `input` at the start of the data section, which need not be present.
-Header read_header(Input& input);
+Header read_header(Input& input, size_t max_tensor_name = usual_max_tensor_name);
 
 /// Fails, naming the first incomplete tensor, unless all tensor data follows. The last padding may be absent.
 void require_all_data(const Input& input, const Header& header);

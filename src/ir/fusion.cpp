@@ -70,7 +70,9 @@ std::optional<Attention> read_attention(Step step) {
     const Op& first = step.front();
     if (first.operation.is<FlashAttention>()) {
         const auto& in = first.inputs;
-        return Attention{in[0], in[1], in[2], in[3], in[4], first.output, first.operation.as<FlashAttention>()};
+        Attention attention{in[0], in[1], in[2], in[3], in[4], first.output, first.operation.as<FlashAttention>()};
+        attention.key_rows = in[5];
+        return attention;
     }
     Attention attention{first.inputs[1], first.inputs[0], step.back().inputs[0], none, none, step.back().output};
     attention.from_products = true;

@@ -87,6 +87,13 @@ struct Attention {
     float mask_scale = 1;
     /// Whether `values` is [key, dv, head, sequence] and `output` [dv, query, head, sequence], as products have them.
     bool from_products = false;
+    /// As in FlashAttention.
+    TensorId key_rows = none;
+
+    /// How many each query attends to.
+    int64_t key_count(const Program& program) const {
+        return key_rows != none ? program.tensors[key_rows].shape[0] : program.tensors[keys].shape[1];
+    }
 };
 
 /// Also reads a lone FlashAttention. Empty if the ops between the products have no such meaning.

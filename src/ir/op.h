@@ -48,6 +48,8 @@ public:
         return params;
     }
 
+    bool operator==(const Operation& other) const;
+
 private:
     OpId id_ = 0;
     std::array<std::byte, 78> bytes_{};
@@ -70,6 +72,8 @@ struct OpInfo {
     bool may_overwrite_input;
     /// The shape rule. Throws an Error that names the op and the shapes if the inputs do not fit.
     TensorType (*result)(const Operation&, const Inputs&);
+    /// Null if the parameters are equal only when their bytes are.
+    bool (*equal)(const Operation&, const Operation&);
 };
 
 const OpInfo& info(OpId id);

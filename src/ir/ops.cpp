@@ -1,5 +1,6 @@
 #include "ir/ops.h"
 
+#include <concepts>
 #include <utility>
 
 #include "base/error.h"
@@ -52,7 +53,11 @@ constexpr OpInfo row_of() {
     constexpr bool overwrites = requires {
         requires Params::may_overwrite_input;
     };
-    return {Params::name, overwrites, result_of<Params>};
+    OpInfo row{Params::name, overwrites, result_of<Params>, nullptr};
+    if constexpr (std::equality_comparable<Params>) {
+        row.equal = [](const Operation& a, const Operation& b) { return a.as<Params>() == b.as<Params>(); };
+    }
+    return row;
 }
 
 template <class... Ops>
@@ -66,6 +71,11 @@ constexpr auto table = table_of(AllOps{});
 
 const OpInfo& info(OpId id) {
     return table[id];
+}
+
+bool Operation::operator==(const Operation& other) const {
+    if (id_ != other.id_) return false;
+    return bytes_ == other.bytes_ || (table[id_].equal != nullptr && table[id_].equal(*this, other));
 }
 
 OpId op_count() {

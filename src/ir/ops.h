@@ -7,6 +7,7 @@
 #include "ir/ops/convolution.h"
 #include "ir/ops/elementwise.h"
 #include "ir/ops/host.h"
+#include "ir/ops/hyper_connection.h"
 #include "ir/ops/image.h"
 #include "ir/ops/matrix.h"
 #include "ir/ops/movement.h"
@@ -14,11 +15,13 @@
 #include "ir/ops/position.h"
 #include "ir/ops/recurrent.h"
 #include "ir/ops/reduce.h"
+#include "ir/ops/sparse_attention.h"
 
 // The op table. An op is a struct with:
 //   name                   for messages
 //   may_overwrite_input    optional; true if every back end can write the output exactly over input 0
 //   its parameters         as members
+//   operator==             if there is padding between or after them, which makes their bytes unfit to compare
 //   result(inputs...)      the shape rule, whose arguments name the inputs in order
 namespace tenon::ir {
 
@@ -45,12 +48,13 @@ using AllOps = OpList<
     Norm, RmsNorm, L2Norm, GroupNorm,
     Sum, SumRows, Mean, CumSum, CountEqual, CrossEntropy, ArgMax, Argsort, TopK,
     MulMat, MulMatId, OutProd, SolveTriangular, Diagonal, Triangle,
-    SoftMax, FlashAttention,
+    SoftMax, FlashAttention, LightningIndexer, TopKMask,
+    HyperConnectionWeights, HyperConnectionRead, HyperConnectionWrite,
     Rope, TimestepEmbedding, Arange, GetRelativePositions, AddRelativePositions,
-    Im2Col, Im2Col3d, Conv2d, DepthwiseConv2d, Conv3d, ConvTranspose1d, ConvTranspose2d,
+    Im2Col, Im2Col3d, Conv2d, DepthwiseConv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, Col2Im1d,
     Pool, Resize, SplitWindows, JoinWindows,
     SsmConv, SsmScan, RwkvWkv6, GatedLinearAttention, RwkvWkv7, GatedDeltaNet,
-    HostCall>;
+    HostCall, Sleep>;
 // clang-format on
 
 template <class Params>

@@ -41,12 +41,15 @@ struct Buffer {
     bool planned() const { return storage != Storage::external && storage != Storage::elided; }
     bool filled_by_client() const { return storage == Storage::input || storage == Storage::input_and_output; }
     bool read_by_client() const { return storage == Storage::output || storage == Storage::input_and_output; }
+    bool operator==(const Buffer&) const = default;
 };
 
 /// A view is just another Tensor in the same buffer; no op makes it.
 struct Tensor : Layout {
     BufferId buffer = none;
     int64_t offset = 0;
+
+    bool operator==(const Tensor&) const = default;
 };
 
 /// A run of ops that one kernel computes together. fusion.h gives the form of each.
@@ -68,6 +71,8 @@ struct Op {
     Transfer transfer = Transfer::no;
     /// An index into the devices that the Program is compiled for; `none` until it is placed.
     int16_t device = none;
+
+    bool operator==(const Op&) const = default;
 };
 
 /// What a back end runs as a unit: one op, or a fused op as its unfused form.
@@ -88,6 +93,7 @@ struct Program {
     }
 
     Step step_at(size_t first_op) const { return Step(ops).subspan(first_op, ops[first_op].step_size); }
+    bool operator==(const Program&) const = default;
 };
 
 }  // namespace tenon::ir

@@ -29,8 +29,8 @@ std::string describe(const BadElement& bad, const ir::Shape& shape) {
 class StepCheck {
 public:
     StepCheck(const ir::Program& program, ir::Step step, device::Addresses addresses, const Stream& stream,
-              const Naming& naming)
-        : program_(program), step_(step), addresses_(addresses), stream_(stream), naming_(naming) {
+              const compile::Origins& origins, const Naming& naming)
+        : program_(program), step_(step), addresses_(addresses), stream_(stream), origins_(origins), naming_(naming) {
         device::Footprint written;
         for (const ir::Op& op : step) written.write(in_place(op.output));
         for (const ir::Op& op : step) {
@@ -129,11 +129,11 @@ private:
     }
 
     void judge(const ir::Op& op, const Operands& operands) const {
-        const std::optional<Finding> finding = find_fault(program_, naming_.origins, op, operands);
+        const std::optional<Finding> finding = find_fault(program_, origins_, op, operands);
         if (!finding) return;
         const auto where = [&](const BadElement& bad, ir::TensorId id) {
             const ir::Shape& shape = program_.tensors[id].shape;
-            const bool whole = shape == program_.tensors[naming_.origins.of(id)].shape;
+            const bool whole = shape == program_.tensors[origins_.of(id)].shape;
             return describe(bad, shape) + (whole ? "" : " of this device's rows");
         };
         std::string cause = "It did not come from an input.";
@@ -149,6 +149,7 @@ private:
     ir::Step step_;
     device::Addresses addresses_;
     const Stream& stream_;
+    const compile::Origins& origins_;
     const Naming& naming_;
     /// The inputs that the step overwrites.
     Copies before_;
@@ -162,12 +163,12 @@ private:
 
 device::Outcome run_checked(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses,
                             std::span<const Stream> streams, std::span<const device::RunOptions> options,
-                            const device::Device& reference, const Naming& naming) {
+                            const device::Device& reference, const compile::Origins& origins, const Naming& naming) {
     for (size_t index = 0; index < ops.size(); index += ops[index].step_size) {
         const ir::Step step = ops.subspan(index, ops[index].step_size);
         std::optional<StepCheck> check;
         if (step.front().transfer == ir::Transfer::no) {
-            check.emplace(program, step, addresses, streams[step.front().device], naming);
+            check.emplace(program, step, addresses, streams[step.front().device], origins, naming);
         }
         LoadedProgram loaded(program, step, addresses, streams);
         const device::Outcome outcome = loaded.start(options);

@@ -18,8 +18,7 @@ const std::vector<float>& ElementReader::row(int64_t index) {
 }
 
 std::optional<int64_t> ElementReader::next_nonfinite(int64_t first, int64_t end) {
-    const Type type = tensor_.type;
-    if (type != Type::f32 && type != Type::f16 && type != Type::bf16 && !info(type).quantized) return std::nullopt;
+    if (!holds_floats(tensor_.type)) return std::nullopt;
     while (first < end) {
         const int64_t column = first % tensor_.shape[0];
         const auto values =

@@ -29,7 +29,8 @@ bool moves_in_bulk(const ir::Op& op) {
 
 ir::TensorId mask_of(const ir::Op& op) {
     if (op.operation.is<ir::SoftMax>()) return op.inputs[1];
-    return op.operation.is<ir::FlashAttention>() ? op.inputs[3] : ir::none;
+    if (op.operation.is<ir::TopKMask>()) return op.inputs[0];
+    return is_one_of<ir::FlashAttention, ir::LightningIndexer>(op) ? op.inputs[3] : ir::none;
 }
 
 bool reads_values_of(const ir::Op& op, int input) {
@@ -79,12 +80,16 @@ bool any_written_run(const ir::Op& op, const Operands& operands, Visit visit) {
         }
         return false;
     }
-    if (op.operation.is<ir::GatedDeltaNet>()) {
-        const View& values = operands.in[2];
-        const int64_t snapshot = values.shape[0] * values.shape[0] * values.shape[1] * values.shape[3];
-        const int64_t unwritten = std::max<int64_t>(operands.in[5].shape[1] - std::max<int64_t>(values.shape[2], 1), 0);
-        const int64_t states = values.elements() + unwritten * snapshot;
-        return visit(Run{0, values.elements(), 0}) || visit(Run{states, out.elements() - states, 0});
+    if (is_one_of<ir::GatedDeltaNet, ir::SsmScan>(op)) {
+        const bool scans = op.operation.is<ir::SsmScan>();
+        const View& values = operands.in[scans ? 1 : 2];
+        const int64_t snapshots =
+            scans ? op.operation.as<ir::SsmScan>().snapshots : op.operation.as<ir::GatedDeltaNet>().snapshots;
+        const int64_t snapshot = (out.elements() - values.elements()) / snapshots;
+        const int64_t written = std::clamp<int64_t>(values.shape[2], 1, snapshots) * snapshot;
+        const bool newest_first = scans || op.operation.as<ir::GatedDeltaNet>().newest_first;
+        return visit(Run{0, values.elements(), 0}) ||
+               visit(Run{newest_first ? values.elements() : out.elements() - written, written, 0});
     }
     return visit(Run{0, out.elements(), 0});
 }
@@ -100,7 +105,7 @@ public:
           maps_elements_(is_one_of<ir::Add, ir::Sub, ir::Mul, ir::Div, ir::Scale, ir::Clamp, ir::Unary, ir::Triangle,
                                    ir::Copy, ir::GetRows, ir::SetRows>(op)),
           asks_for_infinity_(has_infinite_parameter()),
-          makes_mask_(is_used_as_mask() || is_log_of_step()),
+          makes_mask_(is_one_of<ir::LightningIndexer, ir::TopKMask>(op) || is_used_as_mask() || is_log_of_step()),
           multiplies_(device::multiply_adds(program, op) > 0) {}
 
     /// `source` is the matching element of input 0, if the op has such.

@@ -232,6 +232,13 @@ struct BlockQ1_0 {
     uint8_t positive[16];  ///< bit i % 8 of byte i / 8
 };
 
+/// value = scale * (code - 1)
+struct BlockQ2_0 {
+    static constexpr int elements = 64;
+    F16Bits scale;
+    uint8_t codes[16];  ///< two bits each, in order from the lowest
+};
+
 /// The E2M1 floats, doubled to make them integers.
 inline constexpr int8_t fp4_levels[16] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
 

@@ -7,9 +7,10 @@
 // What the type table takes from the files in codecs/, each of which instantiates these for its family.
 namespace tenon {
 
-/// The 16-bit floats, as types of their own.
+/// The narrow floats, as types of their own.
 enum class F16 : uint16_t {};
 enum class Bf16 : uint16_t {};
+enum class F8E4M3 : uint8_t {};
 
 template <class Element>
 struct PlainCodec {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// The 16-bit float formats, in portable code. Narrowing rounds to nearest, ties to even.
+// The 16-bit and 8-bit float formats, in portable code. Narrowing rounds to nearest, ties to even.
 // These are always inlined, so a file built for a wider instruction set never supplies the copy that others call.
 namespace tenon {
 
@@ -46,6 +46,31 @@ inline constexpr float f16_max = 65504.0F;
     // Rounding a NaN could carry into the sign, and cutting it could leave infinity.
     const bool is_nan = (bits & 0x7fffffffU) > 0x7f800000U;
     return static_cast<uint16_t>(is_nan ? upper | 0x40U : (bits + 0x7fffU + (upper & 1U)) >> 16);
+}
+
+/// E4M3 has no infinities. Its NaNs have all bits but the sign set, and the next magnitude down is 448.
+inline constexpr uint8_t f8_nan = 0x7f;
+
+[[gnu::always_inline]] inline float from_f8(uint8_t byte) {
+    // In a half, the same exponent and mantissa stand for a value 256 times smaller.
+    const uint32_t magnitude = (byte & f8_nan) == f8_nan ? 0x7e00U : (byte & 0x7fU) << 7;
+    return from_f16(static_cast<uint16_t>((byte & 0x80U) << 8 | magnitude)) * 256;
+}
+
+/// What is too large, even an infinity, becomes the largest value.
+[[gnu::always_inline]] inline uint8_t to_f8(float value) {
+    const auto bits = __builtin_bit_cast(uint32_t, value);
+    const uint32_t magnitude = bits & 0x7fffffffU;
+    uint32_t byte = 0;
+    if (magnitude >= __builtin_bit_cast(uint32_t, 448.0F)) [[unlikely]] {
+        byte = magnitude > 0x7f800000U ? f8_nan : f8_nan - 1U;
+    } else if (magnitude < (127U - 6U) << 23) {
+        // Floats from 2^14 on are 2^-9 apart, as the subnormals are.
+        byte = __builtin_bit_cast(uint32_t, __builtin_bit_cast(float, magnitude) + 0x1p14F) - ((127U + 14U) << 23);
+    } else {
+        byte = (magnitude - ((127U - 7U) << 23) + 0x7ffffU + ((magnitude >> 20) & 1U)) >> 20;
+    }
+    return static_cast<uint8_t>(byte | ((bits >> 24) & 0x80U));
 }
 
 }  // namespace tenon

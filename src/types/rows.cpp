@@ -5,6 +5,7 @@
 
 #include "types/blocks.h"
 #include "types/codecs/bits.h"
+#include "types/half.h"
 
 namespace tenon {
 namespace {
@@ -81,6 +82,7 @@ std::optional<int64_t> find_non_finite_block(Type type, const void* blocks, int6
     switch (type) {
         case Type::f16: return find_full_exponent<uint16_t>(blocks, count, 0x7c00);
         case Type::bf16: return find_full_exponent<uint16_t>(blocks, count, 0x7f80);
+        case Type::f8_e4m3: return find_full_exponent<uint8_t>(blocks, count, f8_nan);
         case Type::f32: return find_full_exponent<uint32_t>(blocks, count, 0x7f800000);
         case Type::f64: return find_full_exponent<uint64_t>(blocks, count, uint64_t{0x7ff} << 52);
         case Type::mxfp4: return find_nan_exponent(static_cast<const BlockMxfp4*>(blocks), count);

@@ -53,6 +53,8 @@ constexpr std::array rows = {
     quantized<BlockMxfp4>(Type::mxfp4, "mxfp4"),
     quantized<BlockNvfp4>(Type::nvfp4, "nvfp4"),
     quantized<BlockQ1_0>(Type::q1_0, "q1_0"),
+    quantized<BlockQ2_0>(Type::q2_0, "q2_0"),
+    plain<F8E4M3>(Type::f8_e4m3, "f8_e4m3"),
 };
 
 }  // namespace

@@ -45,9 +45,11 @@ enum class Type : int32_t {
     mxfp4 = 39,
     nvfp4 = 40,
     q1_0 = 41,
+    q2_0 = 42,
+    f8_e4m3 = 43,
 };
 
-inline constexpr int type_id_limit = 42;
+inline constexpr int type_id_limit = 44;
 
 /// How many consecutive elements share a scale and an offset after `TypeInfo::unpack`.
 inline constexpr int unpack_group = 16;
@@ -89,6 +91,12 @@ const char* retired_type_name(int64_t id);
 inline int64_t row_bytes(Type type, int64_t elements) {
     const TypeInfo& row = info(type);
     return row.block_elements == 1 ? elements * row.block_bytes : elements / row.block_elements * row.block_bytes;
+}
+
+/// Whether every value of the type is a float, so that computing in floats loses nothing.
+inline bool holds_floats(Type type) {
+    return type == Type::f32 || type == Type::f16 || type == Type::bf16 || type == Type::f8_e4m3 ||
+           info(type).quantized;
 }
 
 inline std::string_view describe(Type type) {

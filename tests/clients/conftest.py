@@ -8,9 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from clients.tiny_models import write_model
-from native import cc
-from paths import LIB, LLAMA, TENON, WHISPER
+from clients.tiny_models import BUILDERS, write_model
+from clients.tiny_sparse_models import SPARSE_BUILDERS
+from clients.whisper_model import SPEECH, write_whisper_tiny
+from native import cc, output_of
+from paths import LIB, LLAMA, ORACLES, TENON
 
 
 class Clients:
@@ -34,8 +36,7 @@ class Clients:
                     process.kill()
             folders = {Path(path).parent for path in re.findall(r"/.*/libggml[^/\n]*", record.read())}
         assert len(folders) == 1, folders
-        expected = [LIB] if on_tenon else [LLAMA / "lib", WHISPER / "lib"]
-        assert folders.pop() in [folder.resolve() for folder in expected]
+        assert folders.pop().is_relative_to((LIB if on_tenon else ORACLES).resolve())
 
     def run(self, command, *, on_tenon):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "errors": "replace"}
@@ -63,4 +64,20 @@ def clients(tmp_path_factory):
 def tiny_model(tmp_path_factory):
     """A function from an architecture's name to a small model with random weights."""
     folder = tmp_path_factory.mktemp("tiny-models")
-    return functools.cache(lambda architecture: write_model(architecture, folder / f"{architecture}.gguf"))
+    builders = BUILDERS | SPARSE_BUILDERS
+    return functools.cache(lambda name: write_model(name, folder / f"{name}.gguf", builders))
+
+
+@pytest.fixture(scope="session")
+def whisper_model(tmp_path_factory):
+    path = write_whisper_tiny(tmp_path_factory.mktemp("whisper") / "tiny.bin")
+    yield path
+    path.unlink()
+
+
+@pytest.fixture(scope="session")
+def speech(tmp_path_factory):
+    """A recording of SPEECH."""
+    path = tmp_path_factory.mktemp("speech") / "speech.wav"
+    output_of("espeak-ng", "-v", "en-us", "-s", 140, "-w", path, SPEECH)
+    return path

@@ -1,4 +1,4 @@
-"""Stock llama-server on loopback."""
+"""A client's HTTP server on loopback."""
 
 import contextlib
 import http.client
@@ -32,8 +32,8 @@ class Server:
             assert response.status == 200, text
             return json.loads(text)
 
-    def is_ready(self):
-        with contextlib.suppress(ConnectionError), self.request("/health") as response:
+    def answers(self, path):
+        with contextlib.suppress(ConnectionError), self.request(path) as response:
             return response.status == 200
         return False
 
@@ -42,17 +42,21 @@ class Server:
 
 
 @contextlib.contextmanager
-def serving(clients, log_path, *options):
-    """Runs it under `tenon exec`, and checks at the end that it stops on SIGTERM."""
+def running(clients, log_path, command, *, ready_path):
+    """Runs it under `tenon exec`, and checks at the end that it stops on SIGINT."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-    command = [LLAMA / "bin" / "llama-server", *options, "--host", "127.0.0.1", "--port", port]
+    command = [*command, "--host", "127.0.0.1", "--port", port]
     with log_path.open("w") as log, clients.started(command, on_tenon=True, stdout=log, stderr=log) as process:
         server = Server(process, port)
         deadline = time.monotonic() + 300
-        while not server.is_ready():
+        while not server.answers(ready_path):
             assert process.poll() is None and time.monotonic() < deadline, log_path.read_text(errors="replace")[-4000:]
             time.sleep(0.1)
         yield server
-        process.send_signal(signal.SIGTERM)
+        process.send_signal(signal.SIGINT)
         assert process.wait(timeout=60) == 0
+
+
+def serving(clients, log_path, *options):
+    return running(clients, log_path, [LLAMA / "bin" / "llama-server", *options], ready_path="/health")

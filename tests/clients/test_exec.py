@@ -1,6 +1,7 @@
 """What `tenon exec` runs, what it refuses, and what it passes on."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from native import build_client, cc
+from native import build_client, cc, output_of
 from paths import LIB, LLAMA, ROOT, TENON, WHISPER
 
 REFUSED = 126
@@ -117,42 +118,105 @@ def test_tenons_own_clients_and_tenon_exec_itself_run(tmp_path):
     assert tenon_exec(TENON, "exec", program).stdout.startswith("1 1 1\n")
 
 
-def client_of(folder, version, *, linked=True, extra=""):
-    """A program that needs a stand-in for that release's libggml-base, whose commit is "stock"."""
+def stand_in(folder, version, *, linked=True, extra="", soname="libggml-base.so.0"):
+    """For that release's libggml-base. Its commit is "stock"."""
     source = 'const char* ggml_commit(void) { return "stock"; }' + extra
     if version:
         source += f'const char* ggml_version(void) {{ return "{version}"; }}'
-    library = folder / (f"libggml-base.so.{version}" if linked else "libggml-base.so.0")
-    cc("-shared", "-fPIC", "-Wl,-soname,libggml-base.so.0", "-xc", "-", "-o", library, input=source)
+    folder.mkdir(exist_ok=True)
+    library = folder / (f"libggml-base.so.{version}" if linked else soname)
+    cc("-shared", "-fPIC", f"-Wl,-soname,{soname}", "-xc", "-", "-o", library, input=source)
     if linked:
-        (folder / "libggml-base.so.0").symlink_to(library.name)
+        (folder / soname).symlink_to(library.name)
+    return folder / soname
+
+
+def client_of(folder, version, **options):
+    library = stand_in(folder, version, **options)
     (folder / "main.c").write_text(PRINT_COMMIT)
-    return build_client(folder / "main.c", folder / "client", folder, folder, ":libggml-base.so.0")
+    return build_client(folder / "main.c", folder / "client", folder, folder, f":{library.name}")
 
 
 @pytest.mark.parametrize("linked", [True, False], ids=["by name", "by contents"])
-@pytest.mark.parametrize("version", ["0.9.4", "0.13.0", "0.21.0", "1.0.0"])
+@pytest.mark.parametrize("version", ["0.9.4", "0.22.0", "0.26.0", "1.1.0", "2.0.0"])
 def test_releases_that_are_not_served_are_refused(tmp_path, version, linked):
     program = client_of(tmp_path, version, linked=linked)
     for start in [directly, from_a_script, without_environment]:
-        assert_refused(tenon_exec(*start(program)), f"client was built for ggml {version} ")
+        done = tenon_exec(*start(program))
+        assert_refused(done, f"client was built for ggml {version} ")
+        assert "cmake -B build -DBUILD_SHARED_LIBS=ON" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("folder", "advice"), [("llama_cpp", "llama-cpp-python==0.3.38"), ("pywhispercpp.libs", "pywhispercpp==1.5.1")]
+)
+def test_a_refusal_names_a_version_of_the_program_that_works(tmp_path, folder, advice):
+    library = stand_in(tmp_path / folder, "0.9.4")
+    done = tenon_exec(*python(f"import ctypes; ctypes.CDLL({str(library)!r})"))
+    assert_refused(done, "was built for ggml 0.9.4 ")
+    assert advice in done.stderr
 
 
 def test_a_release_that_cannot_be_told_is_refused(tmp_path):
     assert_refused(tenon_exec(client_of(tmp_path, None, linked=False)), "an old or unknown release")
 
 
-@pytest.mark.parametrize(
-    ("version", "extra", "served_as"),
-    [("0.9.7", "", "0.9.7"), ("0.9.7", "void ggml_gated_delta_net(void) {}", "0.9.8"), ("0.12.1", "", "0.12.1")],
-)
-def test_the_library_is_told_the_release(tmp_path, version, extra, served_as):
-    client_of(tmp_path, version, extra=extra)
+def version_and_glu_number(*libraries):
+    """Opens them all in one process, and asks each. GLU comes after nearly all other ops."""
     code = f"""
 import ctypes
-library = ctypes.CDLL({str(tmp_path / "libggml-base.so.0")!r})
-print(*(ctypes.c_int * 3).in_dll(library, "tenon_client_release"), sep=".")"""
-    assert tenon_exec(*python(code)).stdout == f"{served_as}\n"
+for library in [ctypes.CDLL(path) for path in {[str(library) for library in libraries]}]:
+    library.ggml_version.restype = library.ggml_op_name.restype = ctypes.c_char_p
+    print(library.ggml_version().decode(), next(n for n in range(128) if library.ggml_op_name(n) == b"GLU"))"""
+    return tenon_exec(*python(code)).stdout.splitlines()
+
+
+# The numbers are those of each release's own ggml.h, or of a build between two that has the function too.
+@pytest.mark.parametrize(
+    ("version", "functions", "glu"),
+    [
+        ("0.9.7", [], 94),
+        ("0.9.7", ["gated_delta_net"], 95),
+        ("0.13.1", [], 95),
+        ("0.15.1", [], 96),
+        ("0.16.0", ["lightning_indexer"], 97),
+        ("0.16.0", ["lightning_indexer", "dsv4_hc_comb"], 100),
+        ("0.21.0", [], 100),
+        ("0.25.3", [], 100),
+        ("1.0.0", [], 98),
+    ],
+)
+def test_each_release_has_its_own_op_numbers(tmp_path, version, functions, glu):
+    library = stand_in(tmp_path, version, extra="".join(f"void ggml_{name}(void) {{}}" for name in functions))
+    assert version_and_glu_number(library) == [f"{version} {glu}"]
+
+
+def test_one_process_may_use_several_releases(tmp_path):
+    hashed = stand_in(tmp_path / "wheel", "0.9.7", linked=False, soname="libggml-base-96a3ffab.so.0.9.7")
+    newest = stand_in(tmp_path / "newest", "1.0.0", soname="libggml-base.so.1")
+    assert version_and_glu_number(hashed, newest, hashed) == ["0.9.7 94", "1.0.0 98", "0.9.7 94"]
+
+
+def with_max_name(size):
+    return f"unsigned long ggml_tensor_overhead(void) {{ return {304 + size}; }}"
+
+
+@pytest.mark.parametrize("max_name", [64, 128])
+def test_names_are_as_long_as_the_program_was_built_for(tmp_path, max_name):
+    """The program links a stand-in and has stock's headers, or else links Tenon and has ours."""
+    source = Path(__file__).with_name("long_names.c")
+    calls = re.findall(r"\b(gg(?:ml|uf)_\w+)\(", source.read_text())
+    stubs = "".join(f"void {name}(void) {{}}" for name in set(calls) - {"ggml_tensor_overhead"})
+    stand_in(tmp_path, "0.12.0", extra=with_max_name(max_name) + stubs)
+    for include, lib, run in [(LLAMA / "include", tmp_path, [TENON, "exec"]), (ROOT / "include", LIB, [])]:
+        linking = [f"-L{lib}", f"-Wl,-rpath,{lib}", "-l:libggml-base.so.0"]
+        cc(source, f"-DGGML_MAX_NAME={max_name}", f"-I{include}", "-o", tmp_path / "client", *linking)
+        longest = max_name - 1
+        assert output_of(*run, tmp_path / "client", tmp_path / "x.gguf") == f"{304 + max_name} {longest} 1 {longest}\n"
+
+
+def test_any_other_length_of_names_is_refused(tmp_path):
+    assert_refused(tenon_exec(client_of(tmp_path, "0.12.0", extra=with_max_name(160))), "GGML_MAX_NAME=160")
 
 
 def test_a_real_ggml_is_recognised_without_its_version_in_its_name(tmp_path):

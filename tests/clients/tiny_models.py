@@ -98,6 +98,28 @@ class Model:
         self.tensor("ssm_d", INNER)
         return rank
 
+    def delta_net_or_attention(self, layer):
+        size, key_heads, value_heads = 32, 2, 4
+        values = size * value_heads
+        convolved = 2 * size * key_heads + values
+        self.settings |= {
+            "full_attention_interval": 2,
+            "rope.dimension_count": 32,
+            "rope.dimension_sections": [6, 5, 5, 0],
+        }
+        if layer == 1:
+            self.attention(gated=True, head_norms=True)
+            return
+        self.state_space(rank=value_heads, groups=key_heads, inner=values, state=size)
+        self.matrix("attn_qkv", WIDTH, convolved)
+        self.matrix("attn_gate", WIDTH, values)
+        self.matrix("ssm_conv1d", CONV, convolved)
+        self.matrix("ssm_alpha", WIDTH, value_heads)
+        self.matrix("ssm_beta", WIDTH, value_heads)
+        self.tensor("ssm_dt.bias", value_heads)
+        self.decay(value_heads)
+        self.norms("ssm_norm", shape=(size,))
+
     def head(self, *, bias=False):
         self.norms("output_norm", bias=bias)
         self.matrix("output", WIDTH, len(TOKENS))
@@ -206,29 +228,10 @@ def jamba(model):
 
 def qwen35(model):
     """A gated delta-net layer, then gated attention with interleaved M-RoPE."""
-    size, key_heads, value_heads = 32, 2, 4
-    values = size * value_heads
-    convolved = 2 * size * key_heads + values
-    model.settings |= {
-        "full_attention_interval": 2,
-        "rope.dimension_count": 32,
-        "rope.dimension_sections": [6, 5, 5, 0],
-    }
     for layer in model.layers():
         model.norms("attn_norm", "post_attention_norm")
         model.feed_forward()
-        if layer == 1:
-            model.attention(gated=True, head_norms=True)
-            continue
-        model.state_space(rank=value_heads, groups=key_heads, inner=values, state=size)
-        model.matrix("attn_qkv", WIDTH, convolved)
-        model.matrix("attn_gate", WIDTH, values)
-        model.matrix("ssm_conv1d", CONV, convolved)
-        model.matrix("ssm_alpha", WIDTH, value_heads)
-        model.matrix("ssm_beta", WIDTH, value_heads)
-        model.tensor("ssm_dt.bias", value_heads)
-        model.decay(value_heads)
-        model.norms("ssm_norm", shape=(size,))
+        model.delta_net_or_attention(layer)
     model.head()
 
 
@@ -249,8 +252,8 @@ BUILDERS = {
 }
 
 
-def write_model(architecture, path):
+def write_model(architecture, path, builders=BUILDERS):
     model = Model(architecture, path)
-    BUILDERS[architecture](model)
+    builders[architecture](model)
     model.write()
     return path

@@ -31,6 +31,10 @@ RENAMINGS = [
     ("fc2", "mlp.2"),
 ]
 
+SPEECH = "We are going to the market in the morning, and we will come back in the evening."
+# Stock takes a minute over the usual 30 seconds of context, and the speech lasts 5.
+AUDIO_CONTEXT = 384
+
 
 def fetch(name):
     return Path(hf_hub_download("openai/whisper-tiny", name))

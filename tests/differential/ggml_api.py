@@ -5,7 +5,7 @@ import re
 from ctypes import POINTER, c_bool, c_char, c_char_p, c_float, c_int, c_int32, c_int64, c_size_t, c_uint32, c_void_p
 from pathlib import Path
 
-from paths import ROOT
+from paths import ROOT, soname
 
 
 class Tensor(ctypes.Structure):
@@ -46,6 +46,7 @@ C_TYPES = {
     "bool": c_bool,
     "float": c_float,
     "int": c_int,
+    "int32_t": c_int32,
     "uint8_t": ctypes.c_uint8,
     "uint32_t": c_uint32,
     "int64_t": c_int64,
@@ -80,11 +81,11 @@ FUNCTIONS = {
 }
 
 
-def enum(name):
+def enum(name, headers=HEADERS):
     """The values of `enum ggml_NAME`, by their full names."""
     values = {}
     value = -1
-    body = re.search(rf"enum ggml_{name} {{(.*?)}}", HEADERS, re.S)[1]
+    body = re.search(rf"enum ggml_{name} {{(.*?)}}", headers, re.S)[1]
     for member, given in re.findall(r"(GGML_\w+)(?: = (\d+))?", body):
         value = int(given) if given else value + 1
         if not member.endswith("_COUNT"):
@@ -98,8 +99,12 @@ TYPES = {member.removeprefix("GGML_TYPE_").lower(): value for member, value in e
 class Library:
     """One implementation of the API: `library.foo` is its ggml_foo."""
 
-    def __init__(self, folder):
-        self._handle = ctypes.CDLL(str(Path(folder) / "libggml-cpu.so.0"))
+    def __init__(self, folder, release):
+        self.release = release
+        self._handle = ctypes.CDLL(str(Path(folder) / soname("ggml-cpu", release)))
+
+    def has(self, name):
+        return hasattr(self._handle, f"ggml_{name}")
 
     def __getattr__(self, name):
         result, parameters = FUNCTIONS[name]

@@ -28,6 +28,7 @@ class Case:
     tolerance: float
     unordered: bool
     on_stock: bool
+    only: str | None
 
     @property
     def name(self):
@@ -37,18 +38,25 @@ class Case:
 CASES = []
 
 
+def cases_of(release):
+    return [case for case in CASES if case.only in (None, release)]
+
+
 def by_kind(options):
     return ROUNDING.get(options.get("kind", "f32"), EIGHT_BIT)
 
 
-def case(tolerance=by_kind, unordered=False, on_stock=True, **choices):
-    """`tolerance` is a bound, or a function of the options. With `unordered`, rows are sorted before comparison."""
+def case(tolerance=by_kind, unordered=False, on_stock=True, only=None, **choices):
+    """`tolerance` is a bound, or a function of the options. With `unordered`, rows are sorted before comparison.
+
+    `only` names the one release that has what the case uses.
+    """
 
     def register(build):
         for values in itertools.product(*choices.values()):
             options = dict(zip(choices, values, strict=True))
             bound = tolerance(options) if callable(tolerance) else tolerance
-            CASES.append(Case(build, options, bound, unordered, on_stock))
+            CASES.append(Case(build, options, bound, unordered, on_stock, only))
         return build
 
     return register

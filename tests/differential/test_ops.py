@@ -10,49 +10,64 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from differential.cases import CASES
-from differential.ggml_api import FUNCTIONS, enum
-from paths import LIB, LLAMA, ROOT
+from differential.cases import cases_of
+from differential.ggml_api import FUNCTIONS
+from paths import LIB, ROOT, STOCK_LIB
 
-RUNS = {
-    "stock": (LLAMA / "lib", ["--stock"]),
-    "reference": (LIB, ["--device", "Reference"]),
-    "cpu": (LIB, []),
-    "threaded": (LIB, ["--threads", "3"]),
-}
-FAMILIES = sorted({case.build.__name__ for case in CASES if case.on_stock})
-BEYOND_STOCK = sorted({case.build.__name__ for case in CASES if not case.on_stock})
+RUNS = {"stock": ["--stock"], "reference": ["--device", "Reference"], "cpu": [], "threaded": ["--threads", "3"]}
+
+
+def families(*, on_stock):
+    found = {
+        (release, case.build.__name__) for release in STOCK_LIB for case in cases_of(release) if case.on_stock == on_stock
+    }
+    return sorted(found)
+
+
+FAMILIES = families(on_stock=True)
+BEYOND_STOCK = families(on_stock=False)
+each_release = pytest.mark.parametrize("release", STOCK_LIB)
+
+
+def libraries_of(release, name):
+    return STOCK_LIB[release] if name == "stock" else LIB
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    """A function from a key of RUNS to what that run recorded."""
+def recorded(tmp_path_factory):
+    """A function from a release and a key of RUNS to what that run recorded."""
     folder = tmp_path_factory.mktemp("differential")
 
     @functools.cache
-    def attempt(name):
-        libraries, options = RUNS[name]
+    def attempt(release, name):
+        options = RUNS[name]
         # Tenon quantises the inputs for all, because stock takes half a minute to set up its IQ quantisers.
         if name != "reference":
-            record("reference")
-            options = [*options, "--inputs-from", folder / "reference"]
-        command = [sys.executable, "-m", "differential.run_cases", libraries, folder / name, *options]
+            record(release, "reference")
+            options = [*options, "--inputs-from", folder / f"{release}-reference"]
+        command = [sys.executable, "-m", "differential.run_cases", libraries_of(release, name), release]
+        command += [folder / f"{release}-{name}", *options]
         # Stock's backtrace would hide the name of the case that aborted.
         environment = {**os.environ, "GGML_NO_BACKTRACE": "1"}
         return subprocess.run(command, cwd=ROOT / "tests", env=environment, capture_output=True, text=True, timeout=600)
 
     @functools.cache
-    def record(name):
-        process = attempt(name)
+    def record(release, name):
+        process = attempt(release, name)
         assert process.returncode == 0, process.stderr[-2000:]
-        return pickle.loads((folder / name).read_bytes())
+        return pickle.loads((folder / f"{release}-{name}").read_bytes())
 
     return record
 
 
-def results(run, family, *names):
+@pytest.fixture
+def run(recorded, release):
+    return functools.partial(recorded, release)
+
+
+def results(run, release, family, *names):
     """Each case of a family, with what each of the named runs made of it."""
-    cases = [case for case in CASES if case.build.__name__ == family]
+    cases = [case for case in cases_of(release) if case.build.__name__ == family]
     return [(case, *(run(name)["results"][case.name] for name in names)) for case in cases]
 
 
@@ -65,10 +80,11 @@ def error(actual, expected):
     return np.linalg.norm(actual[finite] - expected[finite]) / (np.linalg.norm(expected[finite]) or 1)
 
 
+@each_release
 @pytest.mark.parametrize("name", RUNS)
-def test_each_run_used_only_its_own_library(run, name):
+def test_each_run_used_only_its_own_library(run, release, name):
     record = run(name)
-    assert {Path(library).parent for library in record["libraries"]} == {RUNS[name][0].resolve()}
+    assert {Path(library).parent for library in record["libraries"]} == {libraries_of(release, name).resolve()}
     assert record["device"] == ("Reference" if name == "reference" else "CPU")
 
 
@@ -77,29 +93,33 @@ def is_for_training(name):
     return ("_back" in name and "rope" not in name) or "opt_step" in name
 
 
+@each_release
 def test_the_cases_use_every_forward_op(run):
-    used = {f"GGML_OP_{node['op']}" for result in run("stock")["results"].values() for node in result["nodes"]}
-    assert {op for op in enum("op") if not is_for_training(op)} - used == {"GGML_OP_NONE"}
+    used = {node["op"] for result in run("stock")["results"].values() for node in result["nodes"]}
+    assert {op for op in run("stock")["op names"] if not is_for_training(op)} - used == {"NONE"}
 
 
+@each_release
 def test_the_cases_call_every_function_that_makes_a_node(run):
     makers = {
         name
         for name, (result, parameters) in FUNCTIONS.items()
-        if "ggml_tensor*" in result and "ggml_context*" in parameters[0] and "_tensor" not in name
+        if name in run("stock")["functions"] and "ggml_tensor*" in result and "ggml_context*" in parameters[0] and "_tensor" not in name
     }
     forward = {name for name in makers if not is_for_training(name) and not name.startswith("new_")}
     assert len(forward) > 200
     assert forward - run("stock")["called"] == set()
 
 
+@each_release
 def test_ops_have_stocks_names_and_symbols(run):
-    assert run("reference")["names"] == run("stock")["names"]
+    for names in ["op names", "other names"]:
+        assert run("reference")[names] == run("stock")[names]
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_nodes_have_stocks_shapes_strides_names_and_parameters(run, family):
-    for case, ours, stock in results(run, family, "reference", "stock"):
+@pytest.mark.parametrize(("release", "family"), FAMILIES)
+def test_nodes_have_stocks_shapes_strides_names_and_parameters(run, release, family):
+    for case, ours, stock in results(run, release, family, "reference", "stock"):
         assert ours["nodes"] == stock["nodes"], case.name
 
 
@@ -115,17 +135,17 @@ def assert_values_agree(rows):
 
 
 @pytest.mark.parametrize("device", ["reference", "cpu"])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_values_match_stock(run, family, device):
-    assert_values_agree(results(run, family, device, "stock"))
+@pytest.mark.parametrize(("release", "family"), FAMILIES)
+def test_values_match_stock(run, release, family, device):
+    assert_values_agree(results(run, release, family, device, "stock"))
 
 
-@pytest.mark.parametrize("family", BEYOND_STOCK)
-def test_the_cpu_matches_the_reference_where_stock_has_no_answer(run, family):
-    assert_values_agree(results(run, family, "cpu", "reference"))
+@pytest.mark.parametrize(("release", "family"), BEYOND_STOCK)
+def test_the_cpu_matches_the_reference_where_stock_has_no_answer(run, release, family):
+    assert_values_agree(results(run, release, family, "cpu", "reference"))
 
 
-@pytest.mark.parametrize("family", FAMILIES + BEYOND_STOCK)
-def test_threads_change_no_bit(run, family):
-    for case, one, several in results(run, family, "cpu", "threaded"):
+@pytest.mark.parametrize(("release", "family"), FAMILIES + BEYOND_STOCK)
+def test_threads_change_no_bit(run, release, family):
+    for case, one, several in results(run, release, family, "cpu", "threaded"):
         assert [each.tobytes() for each in one["values"]] == [each.tobytes() for each in several["values"]], case.name

@@ -33,6 +33,6 @@ target_sources(fuzz-system PRIVATE ${inspect_sources})
 # No fuzzer runs the CPU's kernels, which take minutes to compile with the checks.
 target_compile_options(tenon_simd_portable PRIVATE -O0 -g0 -fno-sanitize=all)
 
-foreach(guided tenon_base tenon_engine ggml-base tenon_models tenon_memmap fuzz-program fuzz-system)
+foreach(guided tenon_base tenon_engine tenon_abi tenon_models tenon_memmap fuzz-program fuzz-system)
     target_compile_options(${guided} PRIVATE -fsanitize=fuzzer-no-link)
 endforeach()

@@ -14,7 +14,8 @@ UNINSTALL = ROOT / "scripts/uninstall.sh"
 
 # How Tenon's parts call one another, and how the loader and the DSP call them.
 ENTRY_POINTS = {
-    "libggml-base.so": {"tenon_client_release"},
+    "libggml-base.so": {"tenon_client"},
+    "libggml-base-any.so": {"tenon_client"},
     "libggml.so": set(),
     "libggml-cpu.so": set(),
     "libtenon-cuda.so": {"tenon_cuda_module"},
@@ -72,7 +73,7 @@ def test_the_libraries_export_what_the_headers_declare_and_their_entry_points(pr
     declared = set(re.findall(r"\bextern\b[^;]*?\b((?:ggml|gguf|tenon)_\w+) ?\(", text))
     assert len(declared) > 600
     for library in libraries.glob("*.so"):
-        api = declared if library.name == "libggml-base.so" else set()
+        api = declared if library.name.startswith("libggml-base") else set()
         assert symbols(library, "defined") == api | ENTRY_POINTS[library.name]
 
 

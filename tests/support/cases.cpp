@@ -157,8 +157,9 @@ void rope(Trial& trial) {
     ir::Rope rope{trial.one_of({M::adjacent, M::halves, M::sections, M::interleaved_sections, M::vision}),
                   2 * static_cast<int32_t>(trial.number(1, 40))};
     rope.sections = {5, 3, 2, 1};
-    const ir::Shape shape{2 * rope.pairs() + 2 * trial.number(0, 3), trial.number(1, 9), trial.number(1, 70),
-                          trial.number(1, 2)};
+    rope.offset = trial.one_of({0, 0, 2, 20});
+    const ir::Shape shape{rope.offset + 2 * rope.pairs() + 2 * trial.number(0, 3), trial.number(1, 9),
+                          trial.number(1, 70), trial.number(1, 2)};
     Values places(shape[2] * rope.coordinates());
     for (float& place : places) place = static_cast<float>(trial.number(-3, 2000));
     const ir::TensorId positions = trial.tensor(Type::i32, {std::ssize(places), 1, 1, 1}, places, Spacing::dense);
@@ -181,9 +182,10 @@ void activation(Trial& trial, ir::UnaryFunction function) {
 
 void gated_unit(Trial& trial, ir::GluFunction function) {
     ir::Shape shape = random_shape(trial);
-    trial.keep(trial.apply(ir::Glu{function}, {wide_floats(trial, shape), trial.tensor(Type::f32, shape)}));
+    trial.keep(
+        trial.apply(ir::Glu{function, false, 1.702F, 2}, {wide_floats(trial, shape), trial.tensor(Type::f32, shape)}));
     shape[0] *= 2;
-    trial.keep(trial.apply(ir::Glu{function, trial.coin()}, {trial.tensor(Type::f32, shape)}));
+    trial.keep(trial.apply(ir::Glu{function, trial.coin(), 1.702F, 0.5F}, {trial.tensor(Type::f32, shape)}));
 }
 
 void converting_copy(Trial& trial) {
@@ -262,7 +264,7 @@ void expert_product(Trial& trial, Type type) {
     const ir::Shape experts{row_length(trial, type), trial.number(1, 40), trial.number(1, 6), 1};
     const ir::Shape choices{trial.number(1, 3), column_count(trial), 1, 1};
     Values ids(choices[0] * choices[1]);
-    for (float& id : ids) id = static_cast<float>(trial.coin() ? 0 : trial.number(0, experts[2] - 1));
+    for (float& id : ids) id = static_cast<float>(trial.coin() ? 0 : trial.number(ir::no_expert, experts[2] - 1));
     const ir::Shape x{experts[0], trial.coin() ? 1 : choices[0], choices[1], 1};
     trial.keep(trial.apply(ir::MulMatId{}, {trial.tensor(type, experts), exact_activations(trial, x),
                                             trial.tensor(Type::i32, choices, ids, Spacing::scattered)}));
@@ -290,13 +292,64 @@ void gated_delta_net(Trial& trial) {
     };
     const auto unit = [&](float x) { return x / std::sqrt(static_cast<float>(length)); };
     const float steepness = trial.one_of({0.05F, 3.0F});
-    const int64_t snapshots = trial.number(1, std::min<int64_t>(3, values[2]));
-    trial.keep(trial.apply(ir::GatedDeltaNet{},
-                           {drawn(keys, unit), drawn(keys, unit), trial.tensor(Type::f32, values),
-                            drawn({trial.coin() ? 1 : length, values[1], values[2], values[3]},
-                                  [&](float x) { return x > 2 ? -200 : -steepness * std::abs(x); }),
-                            drawn({1, values[1], values[2], values[3]}, [](float x) { return 1 / (1 + std::exp(x)); }),
-                            trial.tensor(Type::f32, {length * length * values[1], snapshots, values[3], 1})}));
+    const ir::GatedDeltaNet op{static_cast<int32_t>(trial.number(1, std::min<int64_t>(3, values[2]))), trial.coin(),
+                               trial.coin()};
+    const ir::TensorId state = op.state_by_heads
+                                   ? trial.tensor(Type::f32, {length, length, values[1], values[3]}, Spacing::dense)
+                                   : trial.tensor(Type::f32, {length * length * values[1], op.snapshots, values[3], 1});
+    trial.keep(trial.apply(
+        op, {drawn(keys, unit), drawn(keys, unit), trial.tensor(Type::f32, values),
+             drawn({trial.coin() ? 1 : length, values[1], values[2], values[3]},
+                   [&](float x) { return x > 2 ? -200 : -steepness * std::abs(x); }),
+             drawn({1, values[1], values[2], values[3]}, [](float x) { return 1 / (1 + std::exp(x)); }), state}));
+}
+
+void attention_over_listed_rows(Trial& trial) {
+    const int64_t queries = trial.one_of({1, 2, 21});
+    const ir::Shape list{trial.number(1, queries > 2 ? 60 : 600), trial.number(1, 3), 1, 1};
+    const ir::Shape cache{64, trial.number(1, 300), 2, 1};
+    Values rows(list[0] * list[1]);
+    for (float& row : rows) row = static_cast<float>(trial.number(-cache[1] / 4, cache[1] - 1));
+    Values mask;
+    for (int64_t row = 0; row < queries * list[1]; ++row) {
+        for (const float key_row : std::span(rows).subspan(row / queries * list[0], list[0]))
+            mask.push_back(key_row < 0 || trial.number(0, 9) == 0 ? -INFINITY : 0);
+    }
+    const Type type = trial.one_of({Type::f16, Type::f16, Type::q8_0});
+    trial.keep(trial.apply(
+        ir::FlashAttention{0.1F, 0, 0},
+        {trial.tensor(Type::f32, {64, queries, 4, list[1]}), trial.tensor(type, cache), trial.tensor(type, cache),
+         trial.tensor(Type::f16, {list[0], queries, 1, list[1]}, mask, Spacing::dense), ir::none,
+         trial.tensor(Type::i32, list, rows, Spacing::scattered)}));
+}
+
+void lightning_indexer(Trial& trial) {
+    const Type type = trial.one_of({Type::f32, Type::f16, Type::q8_0, Type::f8_e4m3});
+    const ir::Shape q{info(type).quantized ? 64 : trial.number(1, 70), trial.one_of({1, 4, 11, 64}), trial.number(1, 9),
+                      trial.number(1, 2)};
+    const int64_t keys = trial.number(1, 150);
+    const Masking masking = trial.one_of({Masking::causal, Masking::window, Masking::speckled});
+    trial.keep(
+        trial.apply(ir::LightningIndexer{}, {trial.tensor(Type::f32, q), trial.tensor(type, {q[0], 1, keys, q[3]}),
+                                             trial.tensor(Type::f32, {q[1], q[2], 1, q[3]}),
+                                             add_mask(trial, masking, {keys, q[2], 1, trial.coin() ? 1 : q[3]})}));
+}
+
+void hyper_connection(Trial& trial) {
+    const ir::Shape shape{random_shape(trial)[0], trial.number(1, 5), trial.number(1, 20), 1};
+    const ir::TensorId streams = trial.tensor(Type::f32, shape);
+    const ir::TensorId weights = trial.tensor(Type::f32, {shape[1], shape[2], 1, 1});
+    trial.keep(trial.apply(ir::HyperConnectionRead{0.25F, true}, {streams, trial.tensor(Type::f32, shape)}));
+    const ir::TensorId x = trial.keep(trial.apply(ir::HyperConnectionRead{}, {streams, weights}));
+    const ir::TensorId mixing = trial.coin() ? trial.tensor(Type::f32, {shape[1], shape[1], shape[2], 1}) : ir::none;
+    trial.keep(trial.apply(ir::HyperConnectionWrite{}, {x, streams, weights, mixing}));
+}
+
+void col2im(Trial& trial) {
+    const int64_t taps = trial.one_of<int64_t>({1, 16, trial.number(2, 90)});
+    const auto small = [&](int64_t least, int64_t most) { return static_cast<int32_t>(trial.number(least, most)); };
+    const ir::Col2Im1d op{small(1, 12), small(1, 20), small(0, (taps - 1) / 2)};
+    trial.keep(trial.apply(op, {trial.tensor(Type::f32, {taps * op.channels, trial.number(1, 300), 1, 1})}));
 }
 
 void attention_over_masked_garbage(Trial& trial) {
@@ -371,7 +424,8 @@ void normed_heads(Trial& trial) {
 }
 
 void attention(Trial& trial, int64_t queries, int64_t keys) {
-    const Type key_type = trial.one_of({Type::f16, Type::f16, Type::f32, Type::bf16, Type::q8_0, Type::q4_0});
+    const Type key_type =
+        trial.one_of({Type::f16, Type::f16, Type::f32, Type::bf16, Type::q8_0, Type::q4_0, Type::f8_e4m3});
     const Type value_type = trial.one_of({key_type, Type::f16});
     const auto head_length = [&](Type type) {
         return info(type).quantized ? 32 * trial.number(1, 3) : trial.one_of<int64_t>({64, 80, trial.number(1, 70)});

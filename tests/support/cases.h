@@ -23,6 +23,10 @@ void batched_product(Trial& trial, Type type);
 void expert_product(Trial& trial, Type type);
 void ssm_conv(Trial& trial);
 void gated_delta_net(Trial& trial);
+void attention_over_listed_rows(Trial& trial);
+void lightning_indexer(Trial& trial);
+void hyper_connection(Trial& trial);
+void col2im(Trial& trial);
 void attention_over_masked_garbage(Trial& trial);
 /// A norm, then products of its result with biases or residuals, and perhaps a gate.
 void projection(Trial& trial, std::initializer_list<Type> types);

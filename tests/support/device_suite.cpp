@@ -16,9 +16,10 @@ int64_t depth_of(const ir::Program& program, const ir::Op& op) {
     return is_product ? program.tensors[op.inputs[0]].shape[0] : 0;
 }
 
-ir::TensorId indices(Trial& trial, Type type, const ir::Shape& shape, int64_t limit) {
+ir::TensorId indices(Trial& trial, Type type, const ir::Shape& shape, int64_t limit, int64_t lowest = 0) {
     Values values(ir::TensorType{type, shape}.elements());
-    for (size_t i = 0; i < values.size(); ++i) values[i] = static_cast<float>(i * 7 % limit);
+    for (size_t i = 0; i < values.size(); ++i)
+        values[i] = static_cast<float>(lowest + static_cast<int64_t>(i) * 7 % (limit - lowest));
     return trial.tensor(type, shape, values, Spacing::dense);
 }
 
@@ -96,7 +97,7 @@ TEST_P(DeviceSuite, Elementwise) {
         trial.keep(trial.apply(ir::Clamp{-0.5F, 1}, {x}));
         trial.keep(trial.apply(ir::Fill{3}, {x}));
         trial.keep(trial.apply(ir::AddId{}, {x, trial.tensor(Type::f32, {shape[0], 5, 1, 1}),
-                                             indices(trial, Type::i32, {shape[1], shape[2], 1, 1}, 5)}));
+                                             indices(trial, Type::i32, {shape[1], shape[2], 1, 1}, 5, ir::no_expert)}));
         for (const F function : {F::exp, F::negate, F::softplus, F::tanh, F::square}) {
             trial.keep(trial.apply(ir::Unary{function}, {x}));
         }
@@ -105,7 +106,7 @@ TEST_P(DeviceSuite, Elementwise) {
     for (const F function : {F::relu, F::sigmoid, F::silu, F::gelu}) {
         check([&](Trial& trial) { cases::activation(trial, function); });
     }
-    for (const G function : {G::swiglu, G::geglu}) {
+    for (const G function : {G::swiglu, G::geglu, G::swiglu_clamp}) {
         check([&](Trial& trial) { cases::gated_unit(trial, function); });
     }
     for (int function = 0; function <= static_cast<int>(F::hard_swish); ++function) {
@@ -208,6 +209,7 @@ TEST_P(DeviceSuite, Attention) {
         check([&](Trial& trial) { cases::attention(trial, queries, keys(trial)); }, Support::optional);
     }
     check(cases::attention_over_masked_garbage);
+    check(cases::attention_over_listed_rows);
 }
 
 TEST_P(DeviceSuite, RecurrentLayers) {

@@ -7,11 +7,12 @@ import pytest
 
 import gguf
 from format_worker import Library
-from paths import LIB, LLAMA
+from paths import LIB, STOCK_LIB
 
 COLUMNS = 1536
+TYPE_COUNT = 44
 # Without importance, these follow a fixed rule and no search.
-ROUNDED = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "mxfp4", "nvfp4", "tq1_0", "tq2_0", "q1_0"]
+ROUNDED = ["q4_0", "q4_1", "q5_0", "q5_1", "q8_0", "mxfp4", "nvfp4", "tq1_0", "tq2_0", "q1_0", "q2_0"]
 SEARCHED = ["q2_K", "q3_K", "q4_K", "q5_K", "q6_K", "iq4_nl", "iq4_xs"]
 SEARCHED += ["iq1_s", "iq1_m", "iq2_xxs", "iq2_xs", "iq2_s", "iq3_xxs", "iq3_s"]
 FOR_ACTIVATIONS = ["q8_1", "q8_K"]
@@ -21,19 +22,19 @@ KINDS = ["gaussian", "heavy-tailed", "real"]
 
 @pytest.fixture(scope="module")
 def stock():
-    with Library(LLAMA / "lib") as library:
+    with Library(STOCK_LIB["1.0"], "1.0") as library:
         yield library
 
 
 @pytest.fixture(scope="module")
 def tenon():
-    with Library(LIB) as library:
+    with Library(LIB, "1.0") as library:
         yield library
 
 
 @pytest.fixture(scope="module")
 def types(stock):
-    return stock.type_table()
+    return stock.type_table(TYPE_COUNT)
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,7 @@ def assert_same_bits(ours, theirs):
 
 
 def test_the_type_table_is_stocks(tenon, types):
-    assert tenon.type_table() == types
+    assert tenon.type_table(TYPE_COUNT) == types
     assert {name for name, row in types.items() if row[3]} == {*ROUNDED, *SEARCHED, *FOR_ACTIVATIONS}
 
 
@@ -82,7 +83,7 @@ def test_any_bytes_decode_to_stocks_bits(stock, tenon, types, name):
     assert_same_bits(tenon.decode(types[name][0], data), stock.decode(types[name][0], data))
 
 
-@pytest.mark.parametrize("name", [*ROUNDED, *SEARCHED, "q8_K", *HALVES, "f32", "i32"])
+@pytest.mark.parametrize("name", [*ROUNDED, *SEARCHED, "q8_K", *HALVES, "f8_e4m3", "f32", "i32"])
 def test_the_same_blocks_are_valid(stock, tenon, types, name):
     data = random_blocks(types[name])
     assert tenon.valid_blocks(types[name][0], data) == stock.valid_blocks(types[name][0], data)
@@ -100,6 +101,18 @@ def test_halves_convert_as_in_stock(stock, tenon, types, name):
     noise = np.random.default_rng(2).integers(0, 1 << 32, (8, 1 << 16), np.uint32)
     values = np.vstack([exact.view(np.uint32) + steps[:, None], noise]).view(np.float32)
     np.testing.assert_array_equal(tenon.encode(type_id, values), stock.encode(type_id, values))
+
+
+def test_eight_bit_floats_convert_as_in_stock(stock, tenon, types):
+    type_id = types["f8_e4m3"][0]
+    exact = stock.decode(type_id, np.arange(256, dtype=np.uint8))
+    assert_same_bits(tenon.decode(type_id, np.arange(256, dtype=np.uint8)), exact)
+
+    ladder = np.unique(exact[~np.isnan(exact)])
+    ties = (ladder[1:] + ladder[:-1]) / 2
+    beyond = np.float32([449, 464, 465, 1e9, -1e9, np.inf, -np.inf, 1e-30, -0.0])
+    values = np.concatenate([ladder, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), beyond])[None]
+    np.testing.assert_array_equal(tenon.encode_row(type_id, values), stock.encode_row(type_id, values))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -128,8 +141,8 @@ def test_squared_error_is_within_two_percent_of_stocks(stock, tenon, types, weig
     assert ratio <= 1.02
 
 
-# The package has no Q1_0.
-@pytest.mark.parametrize("name", sorted({*ROUNDED, *SEARCHED} - {"q1_0"}))
+# The package has no Q1_0 or Q2_0.
+@pytest.mark.parametrize("name", sorted({*ROUNDED, *SEARCHED} - {"q1_0", "q2_0"}))
 def test_the_gguf_package_decodes_our_blocks_alike(tenon, types, weights, name):
     type_id = types[name][0]
     data = tenon.encode(type_id, weights("gaussian"))

@@ -1,6 +1,6 @@
 type_ids <- c(
-  f32 = 0L, f16 = 1L, bf16 = 30L, f64 = 28L, i8 = 24L, i16 = 25L, i32 = 26L, i64 = 27L,
-  q1_0 = 41L, q4_0 = 2L, q4_1 = 3L, q5_0 = 6L, q5_1 = 7L, q8_0 = 8L, q8_1 = 9L,
+  f32 = 0L, f16 = 1L, bf16 = 30L, f64 = 28L, f8_e4m3 = 43L, i8 = 24L, i16 = 25L, i32 = 26L, i64 = 27L,
+  q1_0 = 41L, q2_0 = 42L, q4_0 = 2L, q4_1 = 3L, q5_0 = 6L, q5_1 = 7L, q8_0 = 8L, q8_1 = 9L,
   q2_K = 10L, q3_K = 11L, q4_K = 12L, q5_K = 13L, q6_K = 14L, q8_K = 15L,
   iq1_s = 19L, iq1_m = 29L, iq2_xxs = 16L, iq2_xs = 17L, iq2_s = 22L, iq3_xxs = 18L, iq3_s = 21L,
   iq4_nl = 20L, iq4_xs = 23L, tq1_0 = 34L, tq2_0 = 35L, mxfp4 = 39L, nvfp4 = 40L

@@ -14,7 +14,8 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
     ${package}/R/functions.R ${package}/R/wrappers.R ${package}/tools/list_bindings.R)
 
 tenon_sources(r_sources "${CMAKE_CURRENT_SOURCE_DIR}")
-add_library(tenon_r MODULE ${r_sources} $<TARGET_OBJECTS:ggml-base>)
+add_library(tenon_r MODULE ${r_sources})
+tenon_serve_ggml(tenon_r ${ggml_release})
 target_include_directories(tenon_r PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 # Last in the search, because cpp11 brings an older fmt.
 list(TRANSFORM r_include_folders PREPEND -idirafter)

@@ -41,7 +41,7 @@ std::string to_csv(std::span<const Allocation> rows) {
     for (const Allocation& row : rows) {
         const ggml_tensor& tensor = *row.tensor;
         text += format("{},{},{},{},{},{},{},{},", id_of(&tensor), id_of(tensor.view_src), tensor.view_offs,
-                       as_field({tensor.name, strnlen(tensor.name, sizeof tensor.name)}), id_of(row.buffer),
+                       as_field(name_of(tensor)), id_of(row.buffer),
                        as_field(row.buffer != nullptr ? row.buffer->buft->name : ""), row.offset, ggml_nbytes(&tensor));
         text += format("{},{},{}x{}x{}x{},{},{},{}\n", ggml_op_desc(&tensor), ggml_type_name(tensor.type), tensor.ne[0],
                        tensor.ne[1], tensor.ne[2], tensor.ne[3],
@@ -71,7 +71,7 @@ size_t fingerprint(std::span<const Allocation> rows) {
 
 }  // namespace
 
-void map_if_asked(const ggml_cgraph& graph, const LoweredGraph& plan, const Arenas& arenas) {
+void map_if_asked(const ggml_cgraph& graph, const PlannedGraph& plan, const Arenas& arenas) {
     const char* const folder = std::getenv("TENON_MAP");
     if (folder == nullptr || *folder == '\0') return;
     struct Written {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "abi/compute/across_devices.h"
+#include "abi/compute/arena.h"
 #include "abi/graph.h"
 #include "compile/compile.h"
 
@@ -60,8 +60,8 @@ void add_accesses(const ggml_cgraph& graph, std::span<Allocation> rows) {
 
 /// For the first op of each step, and for the end of the run: the index of a node at which that happens. Fusion moves
 /// ops, so it is the earliest of the step's nodes that keeps the steps in order.
-std::vector<int64_t> find_times(const ggml_cgraph& graph, const LoweredGraph& plan) {
-    const ir::Program& program = plan.program;
+std::vector<int64_t> find_times(const ggml_cgraph& graph, const PlannedGraph& plan) {
+    const ir::Program& program = plan.program();
     std::vector<int64_t> node_of(program.tensors.size(), graph.n_nodes);
     for (int index = 0; index < graph.n_nodes; ++index) node_of[plan.tensors.find(graph.nodes[index])] = index;
     std::vector<int64_t> times(program.ops.size() + 1, graph.n_nodes);
@@ -81,7 +81,7 @@ const char* name_of(ir::Storage storage) {
 }
 
 /// Whether the plan is for this graph, and not for another that shares some tensors with it.
-bool describes(const LoweredGraph& plan, const ggml_cgraph& graph) {
+bool describes(const PlannedGraph& plan, const ggml_cgraph& graph) {
     const auto is_known = [&](const ggml_tensor* tensor) { return plan.tensors.find(tensor) != ir::none; };
     const auto count = std::ranges::count_if(nodes_of(graph), [](const ggml_tensor* node) { return runs(*node); });
     return count == plan.node_ops && std::ranges::all_of(leaves_of(graph), is_known) &&
@@ -90,7 +90,7 @@ bool describes(const LoweredGraph& plan, const ggml_cgraph& graph) {
 
 }  // namespace
 
-std::vector<Allocation> list_allocations(const ggml_cgraph& scheduled, const LoweredGraph& plan, const Arenas& arenas) {
+std::vector<Allocation> list_allocations(const ggml_cgraph& scheduled, const PlannedGraph& plan, const Arenas& arenas) {
     ggml_cgraph graph = scheduled;
     std::vector<ggml_tensor*> nodes;
     if (!plan.added.empty()) {
@@ -100,7 +100,7 @@ std::vector<Allocation> list_allocations(const ggml_cgraph& scheduled, const Low
     }
     std::vector<Allocation> rows = all_as_found(graph);
     add_accesses(graph, rows);
-    const ir::Program& program = plan.program;
+    const ir::Program& program = plan.program();
     const std::vector<compile::Lifetime> lifetimes = compile::find_lifetimes(program);
     const std::vector<int64_t> times = find_times(graph, plan);
     for (Allocation& row : rows) {
@@ -124,7 +124,7 @@ std::vector<Allocation> list_allocations(const ggml_cgraph& graph) {
     for (const ggml_tensor* node : nodes_of(graph)) {
         const ggml_backend_buffer* arena = planned_arena(*node);
         if (arena == nullptr || arena->arenas == nullptr) continue;
-        const LoweredGraph* const plan = arena->arenas->tenant();
+        const PlannedGraph* const plan = arena->arenas->tenant();
         if (plan != nullptr && describes(*plan, graph)) return list_allocations(graph, *plan, *arena->arenas);
         break;
     }

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "abi/compute/lower.h"
+#include "abi/compute/planned_graph.h"
 
 namespace tenon::abi {
 
@@ -29,7 +29,7 @@ struct Allocation {
 };
 
 /// The leaves and then the nodes, as planned for `arenas`, which need not have been allocated yet.
-std::vector<Allocation> list_allocations(const ggml_cgraph& graph, const LoweredGraph& plan, const Arenas& arenas);
+std::vector<Allocation> list_allocations(const ggml_cgraph& graph, const PlannedGraph& plan, const Arenas& arenas);
 
 /// The same for a graph that was allocated in any way, or not at all.
 std::vector<Allocation> list_allocations(const ggml_cgraph& graph);

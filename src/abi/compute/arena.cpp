@@ -19,21 +19,11 @@ void* placeholder(const ggml_backend_buffer& arena) {
 
 Arenas::Arenas(std::span<const ggml_backend_buffer_type_t> bufts) {
     for (ggml_backend_buffer_type_t buft : bufts) {
-        const device::MemoryKind* const kind = deref(buft, "the buffer type").kind;
-        const auto known = std::ranges::find(kinds_, kind);
-        arena_of_type_.push_back(static_cast<int16_t>(known - kinds_.begin()));
-        if (known != kinds_.end()) continue;
-        kinds_.push_back(kind);
-        ggml_backend_buffer& buffer = *buffers_.emplace_back(allocate_buffer(buft, 0));
-        buffer.usage = GGML_BACKEND_BUFFER_USAGE_COMPUTE;
-        buffer.arenas = this;
+        const int16_t arena = arena_of_type_.emplace_back(memory_.add(*deref(buft, "the buffer type").kind));
+        if (arena < std::ssize(buffers_)) continue;
+        buffers_.push_back(std::make_unique<ggml_backend_buffer>(
+            ggml_backend_buffer{memory_.memory(arena), buft, GGML_BACKEND_BUFFER_USAGE_COMPUTE, this}));
     }
-}
-
-Sizes Arenas::sizes() const {
-    Sizes sizes;
-    for (const auto& buffer : buffers_) sizes.push_back(static_cast<int64_t>(buffer->memory->size()));
-    return sizes;
 }
 
 std::vector<size_t> Arenas::by_type(const Sizes& sizes) const {
@@ -44,31 +34,16 @@ std::vector<size_t> Arenas::by_type(const Sizes& sizes) const {
     return counted;
 }
 
-void Arenas::reserve(const Sizes& sizes) {
-    std::vector<std::unique_ptr<device::Memory>> grown(sizes.size());
-    for (size_t arena = 0; arena < sizes.size(); ++arena) {
-        const auto bytes = static_cast<size_t>(sizes[arena]);
-        if (bytes > buffers_[arena]->memory->size()) grown[arena] = kinds_[arena]->allocate(bytes);
-    }
-    for (size_t arena = 0; arena < sizes.size(); ++arena) {
-        if (!grown[arena]) continue;
-        grown[arena]->expect_dense_use();
-        buffers_[arena]->memory = std::move(grown[arena]);
-    }
+void Arenas::reserve(const PlannedGraph& graph) {
+    memory_.reserve(graph.compiled().sizes);
+    for (int arena = 0; arena < std::ssize(buffers_); ++arena) buffers_[arena]->memory = memory_.memory(arena);
+    graph.cached->bind(memory_);
 }
 
-void Arenas::bind(LoweredGraph& graph) const {
-    graph.addresses.resize(graph.program.buffers.size());
-    for (size_t id = 0; id < graph.addresses.size(); ++id) {
-        const ir::Buffer& buffer = graph.program.buffers[id];
-        if (buffer.planned()) graph.addresses[id] = buffers_[buffer.arena]->memory->base() + buffer.offset;
-    }
-}
-
-void Arenas::house(LoweredGraph& graph, const Sizes& sizes) {
+void Arenas::house(const PlannedGraph& graph) {
     std::vector<std::pair<const ir::Buffer*, std::vector<std::byte>>> inputs;
     for (size_t id = 0; id < graph.owners.size(); ++id) {
-        const ir::Buffer& buffer = graph.program.buffers[id];
+        const ir::Buffer& buffer = graph.program().buffers[id];
         if (!buffer.filled_by_client() || buffer.size == 0 || graph.owners[id]->data == nullptr) continue;
         const device::Memory& memory = *graph.owners[id]->buffer->memory;
         const size_t offset =
@@ -76,8 +51,7 @@ void Arenas::house(LoweredGraph& graph, const Sizes& sizes) {
         if (offset > memory.size() || static_cast<size_t>(buffer.size) > memory.size() - offset) continue;
         memory.read(offset, inputs.emplace_back(&buffer, buffer.size).second.data(), buffer.size);
     }
-    reserve(sizes);
-    bind(graph);
+    reserve(graph);
     publish(graph);
     tenant_ = &graph;
     for (const auto& [buffer, contents] : inputs) {
@@ -85,17 +59,17 @@ void Arenas::house(LoweredGraph& graph, const Sizes& sizes) {
     }
 }
 
-void Arenas::publish(const LoweredGraph& graph) const {
+void Arenas::publish(const PlannedGraph& graph) const {
     for (ir::TensorId id = 0; id < graph.tensors.size(); ++id) {
         ggml_tensor& tensor = graph.tensors[id];
-        const ir::Tensor& placed = graph.program.tensors[id];
-        std::byte* const base = graph.addresses[placed.buffer];
-        const ir::Buffer& buffer = graph.program.buffers[placed.buffer];
+        const ir::Tensor& placed = graph.program().tensors[id];
+        std::byte* const base = graph.compiled().addresses[placed.buffer];
+        const ir::Buffer& buffer = graph.program().buffers[placed.buffer];
         if (buffer.storage != ir::Storage::external) {
             tensor.buffer = buffers_[buffer.arena].get();
             tensor.data = buffer.storage == ir::Storage::elided ? placeholder(*tensor.buffer) : base + placed.offset;
             // `extra` is the back end's own field. A copy of the address there shows that the plan chose it.
-            tensor.extra = tensor.data;
+            extra_of(tensor) = tensor.data;
         } else if (tensor.view_src != nullptr && base != nullptr) {
             if (tensor.buffer == nullptr) tensor.buffer = tensor.view_src->buffer;
             if (tensor.data == nullptr) tensor.data = base + placed.offset;
@@ -104,7 +78,7 @@ void Arenas::publish(const LoweredGraph& graph) const {
 }
 
 const ggml_backend_buffer* planned_arena(const ggml_tensor& tensor) {
-    return tensor.extra == tensor.data ? tensor.buffer : nullptr;
+    return extra_of(tensor) == tensor.data ? tensor.buffer : nullptr;
 }
 
 bool is_elided(const ggml_tensor& tensor) {

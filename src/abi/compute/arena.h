@@ -4,50 +4,49 @@
 #include <span>
 #include <vector>
 
-#include "abi/compute/lower.h"
+#include "abi/compute/planned_graph.h"
 #include "abi/handles.h"
+#include "runtime/arenas.h"
 
 namespace tenon::abi {
 
-/// Bytes, for each arena.
-using Sizes = std::vector<int64_t>;
+using runtime::Sizes;
 
-/// The allocations that hold a Program's planned buffers: one for each kind of memory. They only ever grow.
+/// The runtime's arenas as a client sees them: as buffers, which its tensors point into.
 class Arenas {
 public:
     explicit Arenas(std::span<const ggml_backend_buffer_type_t> bufts);
     Arenas(const Arenas&) = delete;
     Arenas& operator=(const Arenas&) = delete;
 
-    std::span<const device::MemoryKind* const> kinds() const { return kinds_; }
+    const runtime::Arenas& memory() const { return memory_; }
     /// The arena of one of the buffer types that it was made with, by position.
     int16_t arena_of(size_t type) const { return arena_of_type_[type]; }
     /// The same for the arena's whole life, so that tensors placed by an earlier plan can be recognised.
     const ggml_backend_buffer* buffer(int arena) const { return buffers_[arena].get(); }
-    Sizes sizes() const;
     /// For each of those buffer types. An arena that several share is counted for the first.
     std::vector<size_t> by_type(const Sizes& sizes) const;
+    /// As what there is to spare, this asks for the tightest plan.
+    Sizes nothing() const { return Sizes(buffers_.size()); }
 
-    /// Growing loses the contents. Throws OutOfMemory, leaving all as they were.
-    void reserve(const Sizes& sizes);
+    /// Makes room for the graph, and binds its Program. Growing loses the contents. Throws OutOfMemory, leaving all
+    /// as they were.
+    void reserve(const PlannedGraph& graph);
 
-    /// Fills in the addresses of a planned graph's buffers. The arenas must be large enough.
-    void bind(LoweredGraph& graph) const;
-
-    /// Reserves and binds, and writes `data` and `buffer` into the client's tensors. Inputs that an earlier plan put
-    /// here may have been filled since, so their contents move with them. `graph` must stay until `vacate`.
-    void house(LoweredGraph& graph, const Sizes& sizes);
+    /// Reserves, and writes `data` and `buffer` into the client's tensors. Inputs that an earlier plan put here may
+    /// have been filled since, so their contents move with them. `graph` must stay until `vacate`.
+    void house(const PlannedGraph& graph);
     void vacate() { tenant_ = nullptr; }
     /// The graph that is housed, or null.
-    const LoweredGraph* tenant() const { return tenant_; }
+    const PlannedGraph* tenant() const { return tenant_; }
 
 private:
-    void publish(const LoweredGraph& graph) const;
+    void publish(const PlannedGraph& graph) const;
 
-    std::vector<const device::MemoryKind*> kinds_;
+    runtime::Arenas memory_;
     std::vector<std::unique_ptr<ggml_backend_buffer>> buffers_;
     std::vector<int16_t> arena_of_type_;
-    const LoweredGraph* tenant_ = nullptr;
+    const PlannedGraph* tenant_ = nullptr;
 };
 
 /// The arena that a plan put this tensor in, unless the client has pointed it elsewhere since.

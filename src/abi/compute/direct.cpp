@@ -1,8 +1,9 @@
 // Computing graphs that the client has already given memory.
 
 #include <algorithm>
-#include <list>
+#include <optional>
 
+#include "abi/boundary.h"
 #include "abi/compute/arena.h"
 #include "abi/compute/execution.h"
 #include "abi/compute/snapshot.h"
@@ -20,13 +21,15 @@ LoweredGraph lower_in_place(const ggml_cgraph& graph) {
     const auto nodes = nodes_of(graph);
     const auto elided = std::ranges::find_if(nodes, [](ggml_tensor* node) { return is_elided(*node) && runs(*node); });
     LoweredGraph lowered = lower(graph, elided != nodes.end() ? (*elided)->buffer->arenas : nullptr);
-    for (size_t id = 0; id < lowered.owners.size(); ++id) {
-        ir::Buffer& buffer = lowered.program.buffers[id];
-        const ggml_tensor* owner = lowered.owners[id];
+    runtime::BoundProgram& source = lowered.source;
+    for (size_t id = 0; id < source.program.buffers.size(); ++id) {
+        ir::Buffer& buffer = source.program.buffers[id];
+        const ggml_tensor* owner = lowered.client.owners[id];
         if (!buffer.planned() || (buffer.storage == ir::Storage::transient && owner->data != nullptr)) continue;
         buffer.storage = ir::Storage::external;
-        lowered.homes[id] = owner->buffer != nullptr ? owner->buffer->buft->kind : &device::host_memory();
-        lowered.addresses[id] = is_elided(*owner) ? nullptr : static_cast<std::byte*>(owner->data);
+        source.homes[id] = owner->buffer != nullptr ? owner->buffer->buft->kind : &device::host_memory();
+        source.addresses[id] = is_elided(*owner) ? nullptr : static_cast<std::byte*>(owner->data);
+        if (owner->buffer != nullptr) source.allocations[id].serial = owner->buffer->memory->serial;
     }
     return lowered;
 }
@@ -40,44 +43,32 @@ public:
 
     ggml_status compute(const ggml_cgraph& graph, Wait wait) {
         const Backends backends(&backend_, 1);
-        const auto cached = std::ranges::find_if(recent_, [&](const Compiled& known) {
-            return known.use_ref == backend_->use_ref && known.snapshot.matches(graph);
-        });
-        if (cached != recent_.end()) {
-            recent_.splice(recent_.begin(), recent_, cached);
-        } else {
-            compile(graph, backends);
-        }
-        Compiled& compiled = recent_.front();
-        return compiled.execution.run(compiled.lowered, compiled.lowered.program.ops, backends, wait);
+        if (!snapshot_ || !snapshot_->matches(graph) || use_ref_ != backend_->use_ref) prepare(graph, backends);
+        return run(current_, backends, wait);
     }
 
 private:
-    static constexpr size_t programs_kept = 8;
-
-    struct Compiled {
-        LoweredGraph lowered;
-        Execution execution;
-        Snapshot snapshot;
-        bool use_ref;
-    };
-
-    void compile(const ggml_cgraph& graph, Backends backends) {
+    void prepare(const ggml_cgraph& graph, Backends backends) {
+        snapshot_.reset();
         LoweredGraph lowered = lower_in_place(graph);
-        place(lowered, backends);
-        form_steps(lowered, backends, true);
-        const Sizes sizes = plan_memory(lowered, scratch_.sizes());
-        if (sizes[0] > scratch_.sizes()[0]) recent_.clear();
-        scratch_.reserve(sizes);
-        scratch_.bind(lowered);
-        Snapshot snapshot(graph, lowered);
-        recent_.push_front({std::move(lowered), Execution(), std::move(snapshot), backend_->use_ref});
-        if (recent_.size() > programs_kept) recent_.pop_back();
+        const runtime::Target target{devices_of(backends), scratch_.memory().kinds()};
+        auto program =
+            cache_.get(std::move(lowered.source), target, scratch_.memory().sizes(), lowered.client.naming());
+        // Work that is still queued may be using the scratch memory that growing would free.
+        if (!scratch_.memory().can_hold(program->compiled.sizes)) backend_->backend->wait(backend_->backend->record());
+        current_ = {std::move(lowered.client), std::move(program), target.arenas};
+        scratch_.reserve(current_);
+        use_ref_ = backend_->use_ref;
+        snapshot_.emplace(graph, current_.tensors);
     }
 
     ggml_backend_t backend_;
     Arenas scratch_;
-    std::list<Compiled> recent_;
+    runtime::ProgramCache cache_;
+    PlannedGraph current_;
+    /// What `current_` was made from.
+    std::optional<Snapshot> snapshot_;
+    bool use_ref_ = false;
 };
 
 namespace {
@@ -136,8 +127,8 @@ ggml_status ggml_backend_graph_plan_compute(ggml_backend_t backend, ggml_backend
 }
 
 ggml_cplan ggml_graph_plan(const ggml_cgraph* /*cgraph*/, int n_threads, ggml_threadpool* threadpool) {
-    // Older releases had a smaller struct, which this one would overrun.
-    guard([] { require_client_since({0, 9, 7}, "ggml_graph_plan"); });
+    // This struct would overrun a shorter one.
+    guard([] { require_client_has(tenon::releases::longer_plan, "ggml_graph_plan"); });
     return default_plan(n_threads, threadpool);
 }
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "abi/boundary.h"
 #include "abi/compute/allocation_files.h"
-#include "abi/compute/execution.h"
 #include "abi/graph.h"
 #include "abi/tensor.h"
 #include "ggml-alloc.h"
@@ -32,7 +32,7 @@ struct ggml_gallocr {
     Arenas arenas;
     int buffer_count;
     BufferIds reserved_ids = {};
-    LoweredGraph housed = {};
+    PlannedGraph housed = {};
 
     void require_id(int id) const {
         require(id >= 0 && id < buffer_count, "the graph allocator has {} buffers, so none is {}", buffer_count, id);
@@ -40,22 +40,25 @@ struct ggml_gallocr {
 
     LoweredGraph lower_into(const ggml_cgraph& graph, const BufferIds& ids) const {
         LoweredGraph lowered = lower(graph, &arenas);
-        if (arenas.kinds().size() == 1) return lowered;
+        if (arenas.memory().kinds().size() == 1) return lowered;
+        ir::Program& program = lowered.source.program;
         for (const auto& [tensors, chosen] :
              {std::pair{nodes_of(graph), &ids.nodes}, {leaves_of(graph), &ids.leaves}}) {
             require(chosen->empty() || chosen->size() == tensors.size(),
                     "the graph differs from the one that buffers were chosen for. Call ggml_gallocr_reserve_n again.");
             for (size_t i = 0; i < chosen->size(); ++i) {
-                const ir::BufferId buffer = lowered.program.tensors[lowered.tensors.find(tensors[i])].buffer;
-                if (lowered.owners[buffer] != tensors[i] || !lowered.program.buffers[buffer].planned()) continue;
+                const ir::BufferId buffer = program.tensors[lowered.client.tensors.find(tensors[i])].buffer;
+                if (lowered.client.owners[buffer] != tensors[i] || !program.buffers[buffer].planned()) continue;
                 require_id((*chosen)[i]);
-                lowered.program.buffers[buffer].arena = arenas.arena_of((*chosen)[i]);
+                program.buffers[buffer].arena = arenas.arena_of((*chosen)[i]);
             }
         }
         return lowered;
     }
 
-    Sizes plan_tightly(LoweredGraph& lowered) const { return plan_memory(lowered, Sizes(arenas.kinds().size())); }
+    PlannedGraph plan(const ggml_cgraph& graph, const BufferIds& ids, const Sizes& spare) const {
+        return plan_once(lower_into(graph, ids), {{}, arenas.memory().kinds()}, spare);
+    }
 };
 
 namespace {
@@ -90,10 +93,9 @@ bool ggml_gallocr_reserve_n(ggml_gallocr_t galloc, ggml_cgraph* graph, const int
                             const int* leaf_buffer_ids) {
     return guard_reporting(false, [&] {
         allocator(galloc).reserved_ids = {deref(graph, "the graph"), node_buffer_ids, leaf_buffer_ids};
-        LoweredGraph lowered = galloc->lower_into(*graph, galloc->reserved_ids);
-        const Sizes sizes = galloc->plan_tightly(lowered);
-        map_if_asked(*graph, lowered, galloc->arenas);
-        galloc->arenas.reserve(sizes);
+        const PlannedGraph planned = galloc->plan(*graph, galloc->reserved_ids, galloc->arenas.nothing());
+        map_if_asked(*graph, planned, galloc->arenas);
+        galloc->arenas.reserve(planned);
         return true;
     });
 }
@@ -102,8 +104,9 @@ void ggml_gallocr_reserve_n_size(ggml_gallocr_t galloc, ggml_cgraph* graph, cons
                                  const int* leaf_buffer_ids, size_t* sizes) {
     guard([&] {
         const BufferIds ids(deref(graph, "the graph"), node_buffer_ids, leaf_buffer_ids);
-        LoweredGraph lowered = allocator(galloc).lower_into(*graph, ids);
-        std::ranges::copy(galloc->arenas.by_type(galloc->plan_tightly(lowered)), &deref(sizes, "the list of sizes"));
+        const Arenas& arenas = allocator(galloc).arenas;
+        std::ranges::copy(arenas.by_type(galloc->plan(*graph, ids, arenas.nothing()).compiled().sizes),
+                          &deref(sizes, "the list of sizes"));
     });
 }
 
@@ -111,10 +114,9 @@ bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, ggml_cgraph* graph) {
     return guard_reporting(false, [&] {
         Arenas& arenas = allocator(galloc).arenas;
         arenas.vacate();
-        galloc->housed = galloc->lower_into(deref(graph, "the graph"), galloc->reserved_ids);
-        const Sizes sizes = plan_memory(galloc->housed, arenas.sizes());
+        galloc->housed = galloc->plan(deref(graph, "the graph"), galloc->reserved_ids, arenas.memory().sizes());
         map_if_asked(*graph, galloc->housed, arenas);
-        arenas.house(galloc->housed, sizes);
+        arenas.house(galloc->housed);
         return true;
     });
 }
@@ -122,6 +124,6 @@ bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, ggml_cgraph* graph) {
 size_t ggml_gallocr_get_buffer_size(ggml_gallocr_t galloc, int buffer_id) {
     return guard([&] {
         allocator(galloc).require_id(buffer_id);
-        return galloc->arenas.by_type(galloc->arenas.sizes())[buffer_id];
+        return galloc->arenas.by_type(galloc->arenas.memory().sizes())[buffer_id];
     });
 }

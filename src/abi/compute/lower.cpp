@@ -1,8 +1,10 @@
 #include "abi/compute/lower.h"
 
 #include <algorithm>
+#include <cctype>
 
 #include "abi/compute/arena.h"
+#include "abi/compute/client_memory.h"
 #include "abi/graph.h"
 #include "abi/ops/lower_op.h"
 #include "abi/tensor.h"
@@ -11,75 +13,65 @@
 namespace tenon::abi {
 namespace {
 
+/// Until the end, a tensor in the client's memory has no buffer, and its address for an offset.
 class Lowering {
 public:
     Lowering(const ggml_cgraph& graph, const Arenas* arenas)
-        : graph_(graph), arenas_(arenas), result_{{}, TensorIndex(graph.n_nodes + graph.n_leafs)} {
-        program().tensors.reserve(2 * graph.n_nodes + graph.n_leafs);
+        : graph_(graph), arenas_(arenas), client_{TensorIndex(graph.n_nodes + graph.n_leafs)} {
+        program().tensors.reserve(graph.n_nodes + graph.n_leafs);
         program().ops.reserve(graph.n_nodes);
     }
 
     LoweredGraph run() && {
         for (ggml_tensor* leaf : leaves_of(graph_)) id_of(leaf);
         for (ggml_tensor* node : nodes_of(graph_)) add_node(*node);
+        client_memory_.bind(bound_);
+        client_.owners.resize(program().buffers.size());
+        client_.node_ops = std::ssize(program().ops);
         keep_what_the_client_may_read();
-        for (const ir::BufferId buffer : client_buffers_) rebase(buffer);
-        result_.node_ops = std::ssize(program().ops);
-        return std::move(result_);
+        return {std::move(client_), std::move(bound_)};
     }
 
 private:
-    ir::Program& program() { return result_.program; }
+    ir::Program& program() { return bound_.program; }
     ir::Buffer& buffer_of(ir::TensorId id) { return program().buffers[program().tensors[id].buffer]; }
-
-    ir::BufferId add_buffer(const ir::Buffer& buffer, ggml_tensor* owner, const device::MemoryKind* home) {
-        program().buffers.push_back(buffer);
-        result_.owners.push_back(owner);
-        result_.addresses.push_back(nullptr);
-        result_.homes.push_back(home);
-        return static_cast<ir::BufferId>(program().buffers.size()) - 1;
-    }
-
-    /// Devices may give out the same addresses, so each kind of memory has a buffer of its own.
-    ir::BufferId client_buffer(const ggml_tensor& tensor) {
-        const ggml_backend_buffer* const buffer = abi::buffer_of(tensor);
-        const device::MemoryKind* const kind = buffer != nullptr ? buffer->buft->kind : &device::host_memory();
-        for (const ir::BufferId id : client_buffers_) {
-            if (result_.homes[id] == kind) return id;
-        }
-        return client_buffers_.emplace_back(add_buffer({}, nullptr, kind));
-    }
+    bool is_planned(ir::BufferId buffer) { return buffer != ir::none && program().buffers[buffer].planned(); }
 
     bool was_planned_here(const ggml_tensor& tensor) const {
         return arenas_ != nullptr && planned_arena(tensor) != nullptr && tensor.buffer->arenas == arenas_;
     }
 
     ir::TensorId id_of(const ggml_tensor* tensor) {
-        const ir::TensorId known = result_.tensors.find(tensor);
+        const ir::TensorId known = client_.tensors.find(tensor);
         return known != ir::none ? known : add_tensor(const_cast<ggml_tensor&>(*tensor));
     }
 
     ir::TensorId add_tensor(ggml_tensor& tensor) {
         ir::Tensor lowered{layout_of(tensor)};
+        auto* address = static_cast<std::byte*>(tensor.data);
         if (tensor.view_src != nullptr) {
             const ir::Tensor source = program().tensors[id_of(tensor.view_src)];
             lowered.buffer = source.buffer;
             lowered.offset = source.offset + static_cast<int64_t>(tensor.view_offs);
+            if (address == nullptr && source.buffer == ir::none) address = reinterpret_cast<std::byte*>(lowered.offset);
         }
-        const bool in_plan =
-            lowered.buffer != ir::none ? program().buffers[lowered.buffer].planned() : was_planned_here(tensor);
-        if (tensor.data != nullptr && !in_plan) {
-            lowered.buffer = client_buffer(tensor);
-            lowered.offset = reinterpret_cast<intptr_t>(tensor.data);
+        const bool in_plan = tensor.view_src != nullptr ? is_planned(lowered.buffer) : was_planned_here(tensor);
+        if (address != nullptr && !in_plan) {
+            lowered.buffer = ir::none;
+            lowered.offset = reinterpret_cast<intptr_t>(address);
+            client_memory_.note(client_.tensors.size(), address, lowered.extent(), abi::buffer_of(tensor));
         } else if (lowered.buffer == ir::none) {
             // A buffer without data marks weights that are only being measured.
             const bool measured = tensor.buffer != nullptr && !in_plan;
-            lowered.buffer = add_buffer({lowered.extent(), measured ? ir::Storage::external : ir::Storage::input},
-                                        &tensor, measured ? tensor.buffer->buft->kind : nullptr);
+            lowered.buffer =
+                bound_.add_buffer({lowered.extent(), measured ? ir::Storage::external : ir::Storage::input},
+                                  measured ? tensor.buffer->buft->kind : nullptr);
+            client_.owners.push_back(&tensor);
+            touched_.push_back(false);
         }
         program().tensors.push_back(lowered);
         consumed_.push_back(false);
-        return result_.tensors.add(&tensor);
+        return client_.tensors.add(&tensor);
     }
 
     void add_node(ggml_tensor& node) {
@@ -92,7 +84,7 @@ private:
         if (runs(node)) {
             add_op(node, output);
         } else if (node.op != GGML_OP_NONE && node.view_src == nullptr) {
-            set_wholly_written(output);
+            set_wholly_written(program().tensors[output].buffer);
         }
     }
 
@@ -106,60 +98,47 @@ private:
             op.operation = ir::Operation::of(call);
         }
         for (int i = 0; i < ir::max_inputs; ++i) {
-            if (lowered.inputs[i] != nullptr) op.inputs[i] = id_of(lowered.inputs[i]);
+            if (lowered.inputs[i] == nullptr) continue;
+            op.inputs[i] = id_of(lowered.inputs[i]);
+            if (const ir::BufferId read = program().tensors[op.inputs[i]].buffer; read != ir::none)
+                touched_[read] = true;
         }
-        touched_.resize(program().buffers.size());
-        for (const ir::TensorId input : op.inputs) {
-            if (input != ir::none) touched_[program().tensors[input].buffer] = true;
-        }
+        program().ops.push_back(op);
+
         const ir::Tensor& written = program().tensors[output];
+        if (written.buffer == ir::none) return;
         const bool fills_buffer = node.view_src == nullptr || (op.operation.is<ir::Copy>() && written.is_dense() &&
                                                                written.extent() == buffer_of(output).size);
-        if (fills_buffer && !touched_[written.buffer]) set_wholly_written(output);
+        if (fills_buffer && !touched_[written.buffer]) set_wholly_written(written.buffer);
         touched_[written.buffer] = true;
-        program().ops.push_back(op);
     }
 
-    /// The graph fills this tensor's buffer before reading it, so the buffer needs no bytes until then.
-    void set_wholly_written(ir::TensorId id) {
-        const ir::BufferId buffer = program().tensors[id].buffer;
-        if (buffer_of(id).planned() && (result_.owners[buffer]->flags & GGML_TENSOR_FLAG_INPUT) == 0) {
-            buffer_of(id).storage = ir::Storage::transient;
+    /// The graph fills this buffer before reading it, so it needs no bytes until then.
+    void set_wholly_written(ir::BufferId buffer) {
+        if (is_planned(buffer) && (client_.owners[buffer]->flags & GGML_TENSOR_FLAG_INPUT) == 0) {
+            program().buffers[buffer].storage = ir::Storage::transient;
         }
     }
 
     // Output flags are incomplete in practice: whisper.cpp flags neither its logits nor its encoder's result.
     void keep_what_the_client_may_read() {
-        for (ir::TensorId id = 0; id < result_.tensors.size(); ++id) {
-            if (!consumed_[id] || (result_.tensors[id].flags & GGML_TENSOR_FLAG_OUTPUT) != 0)
-                keep_for_client(buffer_of(id));
+        for (ir::TensorId id = 0; id < client_.tensors.size(); ++id) {
+            if (!consumed_[id] || (client_.tensors[id].flags & GGML_TENSOR_FLAG_OUTPUT) != 0)
+                runtime::keep_for_client(buffer_of(id));
         }
         // Under ggml the input of a final product outlasts the run, and clients read embeddings from it.
         if (!program().ops.empty() && program().ops.back().operation.is<ir::MulMat>()) {
             const ir::TensorId input = program().ops.back().inputs[1];
-            const bool is_attention = result_.tensors[input].op == GGML_OP_SOFT_MAX;
-            if (!is_attention) keep_for_client(buffer_of(input));
-        }
-    }
-
-    void rebase(ir::BufferId client_memory) {
-        int64_t lowest = INT64_MAX;
-        for (const ir::Tensor& tensor : program().tensors) {
-            if (tensor.buffer == client_memory) lowest = std::min(lowest, tensor.offset);
-        }
-        int64_t& size = program().buffers[client_memory].size;
-        for (ir::Tensor& tensor : program().tensors) {
-            if (tensor.buffer != client_memory) continue;
-            tensor.offset -= lowest;
-            size = std::max(size, tensor.offset + tensor.extent());
-            result_.addresses[client_memory] = reinterpret_cast<std::byte*>(lowest);
+            const bool is_attention = op_of(client_.tensors[input]) == GGML_OP_SOFT_MAX;
+            if (!is_attention) runtime::keep_for_client(buffer_of(input));
         }
     }
 
     const ggml_cgraph& graph_;
     const Arenas* arenas_;
-    LoweredGraph result_;
-    std::vector<ir::BufferId> client_buffers_;
+    ClientTensors client_;
+    runtime::BoundProgram bound_;
+    ClientMemory client_memory_;
     /// For each tensor: whether a node has it as a source.
     std::vector<bool> consumed_;
     /// For each buffer: whether an op has read or written it yet.
@@ -168,14 +147,19 @@ private:
 
 }  // namespace
 
+runtime::Naming ClientTensors::naming() const {
+    // In ggml's words, which tell the functions of a unary op apart.
+    const auto op_name = [this](ir::TensorId id) {
+        std::string name = ggml_op_desc(&tensors[id]);
+        for (char& letter : name) letter = static_cast<char>(std::tolower(letter));
+        return name;
+    };
+    return {[this](ir::TensorId id) { return label(tensors[id]); }, op_name};
+}
+
 bool runs(const ggml_tensor& node) {
     return (node.flags & GGML_TENSOR_FLAG_COMPUTE) != 0 && computes(node) &&
            std::ranges::find(node.ne, 0) == std::end(node.ne);
-}
-
-void keep_for_client(ir::Buffer& buffer) {
-    if (buffer.storage == ir::Storage::transient) buffer.storage = ir::Storage::output;
-    if (buffer.storage == ir::Storage::input) buffer.storage = ir::Storage::input_and_output;
 }
 
 LoweredGraph lower(const ggml_cgraph& graph, const Arenas* arenas) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "abi/compute/across_devices.h"
 #include "abi/compute/allocation_files.h"
 #include "abi/tensor.h"
+#include "base/log.h"
 
 namespace tenon::abi {
 namespace {
@@ -72,7 +72,8 @@ void Scheduler::prefer(const ggml_tensor& node, ggml_backend_t backend) {
 ggml_backend_t Scheduler::backend_of(const ggml_tensor& tensor) const {
     const ir::TensorId id = current_.tensors.find(&tensor);
     if (id != ir::none && current_.is_added(tensor)) return backend_of(*tensor.src[0]);
-    if (id != ir::none && writer_of_tensor_[id] != ir::none) return backends_[writer_of_tensor_[id]];
+    if (id != ir::none && current_.compiled().writers[id] != ir::none)
+        return backends_[current_.compiled().writers[id]];
     if (const auto preferred = preferences_.find(&tensor); preferred != preferences_.end()) {
         return backends_[preferred->second];
     }
@@ -85,78 +86,96 @@ void Scheduler::observe(ggml_backend_sched_eval_callback callback, void* user_da
     observer_data_ = user_data;
 }
 
+runtime::Target Scheduler::target() const {
+    return {devices_of(backends_), arenas_.memory().kinds(), true, observer_ != nullptr};
+}
+
 void Scheduler::forget_graph() {
+    // The next graph will use the same arenas.
+    try {
+        synchronize();
+    } catch (const Error& error) {
+        log_line(LogLevel::error, error.what());
+    }
     allocation_.reset();
     arenas_.vacate();
     copy_.restore();
+    current_ = {};
+}
+
+LoweredGraph Scheduler::lower_next(const ggml_cgraph& graph) {
+    forget_graph();
+    LoweredGraph lowered = lower(graph, &arenas_);
+    copy_.assign(graph);
+    if (preferences_.empty()) return lowered;
+    for (ir::Op& op : lowered.source.program.ops) {
+        const auto preferred = preferences_.find(&lowered.client.tensors[op.output]);
+        if (preferred != preferences_.end()) op.device = preferred->second;
+    }
+    return lowered;
+}
+
+void Scheduler::adopt(PlannedGraph planned) {
+    current_ = std::move(planned);
+    segment_count_ = current_.compiled().segments;
 }
 
 void Scheduler::split(const ggml_cgraph& graph) {
-    forget_graph();
-    current_ = lower(graph, &arenas_);
-    copy_.assign(graph);
-    writer_of_tensor_.assign(current_.tensors.size(), ir::none);
-    if (!preferences_.empty()) {
-        for (ir::Op& op : current_.program.ops) {
-            const auto preferred = preferences_.find(&current_.tensors[op.output]);
-            if (preferred != preferences_.end()) op.device = preferred->second;
-        }
-    }
-    split_products(current_, backends_);
-    place(current_, backends_);
-    for (const ir::Op& op : current_.program.ops) writer_of_tensor_[current_.origins.of(op.output)] = op.device;
-    segment_count_ = runtime::count_segments(current_.program.ops);
+    LoweredGraph lowered = lower_next(graph);
+    runtime::CachedProgram placed{runtime::place(std::move(lowered.source), target(), lowered.client.naming())};
+    adopt({std::move(lowered.client), std::make_shared<runtime::CachedProgram>(std::move(placed)),
+           arenas_.memory().kinds()});
 }
 
-Sizes Scheduler::plan(const ggml_cgraph& graph, const Sizes& spare) {
-    split(graph);
-    form_steps(current_, backends_, may_fuse());
-    connect_devices(current_, backends_, arenas_);
-    if (observer_ != nullptr) keep_transferred(current_);
-    return plan_memory(current_, spare);
+void Scheduler::plan(const ggml_cgraph& graph, const Sizes& spare) {
+    LoweredGraph lowered = lower_next(graph);
+    auto program = cache_.get(std::move(lowered.source), target(), spare, lowered.client.naming());
+    adopt({std::move(lowered.client), std::move(program), arenas_.memory().kinds()});
+    last_size_ = graph.n_nodes + graph.n_leafs;
+    // Before the arenas grow, since a plan that cannot be met is the one that users most want to see.
+    map_if_asked(graph, current_, arenas_);
 }
 
 std::vector<size_t> Scheduler::measure(const ggml_cgraph& graph) {
-    return by_backend(plan_tightly(graph));
+    adopt(plan_once(lower_next(graph), target(), arenas_.nothing()));
+    return by_backend(current_.compiled().sizes);
 }
 
 void Scheduler::reserve(const ggml_cgraph& graph) {
-    const Sizes sizes = plan_tightly(graph);
-    // Before the arenas grow, since a plan that cannot be met is the one that users most want to see.
-    map_if_asked(graph, current_, arenas_);
-    arenas_.reserve(sizes);
-    arenas_.bind(current_);
+    plan(graph, arenas_.nothing());
+    arenas_.reserve(current_);
     reserve_workspaces(current_, backends_);
     reset();
 }
 
 void Scheduler::allocate(const ggml_cgraph& graph) {
-    const Sizes sizes = plan(graph, arenas_.sizes());
-    map_if_asked(graph, current_, arenas_);
-    arenas_.house(current_, sizes);
-    allocation_.emplace(Allocation{Snapshot(graph, current_), devices_of(backends_), may_fuse(), Execution()});
+    const int earlier_size = last_size_;
+    plan(graph, arenas_.memory().sizes());
+    if (growth_report_ && !arenas_.memory().can_hold(current_.compiled().sizes))
+        growth_report_(*copy_.get(), last_size_ != earlier_size);
+    arenas_.house(current_);
+    allocation_.emplace(Allocation{Snapshot(graph, current_.tensors), target()});
 }
 
 ggml_status Scheduler::compute(const ggml_cgraph& graph, Wait wait) {
-    if (!allocation_ || (allocation_->fused && !may_fuse()) || allocation_->devices != devices_of(backends_) ||
-        !allocation_->snapshot.matches(graph)) {
-        allocate(graph);
-    }
-    if (observer_ != nullptr) return compute_observed(graph);
-    return allocation_->execution.run(current_, current_.program.ops, backends_, wait);
+    // A Program that could be observed still serves when the observer has gone.
+    const bool suits = allocation_ && allocation_->target.devices == devices_of(backends_) &&
+                       (allocation_->target.observed || observer_ == nullptr);
+    if (!suits || !allocation_->snapshot.matches(graph)) allocate(graph);
+    return observer_ != nullptr ? compute_observed(graph) : run(current_, backends_, wait);
 }
 
 void Scheduler::synchronize() {
-    if (allocation_) allocation_->execution.finish();
+    if (allocation_) current_.cached->execution.finish();
 }
 
 ggml_status Scheduler::compute_observed(const ggml_cgraph& graph) {
-    const ir::Program& program = current_.program;
+    const ir::Program& program = current_.program();
     // For each node: how many ops have run once its result is in its place.
     std::vector<size_t> ends(program.tensors.size());
     for (size_t index = 0; index < program.ops.size(); ++index) {
         const ir::TensorId output = program.ops[index].output;
-        const ir::TensorId node = current_.origins.of(output);
+        const ir::TensorId node = current_.compiled().origins.of(output);
         if (program.tensors[output].buffer == program.tensors[node].buffer) ends[node] = index + 1;
     }
     size_t done = 0;
@@ -164,7 +183,8 @@ ggml_status Scheduler::compute_observed(const ggml_cgraph& graph) {
     const auto run_pending = [&] {
         const std::span pending = std::span(program.ops).subspan(done, due - done);
         done = due;
-        return Execution().run(current_, pending, backends_, Wait::yes);
+        runtime::Execution execution;
+        return run(execution, current_, pending, backends_, Wait::yes);
     };
     for (ggml_tensor* node : nodes_of(graph)) {
         due = std::max(due, ends[current_.tensors.find(node)]);
@@ -178,7 +198,6 @@ ggml_status Scheduler::compute_observed(const ggml_cgraph& graph) {
 
 void Scheduler::reset() {
     forget_graph();
-    current_ = LoweredGraph();
     preferences_.clear();
 }
 

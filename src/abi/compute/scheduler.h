@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -32,12 +33,15 @@ class Scheduler {
 public:
     Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts);
 
+    /// Is told, before it happens, that a graph makes the arenas grow.
+    using GrowthReport = std::function<void(ggml_cgraph& graph, bool size_changed)>;
+
     Backends backends() const { return backends_; }
     /// Throws for a back end that the scheduler was not given.
     int index_of(ggml_backend_t backend) const;
     ggml_backend_buffer_type_t buffer_type(int backend) const { return bufts_[backend]; }
     /// For each back end. An arena that several share is counted for the first.
-    std::vector<size_t> buffer_sizes() const { return by_backend(arenas_.sizes()); }
+    std::vector<size_t> buffer_sizes() const { return by_backend(arenas_.memory().sizes()); }
     int segment_count() const { return segment_count_; }
     /// The last that was split and, while it is allocated, its copies between devices.
     ggml_cgraph* scheduled_graph();
@@ -46,6 +50,7 @@ public:
     /// Null for a tensor that is not in the current graph.
     ggml_backend_t backend_of(const ggml_tensor& tensor) const;
     void observe(ggml_backend_sched_eval_callback callback, void* user_data);
+    void report_growth(GrowthReport report) { growth_report_ = std::move(report); }
 
     /// Only chooses each node's back end.
     void split(const ggml_cgraph& graph);
@@ -56,22 +61,21 @@ public:
     /// Allocates first, unless this very graph is allocated already.
     ggml_status compute(const ggml_cgraph& graph, Wait wait);
     void synchronize();
-    /// Forgets the graph and the preferences. The arenas keep their contents.
+    /// Forgets the graph and the preferences. The arenas keep their contents, and the cache its Programs.
     void reset();
 
 private:
+    /// What the current graph was allocated from.
     struct Allocation {
         Snapshot snapshot;
-        std::vector<const device::Device*> devices;
-        bool fused;
-        Execution execution;
+        runtime::Target target;
     };
 
-    /// An observer may look at any node and at its sources, so then none can be fused away.
-    bool may_fuse() const { return observer_ == nullptr; }
-    /// Splits and plans. A plan that is nearly tight and fits in `spare` is not improved.
-    Sizes plan(const ggml_cgraph& graph, const Sizes& spare);
-    Sizes plan_tightly(const ggml_cgraph& graph) { return plan(graph, Sizes(arenas_.kinds().size())); }
+    runtime::Target target() const;
+    /// Forgets the current graph.
+    LoweredGraph lower_next(const ggml_cgraph& graph);
+    void adopt(PlannedGraph planned);
+    void plan(const ggml_cgraph& graph, const Sizes& spare);
     std::vector<size_t> by_backend(const Sizes& sizes) const;
     void forget_graph();
     ggml_status compute_observed(const ggml_cgraph& graph);
@@ -82,12 +86,14 @@ private:
     std::unordered_map<const ggml_tensor*, int16_t> preferences_;
     ggml_backend_sched_eval_callback observer_ = nullptr;
     void* observer_data_ = nullptr;
+    GrowthReport growth_report_;
 
-    LoweredGraph current_;
+    runtime::ProgramCache cache_;
+    PlannedGraph current_;
     GraphCopy copy_;
-    /// For each tensor of the current graph: the back end that computes it, if one does.
-    std::vector<int16_t> writer_of_tensor_;
     int segment_count_ = 0;
+    /// The nodes and leaves of the last graph that was planned.
+    int last_size_ = 0;
     std::optional<Allocation> allocation_;
 };
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "abi/boundary.h"
 #include "abi/compute/scheduler.h"
 #include "abi/tensor.h"
 
@@ -121,3 +122,17 @@ void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t sched, ggml_backe
                                           void* user_data) {
     guard([&] { scheduler(sched).observe(callback, user_data); });
 }
+
+void ggml_backend_sched_set_realloc_callback(ggml_backend_sched_t sched, ggml_backend_sched_realloc_callback callback,
+                                             void* user_data) {
+    guard([&] {
+        const auto report = [=](ggml_cgraph& graph, bool resized) {
+            callback(sched, &graph, false, resized, user_data);
+        };
+        scheduler(sched).report_growth(callback != nullptr ? Scheduler::GrowthReport(report) : nullptr);
+    });
+}
+
+// The callback may take over the copying of weights to a device for one graph. Here an op goes to its weights instead.
+void ggml_backend_sched_set_copy_callback(ggml_backend_sched_t /*sched*/, ggml_backend_sched_copy_callback /*callback*/,
+                                          void* /*user_data*/) {}

@@ -7,13 +7,13 @@
 
 namespace tenon::abi {
 
-Snapshot::Snapshot(const ggml_cgraph& graph, const LoweredGraph& lowered)
+Snapshot::Snapshot(const ggml_cgraph& graph, const TensorIndex& tensors)
     : nodes_(graph.nodes, graph.nodes + graph.n_nodes) {
-    std::vector<bool> recorded(lowered.tensors.size());
+    std::vector<bool> recorded(tensors.size());
     entries_.reserve(recorded.size());
     const auto record = [&](const ggml_tensor* tensor) {
         if (tensor == nullptr) return;
-        const ir::TensorId id = lowered.tensors.find(tensor);
+        const ir::TensorId id = tensors.find(tensor);
         if (recorded[id]) return;
         recorded[id] = true;
         Entry& entry = entries_.emplace_back();

@@ -4,16 +4,16 @@
 #include <cstddef>
 #include <vector>
 
-#include "abi/compute/lower.h"
+#include "abi/compute/tensor_index.h"
 
 namespace tenon::abi {
 
 /// A copy of all that lowering read from a graph. Clients edit tensors directly and build new graphs at the
-/// addresses of old ones, so only the contents can tell whether a compiled Program still applies.
+/// addresses of old ones, so only the contents can tell whether a graph need not be lowered again.
 class Snapshot {
 public:
     Snapshot() = default;
-    Snapshot(const ggml_cgraph& graph, const LoweredGraph& lowered);
+    Snapshot(const ggml_cgraph& graph, const TensorIndex& tensors);
 
     bool matches(const ggml_cgraph& graph) const;
 

@@ -22,7 +22,8 @@ bool ggml_backend_dev_supports_op(ggml_backend_dev_t device, const ggml_tensor* 
                 // Clients choose a buffer type for each weight by asking this.
                 const ggml_backend_buffer* const buffer = abi::buffer_of(*lowered.inputs[i]);
                 if (buffer == nullptr || device::as_split(buffer->buft->kind) == nullptr) continue;
-                if (i != 0 || op->op != GGML_OP_MUL_MAT || !device::SplitMemoryKind::can_hold(layouts[i])) return false;
+                if (i != 0 || abi::op_of(*op) != GGML_OP_MUL_MAT || !device::SplitMemoryKind::can_hold(layouts[i]))
+                    return false;
             }
             return processor.supports(lowered.operation, inputs, abi::layout_of(*op));
         } catch (const Error&) {

@@ -91,6 +91,10 @@ ggml_tensor* ggml_scale_bias_inplace(ggml_context* ctx, ggml_tensor* a, float s,
 }
 
 ggml_tensor* ggml_clamp(ggml_context* ctx, ggml_tensor* a, float min, float max) {
+    return build(ctx, GGML_OP_CLAMP, {a}, {min, max}, {.over = client_has(releases::clamp_copies) ? nullptr : a});
+}
+
+ggml_tensor* ggml_clamp_inplace(ggml_context* ctx, ggml_tensor* a, float min, float max) {
     return build_in_place(ctx, GGML_OP_CLAMP, {a}, {min, max});
 }
 

@@ -11,9 +11,10 @@ const Mapping soft_max_op{GGML_OP_SOFT_MAX, "SOFT_MAX", "soft_max(x)", [](Slots 
 const Mapping flash_attn_ext_op{GGML_OP_FLASH_ATTN_EXT, "FLASH_ATTN_EXT", "flash_attn_ext(x)", [](Slots s) {
                                     return operation(ir::FlashAttention{s.real(0), s.real(1), s.real(2)});
                                 }};
-
-/// Kept for clients to read back. Sums are F32 or wider whatever it says.
-constexpr int precision_slot = 3;
+const Mapping lightning_indexer_op{GGML_OP_LIGHTNING_INDEXER, "LIGHTNING_INDEXER",
+                                   "lightning_indexer(q, k, weights, mask)", no_slots<ir::LightningIndexer>};
+const Mapping top_k_mask_op{GGML_OP_TOP_K_MASK, "TOP_K_MASK", "top_k_mask(mask, top_k, score, blocks, extra)",
+                            no_slots<ir::TopKMask>};
 
 void set_sinks(ggml_tensor* node, ggml_op op, int source, ggml_tensor* sinks, const char* function) {
     guard([&] {
@@ -55,20 +56,30 @@ ggml_tensor* ggml_flash_attn_ext(ggml_context* ctx, ggml_tensor* q, ggml_tensor*
     return build(ctx, GGML_OP_FLASH_ATTN_EXT, {q, k, v, mask}, {scale, max_bias, logit_softcap});
 }
 
+ggml_tensor* ggml_flash_attn_ext_rows(ggml_context* ctx, ggml_tensor* q, ggml_tensor* k, ggml_tensor* v,
+                                      ggml_tensor* mask, ggml_tensor* kv_rows, float scale, float max_bias,
+                                      float logit_softcap) {
+    return build(ctx, GGML_OP_FLASH_ATTN_EXT, {q, k, v, mask, nullptr, kv_rows}, {scale, max_bias, logit_softcap});
+}
+
 void ggml_flash_attn_ext_add_sinks(ggml_tensor* a, ggml_tensor* sinks) {
     set_sinks(a, GGML_OP_FLASH_ATTN_EXT, 4, sinks, "ggml_flash_attn_ext_add_sinks");
 }
 
-void ggml_flash_attn_ext_set_prec(ggml_tensor* a, ggml_prec prec) {
+void ggml_flash_attn_ext_set_n_kv_max(ggml_tensor* a, int32_t n_kv_max) {
+    // Only kept: the kernels pass over masked keys without being told how many there are.
     guard([&] {
-        require_op(a, GGML_OP_FLASH_ATTN_EXT, "ggml_flash_attn_ext_set_prec");
-        a->op_params[precision_slot] = prec;
+        require_op(a, GGML_OP_FLASH_ATTN_EXT, "ggml_flash_attn_ext_set_n_kv_max");
+        a->op_params[4] = narrowed(n_kv_max, "flash_attn_ext: the most keys").bits;
     });
 }
 
-ggml_prec ggml_flash_attn_ext_get_prec(const ggml_tensor* a) {
-    return guard([&] {
-        require_op(a, GGML_OP_FLASH_ATTN_EXT, "ggml_flash_attn_ext_get_prec");
-        return static_cast<ggml_prec>(a->op_params[precision_slot]);
-    });
+ggml_tensor* ggml_lightning_indexer(ggml_context* ctx, ggml_tensor* q, ggml_tensor* k, ggml_tensor* weights,
+                                    ggml_tensor* mask) {
+    return build(ctx, GGML_OP_LIGHTNING_INDEXER, {q, k, weights, mask});
+}
+
+ggml_tensor* ggml_top_k_mask(ggml_context* ctx, ggml_tensor* mask, ggml_tensor* top_k, ggml_tensor* score,
+                             ggml_tensor* blocks, ggml_tensor* extra) {
+    return build(ctx, GGML_OP_TOP_K_MASK, {mask, top_k, score, blocks, extra});
 }

@@ -33,11 +33,20 @@ const Mapping conv_transpose_1d_op{GGML_OP_CONV_TRANSPOSE_1D, "CONV_TRANSPOSE_1D
                                    [](Slots s) { return operation(ir::ConvTranspose1d{s.integer(0)}); }};
 const Mapping conv_transpose_2d_op{GGML_OP_CONV_TRANSPOSE_2D, "CONV_TRANSPOSE_2D", "conv_transpose_2d(x)",
                                    [](Slots s) { return operation(ir::ConvTranspose2d{s.integer(0)}); }};
+const Mapping col2im_1d_op{GGML_OP_COL2IM_1D, "COL2IM_1D", "col2im_1d(x)", [](Slots s) {
+                               return operation(ir::Col2Im1d{s.integer(0), s.integer(1), s.integer(2)});
+                           }};
+
+/// `earlier` is what the function chose before all came to agree. Without it, that is the kernel's type.
+Wanted patches_for(const ggml_tensor* kernel, std::optional<ggml_type> earlier = std::nullopt) {
+    if (!client_has(releases::half_patches)) return {.type = earlier};
+    return {.type = deref(kernel, "the kernel").type == GGML_TYPE_BF16 ? GGML_TYPE_F32 : GGML_TYPE_F16};
+}
 
 ggml_tensor* patches_1d(ggml_context* ctx, ggml_tensor* kernel, ggml_tensor* signal, int stride, int padding,
                         int dilation) {
     return new_node(ctx, GGML_OP_IM2COL, {kernel, signal}, {stride, 0, padding, 0, dilation, 0, false},
-                    {.type = GGML_TYPE_F16});
+                    patches_for(kernel, GGML_TYPE_F16));
 }
 
 /// Every patch times every filter: [patch, filter].
@@ -118,14 +127,23 @@ ggml_tensor* ggml_conv_transpose_2d_p0(ggml_context* ctx, ggml_tensor* a, ggml_t
     return build(ctx, GGML_OP_CONV_TRANSPOSE_2D, {a, b}, {stride});
 }
 
-// The rest are products with patches. They make the same nodes as ggml, because clients size contexts and graphs by
+ggml_tensor* ggml_col2im_1d(ggml_context* ctx, ggml_tensor* a, int s0, int oc, int p0) {
+    return build(ctx, GGML_OP_COL2IM_1D, {a}, {s0, oc, p0});
+}
+
+// The rest are products with patches. They make no more nodes than ggml, because clients size contexts and graphs by
 // the count.
 
 ggml_tensor* ggml_conv_1d(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, int s0, int p0, int d0) {
     return guard([&] {
         const Rollback rollback(ctx);
         ggml_tensor* patches = patches_1d(ctx, a, b, s0, p0, d0);
-        return reshaped(ctx, filtered(ctx, patches, a, a->ne[2]), {patches->ne[1], a->ne[2], patches->ne[2], 1});
+        ggml_tensor* product = filtered(ctx, patches, a, a->ne[2]);
+        const auto [taps, places, signals, one] = shape_of(patches);
+        if (signals == 1 || !client_has(releases::conv_1d_batch_last))
+            return reshaped(ctx, product, {places, a->ne[2], signals, 1});
+        ggml_tensor* exchanged = permuted(ctx, reshaped(ctx, product, {places, signals, a->ne[2], 1}), {0, 2, 1, 3});
+        return made_dense(ctx, exchanged, shape_of(exchanged));
     });
 }
 
@@ -151,7 +169,7 @@ ggml_tensor* ggml_conv_2d(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, int
                           int d1) {
     return guard([&] {
         const Rollback rollback(ctx);
-        ggml_tensor* patches = new_node(ctx, GGML_OP_IM2COL, {a, b}, {s0, s1, p0, p1, d0, d1, true});
+        ggml_tensor* patches = new_node(ctx, GGML_OP_IM2COL, {a, b}, {s0, s1, p0, p1, d0, d1, true}, patches_for(a));
         const auto [taps, width, height, images] = shape_of(patches);
         return batch_last(ctx, filtered(ctx, patches, a, a->ne[3]), {width, height, images, a->ne[3]});
     });
@@ -174,8 +192,8 @@ ggml_tensor* ggml_conv_2d_dw(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, 
         // Each channel is treated as an image of its own.
         ggml_tensor* kernels = reshaped(ctx, a, {kernel[0], kernel[1], 1, kernel[2] * kernel[3]});
         ggml_tensor* planes = reshaped(ctx, b, {in_width, in_height, 1, channels * images});
-        ggml_tensor* patches =
-            new_node(ctx, GGML_OP_IM2COL, {kernels, planes}, {s0, s1, p0, p1, d0, d1, true}, {.type = GGML_TYPE_F16});
+        ggml_tensor* patches = new_node(ctx, GGML_OP_IM2COL, {kernels, planes}, {s0, s1, p0, p1, d0, d1, true},
+                                        patches_for(a, GGML_TYPE_F16));
         const auto [taps, width, height, plane_count] = shape_of(patches);
         ggml_tensor* rows = reshaped(ctx, patches, {taps, width * height, channels, images});
         ggml_tensor* product =
@@ -189,7 +207,8 @@ ggml_tensor* ggml_conv_3d(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, int
     return guard([&] {
         const Rollback rollback(ctx);
         const Slot channels = narrowed(IC, "conv_3d: the channel count");
-        ggml_tensor* patches = new_node(ctx, GGML_OP_IM2COL_3D, {a, b}, {s0, s1, s2, p0, p1, p2, d0, d1, d2, channels});
+        ggml_tensor* patches =
+            new_node(ctx, GGML_OP_IM2COL_3D, {a, b}, {s0, s1, s2, p0, p1, p2, d0, d1, d2, channels}, patches_for(a));
         const int64_t filters = a->ne[3] / IC;
         const int64_t volumes = b->ne[3] / IC;
         if (volumes == 0) fail("conv_3d: {} has fewer than {} channels", label(*b), IC);

@@ -46,6 +46,7 @@ const Mapping map_custom1_op{GGML_OP_MAP_CUSTOM1, "MAP_CUSTOM1", "map_custom(x)"
 const Mapping map_custom2_op{GGML_OP_MAP_CUSTOM2, "MAP_CUSTOM2", "map_custom(x,y)", read_call};
 const Mapping map_custom3_op{GGML_OP_MAP_CUSTOM3, "MAP_CUSTOM3", "map_custom(x,y,z)", read_call};
 const Mapping custom_op{GGML_OP_CUSTOM, "CUSTOM", "custom(x)", read_call};
+const Mapping sleep_op{GGML_OP_SLEEP, "SLEEP", "sleep(x)", [](Slots s) { return operation(ir::Sleep{s.integer(0)}); }};
 
 ggml_tensor* map(ggml_context* ctx, ggml_op op, const Sources& sources, int count, const Callback& call,
                  bool in_place) {
@@ -125,5 +126,13 @@ ggml_tensor* ggml_custom_inplace(ggml_context* ctx, ggml_tensor* a, ggml_tensor*
         Sources sources = listed(args, n_args, 1);
         sources[0] = &deref(a, "custom: the tensor to write over");
         return new_node(ctx, GGML_OP_CUSTOM, sources, slots_of(callback(fun, n_tasks, userdata)), {.over = a});
+    });
+}
+
+ggml_tensor* ggml_sleep(ggml_context* ctx, ggml_tensor* a, int32_t us) {
+    return guard([&] {
+        ggml_tensor* node = new_node(ctx, GGML_OP_SLEEP, {a}, {narrowed(us, "sleep: the time")}, {.over = a});
+        set_name(*node, name_of(*a), " (sleep)");
+        return node;
     });
 }

@@ -18,6 +18,7 @@ constexpr std::array<Gating, GGML_GLU_OP_COUNT> gatings{{
     {"SWIGLU_OAI", ir::GluFunction::swiglu_oai},
     {"GEGLU_ERF", ir::GluFunction::geglu_erf},
     {"GEGLU_QUICK", ir::GluFunction::geglu_quick},
+    {"SWIGLU_CLAMP", ir::GluFunction::swiglu_clamp},
 }};
 
 const Gating& gating_of(int number) {
@@ -54,6 +55,10 @@ ggml_tensor* ggml_glu_split(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, g
 
 ggml_tensor* ggml_swiglu_oai(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, float alpha, float limit) {
     return build(ctx, GGML_OP_GLU, {a, b}, {GGML_GLU_OP_SWIGLU_OAI, false, alpha, limit});
+}
+
+ggml_tensor* ggml_swiglu_clamp(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, float limit) {
+    return build(ctx, GGML_OP_GLU, {a, b}, {GGML_GLU_OP_SWIGLU_CLAMP, false, 0, limit});
 }
 
 ggml_tensor* ggml_reglu(ggml_context* ctx, ggml_tensor* a) {

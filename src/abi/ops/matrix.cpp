@@ -38,13 +38,6 @@ ggml_tensor* ggml_mul_mat(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b) {
     return build(ctx, GGML_OP_MUL_MAT, {a, b});
 }
 
-void ggml_mul_mat_set_prec(ggml_tensor* a, ggml_prec prec) {
-    guard([&] {
-        require_op(a, GGML_OP_MUL_MAT, "ggml_mul_mat_set_prec");
-        a->op_params[0] = prec;
-    });
-}
-
 void ggml_mul_mat_set_hint(ggml_tensor* a, ggml_op_hint hint) {
     guard([&] {
         require_op(a, GGML_OP_MUL_MAT, "ggml_mul_mat_set_hint");

@@ -18,7 +18,10 @@ ir::RopeMode rope_mode(int number) {
     }
 }
 
-/// Slots 0 and 3 are retired.
+constexpr int exact_blend_slot = 3;
+constexpr int offset_slot = 15;
+
+/// Slot 0 is retired.
 SlotValues rope_slots(int dims, const int* sections, int mode, int original_context = 0, float base = 10000,
                       float frequency_scale = 1, float extrapolation = 0, float magnitude = 1, float beta_fast = 0,
                       float beta_slow = 0) {
@@ -43,6 +46,19 @@ ir::Operation read_rope(Slots s) {
         .original_context = s.integer(4),
         .sections = {s.integer(11), s.integer(12), s.integer(13), s.integer(14)},
         .inverse = inverse,
+        .rounds_blend = !s.flag(exact_blend_slot),
+        .offset = s.integer(offset_slot),
+    });
+}
+
+ggml_tensor* with_slot(ggml_tensor* rope, int slot, int32_t value, const char* function) {
+    return guard([&] {
+        if (op_of(deref(rope, function)) != GGML_OP_ROPE_BACK) require_op(rope, GGML_OP_ROPE, function);
+        ggml_tensor draft = *rope;
+        draft.op_params[slot] = value;
+        checked_result(draft);
+        rope->op_params[slot] = value;
+        return rope;
     });
 }
 
@@ -132,6 +148,14 @@ ggml_tensor* ggml_rope_custom_inplace(ggml_context* ctx, ggml_tensor* a, ggml_te
     return build_in_place(ctx, GGML_OP_ROPE, {a, b},
                           rope_slots(n_dims, nullptr, mode, n_ctx_orig, freq_base, freq_scale, ext_factor, attn_factor,
                                      beta_fast, beta_slow));
+}
+
+ggml_tensor* ggml_rope_set_offset(ggml_tensor* a, int n_offs) {
+    return with_slot(a, offset_slot, n_offs, "ggml_rope_set_offset");
+}
+
+ggml_tensor* ggml_rope_set_truncate(ggml_tensor* a, bool truncate) {
+    return with_slot(a, exact_blend_slot, truncate ? 0 : 1, "ggml_rope_set_truncate");
 }
 
 void ggml_rope_yarn_corr_dims(int n_dims, int n_ctx_orig, float freq_base, float beta_fast, float beta_slow,

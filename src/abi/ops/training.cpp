@@ -12,6 +12,7 @@ namespace {
 
 const Mapping repeat_back_op{GGML_OP_REPEAT_BACK, "REPEAT_BACK", "repeat_back(x)"};
 const Mapping silu_back_op{GGML_OP_SILU_BACK, "SILU_BACK", "silu_back(x)"};
+const Mapping sigmoid_back_op{GGML_OP_SIGMOID_BACK, "SIGMOID_BACK", "sigmoid_back(x)"};
 const Mapping rms_norm_back_op{GGML_OP_RMS_NORM_BACK, "RMS_NORM_BACK", "rms_norm_back(x)"};
 const Mapping get_rows_back_op{GGML_OP_GET_ROWS_BACK, "GET_ROWS_BACK", "get_rows_back(x)"};
 const Mapping soft_max_back_op{GGML_OP_SOFT_MAX_BACK, "SOFT_MAX_BACK", "soft_max_back(x)"};
@@ -44,6 +45,10 @@ ggml_tensor* ggml_repeat_back(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b)
 
 ggml_tensor* ggml_silu_back(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b) {
     return unsupported_node(ctx, GGML_OP_SILU_BACK, a, {a, b});
+}
+
+ggml_tensor* ggml_sigmoid_back(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b) {
+    return unsupported_node(ctx, GGML_OP_SIGMOID_BACK, a, {a, b});
 }
 
 ggml_tensor* ggml_rms_norm_back(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, float) {

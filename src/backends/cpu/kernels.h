@@ -23,6 +23,12 @@ struct Normalization {
     const float* bias;
 };
 
+struct CappedGate {
+    float limit;
+    float alpha;
+    float shift;
+};
+
 /// Loops over one row. An output may be the same row as an input.
 struct RowKernels {
     /// Null for a type without a vector loop.
@@ -34,6 +40,12 @@ struct RowKernels {
     void (*scale)(const float* x, float scale, float bias, float* out, int64_t count);
     /// activation(x), times `factors` unless that is null.
     void (*activate)(Activation activation, const float* x, const float* factors, float* out, int64_t count);
+
+    /// g * sigmoid(alpha * g) * (v + shift), with the gate g and the magnitude of the value v capped.
+    void (*capped_swiglu)(const CappedGate& gate, const float* gates, const float* values, float* out, int64_t count);
+    void (*clamp)(const float* x, float low, float high, float* out, int64_t count);
+    /// The sum of `terms` rows, each times its weight.
+    void (*weighted_sum)(const float* const* rows, const float* weights, int64_t terms, float* out, int64_t count);
 
     void (*normalize)(const Normalization& norm, const float* x, float* out, int64_t count);
     float (*sum_of_squares)(const float* x, int64_t count);
@@ -138,6 +150,8 @@ struct Attention {
     bool transposed_values;
     /// F16, or with transposed values also F32.
     Type mask_type;
+    /// The row of each key, with negative numbers for masked keys. Null if keys are their own rows.
+    const int32_t* key_rows;
 };
 
 /// One query row, and its attention over some of the keys before it is normalised.
@@ -153,6 +167,15 @@ struct Query {
     float sum;
 };
 
+struct IndexQuery {
+    /// A row for each head, `stride` floats apart.
+    const float* rows;
+    int64_t stride;
+    int64_t length;
+    const float* weights;
+    int64_t heads;
+};
+
 struct AttentionKernels {
     int64_t (*workspace_bytes)(int64_t key_length, int64_t value_length, bool transposed_values);
 
@@ -164,6 +187,13 @@ struct AttentionKernels {
     /// be due to a masked value.
     bool (*attend_tile)(const Attention& attention, Query* queries, int count, std::byte* workspace);
     int tile_queries;
+
+    int32_t (*largest_row)(const int32_t* key_rows, int64_t count);
+
+    /// ir::LightningIndexer, less its mask, for one query and `index_keys` keys. Those are transposed: a row of them
+    /// for each of their elements.
+    void (*score_for_index)(const IndexQuery& query, const float* keys, float* scores);
+    int index_keys;
 };
 
 inline constexpr int max_group = 16;
@@ -191,8 +221,9 @@ struct DeltaRule {
     float* outputs;
     int64_t output_stride;
     float output_scale;
-    /// Receives the rows after each of the last `snapshots` tokens.
-    float* final_states;
+    /// Receives the rows after the last token. Those after each of the `snapshots - 1` tokens before it go one stride
+    /// further.
+    float* final_state;
     int64_t snapshots;
     int64_t snapshot_stride;
 };

@@ -158,7 +158,13 @@ bool Encoder::add(const ir::Operation& operation, const OperandList& in, const O
         }
         case ir::OpIdOf<ir::Rope>::value: return add_rope(operation.as<ir::Rope>(), in, out);
         case ir::OpIdOf<ir::SsmConv>::value: return as(Code::ssm_conv);
-        case ir::OpIdOf<ir::GatedDeltaNet>::value: return as(Code::gated_delta_net);
+        case ir::OpIdOf<ir::GatedDeltaNet>::value: {
+            const std::optional<ir::Layout> state = operation.as<ir::GatedDeltaNet>().state_as_rows(*in[5]);
+            return state &&
+                   emit(Code::gated_delta_net, {},
+                        {id(in[0]), id(in[1]), id(in[2]), id(in[3]), id(in[4]), id(Operand{*state, in[5]->address})},
+                        out);
+        }
         default: return false;
     }
 }
@@ -183,6 +189,7 @@ bool Encoder::add_gated(const ir::Operation& operation, const OperandList& in, c
 bool Encoder::add_rope(const ir::Rope& rope, const OperandList& in, const Operand& out) {
     // Beyond these, a step of 1 could turn a pair by more than half a circle.
     if (!(rope.base >= 1) || std::abs(rope.frequency_scale) > 2 || std::abs(rope.extrapolation) > 1) return false;
+    if (rope.offset != 0) return false;
     if (rope.pairs() == 0) return emit(Code::copy, {}, {id(in[0])}, out);
 
     std::vector<float> cosines(rope.pairs());

@@ -45,9 +45,6 @@ int64_t output_rows(const ir::Operation&, const Operands& operands);
 int64_t input_rows(const ir::Operation&, const Operands& operands);
 int64_t one_item(const ir::Operation&, const Operands&);
 
-/// Whether every value of the type is a float, so that computing in floats loses nothing.
-bool holds_floats(Type type);
-
 // The usual conditions on types.
 /// Input 0 and the output hold floats.
 bool float_result(const ir::Operation&, const ir::Inputs& inputs, const ir::Layout& output);
@@ -88,6 +85,7 @@ private:
 void add_attention_kernels(KernelTable& table);
 void add_convolution_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
+void add_hyper_connection_kernels(KernelTable& table);
 void add_image_kernels(KernelTable& table);
 void add_matrix_kernels(KernelTable& table);
 void add_movement_kernels(KernelTable& table);
@@ -95,5 +93,6 @@ void add_norm_kernels(KernelTable& table);
 void add_position_kernels(KernelTable& table);
 void add_recurrent_kernels(KernelTable& table);
 void add_reduce_kernels(KernelTable& table);
+void add_sparse_attention_kernels(KernelTable& table);
 
 }  // namespace tenon::reference

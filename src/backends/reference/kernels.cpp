@@ -11,6 +11,7 @@ KernelTable make_table() {
     add_attention_kernels(table);
     add_convolution_kernels(table);
     add_elementwise_kernels(table);
+    add_hyper_connection_kernels(table);
     add_image_kernels(table);
     add_matrix_kernels(table);
     add_movement_kernels(table);
@@ -18,6 +19,7 @@ KernelTable make_table() {
     add_position_kernels(table);
     add_recurrent_kernels(table);
     add_reduce_kernels(table);
+    add_sparse_attention_kernels(table);
     return table;
 }
 
@@ -38,10 +40,6 @@ int64_t input_rows(const ir::Operation&, const Operands& operands) {
 
 int64_t one_item(const ir::Operation&, const Operands&) {
     return 1;
-}
-
-bool holds_floats(Type type) {
-    return type == Type::f32 || type == Type::f16 || type == Type::bf16 || info(type).quantized;
 }
 
 bool float_input(const ir::Operation&, const ir::Inputs& inputs, const ir::Layout&) {

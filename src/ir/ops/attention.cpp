@@ -43,15 +43,22 @@ TensorType SoftMax::result(const Input& x, const OptionalInput& mask, const Opti
 }
 
 TensorType FlashAttention::result(const Input& q, const Input& k, const Input& v, const OptionalInput& mask,
-                                  const OptionalInput& sinks) const {
+                                  const OptionalInput& sinks, const OptionalInput& key_rows) const {
     require(q.shape[0] == k.shape[0], "rows of the queries {} and the keys {} differ in length", q, k);
     require(k.shape[1] == v.shape[1], "the keys {} and the values {} differ in number", k, v);
     for (const Input* shared : {&k, &v}) {
-        require(divides(shared->shape[2], q.shape[2]) && shared->shape[3] == q.shape[3],
+        require(divides(shared->shape[2], q.shape[2]) && shared->shape[3] == (key_rows ? 1 : q.shape[3]),
                 "the heads and sequences of {} do not match those of the queries {}", *shared, q);
     }
     if (mask) require_type(*mask, Type::f16, "the mask");
-    check_mask_and_sinks({Type::f32, {k.shape[1], q.shape[1], q.shape[2], q.shape[3]}}, max_bias, mask, sinks);
+    if (key_rows) {
+        require_type(*key_rows, Type::i32, "the list of rows");
+        require_shape(*key_rows, {key_rows->shape[0], q.shape[3], 1, 1}, "the list of rows");
+        require(mask.has_value(), "the list of rows {} needs a mask", *key_rows);
+        require(k.shape[1] > 0, "the keys {} have no rows to list", k);
+    }
+    const int64_t keys = key_rows ? key_rows->shape[0] : k.shape[1];
+    check_mask_and_sinks({Type::f32, {keys, q.shape[1], q.shape[2], q.shape[3]}}, max_bias, mask, sinks);
     return {Type::f32, {v.shape[0], q.shape[2], q.shape[1], q.shape[3]}};
 }
 

@@ -23,6 +23,9 @@ struct SoftMax {
 /// SoftMax(q . k) times v, from `q` [d, query, head, sequence], `k` [d, key, k_head, sequence] and
 /// `v` [dv, key, v_head, sequence], giving [dv, head, query, sequence]. A head of `k` or `v` serves a run of
 /// neighbouring heads of `q`. The mask is f16. Where it is -infinity, the key and value count for nothing, even NaNs.
+///
+/// With `key_rows` [key, sequence], the sequences share one `k` and `v`, and each lists the rows that are its keys. A
+/// negative entry is padding, which the mask must hide.
 struct FlashAttention {
     static constexpr std::string_view name = "flash_attn_ext";
 
@@ -32,7 +35,7 @@ struct FlashAttention {
     float softcap;
 
     TensorType result(const Input& q, const Input& k, const Input& v, const OptionalInput& mask,
-                      const OptionalInput& sinks) const;
+                      const OptionalInput& sinks, const OptionalInput& key_rows) const;
 };
 
 }  // namespace tenon::ir

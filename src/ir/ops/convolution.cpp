@@ -88,4 +88,16 @@ TensorType ConvTranspose2d::result(const Input& kernel, const Input& image) cons
             {spread(stride, 0, kernel, image), spread(stride, 1, kernel, image), kernel.shape[2], image.shape[3]}};
 }
 
+TensorType Col2Im1d::result(const Input& columns) const {
+    require_rank(columns, 2, "the columns");
+    require(stride > 0 && channels > 0 && crop >= 0,
+            "the stride {} and the channels {} must be positive, and the padding {} not negative", stride, channels,
+            crop);
+    require(!columns.empty() && columns.shape[0] % channels == 0, "rows of {} cannot be shared among {} channels",
+            columns, channels);
+    const int64_t places = sum(product(columns.shape[1] - 1, stride), columns.shape[0] / channels, -2 * int64_t{crop});
+    require(places > 0, "a padding of {} leaves nothing of {}", crop, columns);
+    return {columns.type, {places, channels, 1, 1}};
+}
+
 }  // namespace tenon::ir

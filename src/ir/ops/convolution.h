@@ -11,6 +11,8 @@ struct Slide {
     int32_t padding = 0;
     int32_t dilation = 1;
 
+    bool operator==(const Slide&) const = default;
+
     /// Where tap `tap` of the kernel falls for output `place`. In the padding, this is outside the input.
     int64_t source(int64_t place, int64_t tap) const { return place * stride + tap * dilation - padding; }
 };
@@ -28,6 +30,7 @@ struct Im2Col {
     Type type;
 
     TensorType result(const Input& kernel, const Input& image) const;
+    bool operator==(const Im2Col&) const = default;
 };
 
 /// Im2Col of `volume` [w, h, d, channel * n] under `kernel` [kw, kh, kd, any], giving [row, out w, out h, out d * n].
@@ -87,6 +90,18 @@ struct ConvTranspose2d {
     int32_t stride;
 
     TensorType result(const Input& kernel, const Input& image) const;
+};
+
+/// The second half of a transposed convolution, after its product. `columns` is [tap * channel, step], and each tap
+/// adds to place step * stride + tap - crop of its channel in [place, channel]. `crop` places are left out at each end.
+struct Col2Im1d {
+    static constexpr std::string_view name = "col2im_1d";
+
+    int32_t stride;
+    int32_t channels;
+    int32_t crop;
+
+    TensorType result(const Input& columns) const;
 };
 
 }  // namespace tenon::ir

@@ -101,7 +101,7 @@ void Unary::apply(std::span<const float> x, std::span<float> y) const {
 }
 
 TensorType Glu::result(const Input& gate, const OptionalInput& value) const {
-    require(function >= GluFunction::reglu && function <= GluFunction::swiglu_oai, "there is no function {}",
+    require(function >= GluFunction::reglu && function <= GluFunction::swiglu_clamp, "there is no function {}",
             static_cast<int>(function));
     TensorType out = gate;
     if (value) {
@@ -126,6 +126,9 @@ void Glu::apply(std::span<const float> gate, std::span<const float> value, std::
                 const float capped = std::min(g, limit);
                 return capped * sigmoid(alpha * capped) * (std::max(std::min(v, limit), -limit) + 1);
             });
+        case GluFunction::swiglu_clamp:
+            return each(
+                [this](float g, float v) { return silu(std::min(g, limit)) * std::max(std::min(v, limit), -limit); });
     }
 }
 

@@ -21,6 +21,7 @@ struct Add {
     TensorType result(const Input& a, const Input& b) const {
         return {cast.value_or(a.type), broadcast_result(a, b).shape};
     }
+    bool operator==(const Add&) const = default;
 };
 
 /// a - b.
@@ -47,7 +48,8 @@ struct Div {
     TensorType result(const Input& a, const Input& b) const { return broadcast_result(a, b); }
 };
 
-/// Adds row ids[slot, token] of `biases` to row (slot, token) of `x`: each chosen expert's bias.
+/// Adds row ids[slot, token] of `biases` to row (slot, token) of `x`: each chosen expert's bias. An id of
+/// `no_expert` adds nothing.
 struct AddId {
     static constexpr std::string_view name = "add_id";
     static constexpr bool may_overwrite_input = true;
@@ -139,7 +141,7 @@ struct Unary {
     void apply(std::span<const float> x, std::span<float> y) const;
 };
 
-enum class GluFunction : int32_t { reglu, geglu, geglu_erf, geglu_quick, swiglu, swiglu_oai };
+enum class GluFunction : int32_t { reglu, geglu, geglu_erf, geglu_quick, swiglu, swiglu_oai, swiglu_clamp };
 
 /// A gated linear unit: activation(gate) * value. With one input, its rows hold the gate and then the value.
 struct Glu {
@@ -148,7 +150,7 @@ struct Glu {
     GluFunction function;
     /// With one input, the value comes first. With two, it has no effect.
     bool swapped = false;
-    /// For swiglu_oai, which is g * sigmoid(alpha * g) * (v + 1) with g and |v| capped at `limit`.
+    /// swiglu_oai is g * sigmoid(alpha * g) * (v + 1), and swiglu_clamp is swiglu. Both first cap g and |v| at `limit`.
     float alpha = 0;
     float limit = 0;
 
@@ -156,6 +158,7 @@ struct Glu {
 
     /// The definition of each function. `y` may be either input.
     void apply(std::span<const float> gate, std::span<const float> value, std::span<float> y) const;
+    bool operator==(const Glu&) const = default;
 };
 
 }  // namespace tenon::ir

@@ -16,6 +16,17 @@ struct HostCall {
     TensorType output;
 
     TensorType result(const Inputs& /*any*/) const { return output; }
+    bool operator==(const HostCall&) const = default;
+};
+
+/// Takes time, for tests of scheduling. Its result is its input.
+struct Sleep {
+    static constexpr std::string_view name = "sleep";
+    static constexpr bool may_overwrite_input = true;
+
+    int32_t microseconds;
+
+    TensorType result(const Input& x) const { return x; }
 };
 
 }  // namespace tenon::ir

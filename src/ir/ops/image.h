@@ -50,6 +50,7 @@ struct Resize {
     bool align_corners;
 
     TensorType result(const Input& image) const;
+    bool operator==(const Resize&) const = default;
 };
 
 /// Cuts [channel, w, h] into square windows [channel, size, size, window], row by row, padding with zeros.
@@ -70,6 +71,7 @@ struct JoinWindows {
     int64_t height;
 
     TensorType result(const Input& windows) const;
+    bool operator==(const JoinWindows&) const = default;
 };
 
 }  // namespace tenon::ir

@@ -17,6 +17,9 @@ struct Input : TensorType {
     const char* name;
 };
 
+/// Among the ids of chosen experts: a slot that is not used.
+inline constexpr int32_t no_expert = -1;
+
 using OptionalInput = std::optional<Input>;
 
 /// For example "'ffn_up' f32[576, 12]".

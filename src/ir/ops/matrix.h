@@ -13,7 +13,8 @@ struct MulMat {
 };
 
 /// A product with chosen experts. From `experts` [k, m, expert], `x` [k, s, token] and `ids` [slot, token],
-/// row (slot, token) of the result is matrix ids[slot, token] times row (slot % s, token) of `x`.
+/// row (slot, token) of the result is matrix ids[slot, token] times row (slot % s, token) of `x`; zeros for an id of
+/// `no_expert`.
 struct MulMatId {
     static constexpr std::string_view name = "mul_mat_id";
 
@@ -52,6 +53,7 @@ struct Triangle {
     float fill;
 
     TensorType result(const Input& x) const { return x; }
+    bool operator==(const Triangle&) const = default;
 };
 
 }  // namespace tenon::ir

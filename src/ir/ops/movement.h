@@ -13,6 +13,7 @@ struct Copy {
     TensorType output;
 
     TensorType result(const Input& x) const;
+    bool operator==(const Copy&) const = default;
 };
 
 /// Tiles the input to a larger shape.
@@ -59,6 +60,7 @@ struct Insert {
     bool add;
 
     TensorType result(const Input& base, const Input& patch) const;
+    bool operator==(const Insert&) const = default;
 };
 
 enum class PadMode : int32_t {

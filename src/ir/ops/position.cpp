@@ -32,6 +32,8 @@ TensorType Rope::result(const Input& x, const Input& positions, const OptionalIn
     require(mode >= RopeMode::adjacent && mode <= RopeMode::vision, "there is no mode {}", static_cast<int>(mode));
     require(dims >= 0 && dims % 2 == 0 && 2 * pairs() <= x.shape[0], "cannot turn {} dimensions of {} in pairs", dims,
             x);
+    require(offset >= 0 && offset <= x.shape[0] - 2 * pairs(),
+            "rows of {} do not have {} dimensions from element {} on", x, dims, offset);
     require_type(positions, Type::i32, "the positions");
     const int64_t count = product(x.shape[2], coordinates());
     require(positions.shape == Shape{count, 1, 1, 1}, "{} has {} tokens, which need a vector of {} positions, not {}",
@@ -55,8 +57,10 @@ std::array<float, 2> Rope::blended_pairs() const {
         const float wavelength = static_cast<float>(original_context) / (times * 2 * std::numbers::pi_v<float>);
         return static_cast<float>(dims) * std::log(wavelength) / (2 * std::log(base));
     };
-    return {std::max(std::floor(pair_that_turns(beta_fast)), 0.0f),
-            std::min(std::ceil(pair_that_turns(beta_slow)), static_cast<float>(dims - 1))};
+    const float first = pair_that_turns(beta_fast);
+    const float last = pair_that_turns(beta_slow);
+    return {std::max(rounds_blend ? std::floor(first) : first, 0.0f),
+            std::min(rounds_blend ? std::ceil(last) : last, static_cast<float>(dims - 1))};
 }
 
 void Rope::rotations(const std::array<int32_t, 4>& position, const float* factors, std::span<float> cosines,

@@ -42,14 +42,18 @@ struct Rope {
     std::array<int32_t, 4> sections{};
     /// Turns the other way.
     bool inverse = false;
+    /// Whether YaRN's blend starts and ends at whole pairs.
+    bool rounds_blend = true;
+    /// How many elements of a row come before those that are turned. They are copied too.
+    int32_t offset = 0;
 
     TensorType result(const Input& x, const Input& positions, const OptionalInput& factors) const;
     bool operator==(const Rope&) const = default;
 
     int coordinates() const { return mode == RopeMode::adjacent || mode == RopeMode::halves ? 1 : 4; }
 
-    /// Pair p is the elements a = x[p * pair_step()] and b = x[p * pair_step() + partner_offset()], which become
-    /// a * cosine - b * sine and a * sine + b * cosine. Elements from 2 * pairs() on are copied.
+    /// Counting from `offset`, pair p is the elements a = x[p * pair_step()] and
+    /// b = x[p * pair_step() + partner_offset()], which become a * cosine - b * sine and a * sine + b * cosine.
     int64_t pairs() const { return mode == RopeMode::vision ? dims : dims / 2; }
     int64_t pair_step() const { return mode == RopeMode::adjacent ? 2 : 1; }
     int64_t partner_offset() const { return mode == RopeMode::adjacent ? 1 : pairs(); }

@@ -43,7 +43,8 @@ TensorType SsmScan::result(const Input& states, const Input& x, const Input& dt,
     require_same_shape(b, c);
     require_type(ids, Type::i32, "the ids");
     require_shape(ids, {sequences, 1, 1, 1}, "the ids");
-    return {Type::f32, {sum(x.elements(), product(n, d, heads, sequences)), 1, 1, 1}};
+    require(snapshots > 0, "there must be at least one snapshot, not {}", snapshots);
+    return {Type::f32, {sum(x.elements(), product(n, d, heads, sequences, snapshots)), 1, 1, 1}};
 }
 
 TensorType RwkvWkv6::result(const Input& k, const Input& v, const Input& r, const Input& /*bonus*/, const Input& decay,
@@ -74,9 +75,20 @@ TensorType GatedDeltaNet::result(const Input& q, const Input& k, const Input& v,
     }
     require_shape(gate, {gate.shape[0] == 1 ? 1 : d, heads, tokens, sequences}, "the gate");
     require_shape(beta, {1, heads, tokens, sequences}, "beta");
-    const int64_t snapshots = state.shape[1] > 0 ? state.shape[1] : 1;
-    require_shape(state, {product(d, d, heads), snapshots, sequences, 1}, "the state");
+    const Shape as_rows{product(d, d, heads), state.shape[1] > 0 ? state.shape[1] : 1, sequences, 1};
+    require_shape(state, state_by_heads ? Shape{d, d, heads, sequences} : as_rows, "the state");
+    require(snapshots > 0, "there must be at least one snapshot, not {}", snapshots);
     return {Type::f32, {d * heads, product(sum(tokens, product(snapshots, d)), sequences), 1, 1}};
+}
+
+std::optional<Layout> GatedDeltaNet::state_as_rows(const Layout& state) const {
+    if (!state_by_heads) return state;
+    Layout one_sequence = state;
+    one_sequence.shape[3] = 1;
+    if (!one_sequence.is_dense()) return std::nullopt;
+    Layout rows = Layout::dense({state.type, {one_sequence.elements(), 1, state.shape[3], 1}});
+    rows.strides[2] = state.strides[3];
+    return rows;
 }
 
 }  // namespace tenon::ir

@@ -18,8 +18,12 @@ struct SsmConv {
 /// s = s * exp(t * a) + t * x * b, and gives s . c. Sequence i starts from state ids[i].
 ///   states [n, d, head, any]    x [d, head, token, sequence]    dt [head, token, sequence]
 ///   a [1 or n, head]            b and c [n, group, token, sequence], a group serving neighbouring heads
+/// The result ends with [n, d, head, sequence, snapshot]: the states after each of the last tokens, the final state
+/// first. With fewer tokens than snapshots, the rest are not written.
 struct SsmScan {
     static constexpr std::string_view name = "ssm_scan";
+
+    int32_t snapshots = 1;
 
     TensorType result(const Input& states, const Input& x, const Input& dt, const Input& a, const Input& b,
                       const Input& c, const Input& ids) const;
@@ -58,14 +62,25 @@ struct RwkvWkv7 {
 ///   S[j] *= exp(gate);  S[j] += beta * (v[j] - S[j] . k) * k;  y[j] = S[j] . q / sqrt(d)
 /// `v` is [d, head, token, sequence]; `gate` and `beta` are alike but for rows of 1 (or, for the gate, d).
 /// Head h uses head h % heads of `q` and `k`, whose sequences each serve a run of neighbours.
-/// `state` is [d * d * head, snapshots, sequence], of which snapshot 0 is read. The result ends with
-/// [d, d, head, sequence, snapshot]: the states after each of the last tokens, the final state last.
-/// With fewer tokens than snapshots, the first snapshots are not written.
+/// The result ends with [d, d, head, sequence, snapshot]: the states after each of the last tokens. Snapshots from
+/// before the first token are not written.
 struct GatedDeltaNet {
     static constexpr std::string_view name = "gated_delta_net";
 
+    int32_t snapshots = 1;
+    bool newest_first = false;
+    /// Whether `state` is [d, d, head, sequence]. If not, it is [d * d * head, any, sequence], and row 0 is read.
+    bool state_by_heads = false;
+
     TensorType result(const Input& q, const Input& k, const Input& v, const Input& gate, const Input& beta,
                       const Input& state) const;
+    bool operator==(const GatedDeltaNet&) const = default;
+
+    /// Which snapshot holds the state from `age` tokens before the last.
+    constexpr int64_t snapshot_of(int64_t age) const { return newest_first ? age : snapshots - 1 - age; }
+
+    /// The state in the second of its two forms, if its strides allow.
+    std::optional<Layout> state_as_rows(const Layout& state) const;
 };
 
 }  // namespace tenon::ir

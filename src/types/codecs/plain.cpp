@@ -17,6 +17,8 @@ float widen(Element element) {
         return from_f16(static_cast<uint16_t>(element));
     } else if constexpr (std::same_as<Element, Bf16>) {
         return from_bf16(static_cast<uint16_t>(element));
+    } else if constexpr (std::same_as<Element, F8E4M3>) {
+        return from_f8(static_cast<uint8_t>(element));
     } else {
         return static_cast<float>(element);
     }
@@ -28,6 +30,8 @@ Element narrow(float value) {
         return F16{to_f16(value)};
     } else if constexpr (std::same_as<Element, Bf16>) {
         return Bf16{to_bf16(value)};
+    } else if constexpr (std::same_as<Element, F8E4M3>) {
+        return F8E4M3{to_f8(value)};
     } else if constexpr (std::integral<Element>) {
         // Rounds towards zero like a cast, which would be undefined outside the range.
         using Limits = std::numeric_limits<Element>;
@@ -64,6 +68,7 @@ template struct PlainCodec<float>;
 template struct PlainCodec<double>;
 template struct PlainCodec<F16>;
 template struct PlainCodec<Bf16>;
+template struct PlainCodec<F8E4M3>;
 template struct PlainCodec<int8_t>;
 template struct PlainCodec<int16_t>;
 template struct PlainCodec<int32_t>;

@@ -1,5 +1,5 @@
-// TQ1_0, TQ2_0 and Q1_0, for models that were trained with weights of -1, 0 and 1, or of -1 and 1. Such weights are
-// stored exactly.
+// TQ1_0, TQ2_0, Q2_0 and Q1_0, for models that were trained with weights of -1, 0 and 1, or of -1 and 1. Such weights
+// are stored exactly.
 
 #include <cmath>
 
@@ -11,9 +11,8 @@
 namespace tenon {
 namespace {
 
-constexpr int elements = 256;
-
 /// Sets digits of 0, 1 and 2.
+template <int elements>
 F16Bits quantize_ternary(const float* values, const float* importance, int8_t* __restrict digits) {
     if (importance != nullptr) {
         const F16Bits scale = quantize_scaled(Weighted<elements>(values, importance), Integers(-1, 1), digits);
@@ -64,8 +63,8 @@ static void unpack_block(const BlockTq1_0& block, Unpacked out) {
 }
 
 static void encode_block(const float* values, const float* importance, BlockTq1_0& block) {
-    int8_t digits[elements];
-    block.scale = quantize_ternary(values, importance, digits);
+    int8_t digits[BlockTq1_0::elements];
+    block.scale = quantize_ternary<BlockTq1_0::elements>(values, importance, digits);
     write_digits<5>(digits, block.first);
     write_digits<5>(digits + 160, block.second);
     write_digits<4>(digits + 240, block.third);
@@ -73,14 +72,26 @@ static void encode_block(const float* values, const float* importance, BlockTq1_
 
 static void unpack_block(const BlockTq2_0& block, Unpacked out) {
     Planes<2, 32>::read(block.codes, out.values);
-    add_to_codes<elements>(out.values, -1);
+    add_to_codes<BlockTq2_0::elements>(out.values, -1);
     std::fill_n(out.scales, 16, from_f16(block.scale));
 }
 
 static void encode_block(const float* values, const float* importance, BlockTq2_0& block) {
-    int8_t digits[elements];
-    block.scale = quantize_ternary(values, importance, digits);
+    int8_t digits[BlockTq2_0::elements];
+    block.scale = quantize_ternary<BlockTq2_0::elements>(values, importance, digits);
     Planes<2, 32>::write(digits, block.codes);
+}
+
+static void unpack_block(const BlockQ2_0& block, Unpacked out) {
+    Planes<2, 1>::read(block.codes, out.values);
+    add_to_codes<BlockQ2_0::elements>(out.values, -1);
+    std::fill_n(out.scales, 4, from_f16(block.scale));
+}
+
+static void encode_block(const float* values, const float* importance, BlockQ2_0& block) {
+    int8_t digits[BlockQ2_0::elements];
+    block.scale = quantize_ternary<BlockQ2_0::elements>(values, importance, digits);
+    Planes<2, 1>::write(digits, block.codes);
 }
 
 static void unpack_block(const BlockQ1_0& block, Unpacked out) {
@@ -106,6 +117,7 @@ static void encode_block(const float* values, const float* importance, BlockQ1_0
 
 template struct BlockCodec<BlockTq1_0>;
 template struct BlockCodec<BlockTq2_0>;
+template struct BlockCodec<BlockQ2_0>;
 template struct BlockCodec<BlockQ1_0>;
 
 }  // namespace tenon

@@ -41,6 +41,14 @@ TEST(CpuAttention, MaskedKeysAndValuesMayBeAnything) {
     check_kernels(12, float_tolerance, cases::attention_over_masked_garbage);
 }
 
+TEST(CpuAttention, SequencesListTheirRowsOfASharedCache) {
+    check_kernels(30, float_tolerance, cases::attention_over_listed_rows);
+}
+
+TEST(CpuAttention, LightningIndexer) {
+    check_kernels(40, float_tolerance, cases::lightning_indexer);
+}
+
 TEST(CpuAttention, OneQueryOverManyKeysHasTheSameBitsAtAnyThreadCount) {
     Trial trial(7);
     trial.keep(trial.apply(ir::FlashAttention{0.125F, 0, 0},

@@ -8,9 +8,9 @@ namespace tenon::testing {
 namespace {
 
 std::vector<Type> weight_types() {
-    std::vector<Type> types{Type::f32, Type::f16, Type::bf16};
+    std::vector<Type> types;
     for (const TypeInfo& type : all_types()) {
-        if (type.quantized) types.push_back(type.type);
+        if (holds_floats(type.type)) types.push_back(type.type);
     }
     return types;
 }

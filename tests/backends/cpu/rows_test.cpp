@@ -11,6 +11,20 @@ TEST(CpuRows, Scale) {
     check_kernels(20, float_tolerance, cases::scale);
 }
 
+TEST(CpuRows, Clamp) {
+    check_kernels(10, 0, [](Trial& trial) {
+        trial.keep(trial.apply(ir::Clamp{-0.5F, 1}, {trial.tensor(Type::f32, {trial.number(1, 100), 3, 2, 1})}));
+    });
+}
+
+TEST(CpuRows, HyperConnections) {
+    check_kernels(30, float_tolerance, cases::hyper_connection);
+}
+
+TEST(CpuRows, Col2ImWithTapsThatOverlapOrLeaveGaps) {
+    check_kernels(40, float_tolerance, cases::col2im);
+}
+
 TEST(CpuRows, Activations) {
     using F = ir::UnaryFunction;
     for (const F function : {F::relu, F::sigmoid, F::silu, F::gelu, F::gelu_erf, F::gelu_quick}) {
@@ -20,7 +34,8 @@ TEST(CpuRows, Activations) {
 
 TEST(CpuRows, GatedUnitsFromOneTensorOrTwo) {
     using F = ir::GluFunction;
-    for (const F function : {F::reglu, F::swiglu, F::geglu, F::geglu_erf, F::geglu_quick}) {
+    for (const F function :
+         {F::reglu, F::swiglu, F::geglu, F::geglu_erf, F::geglu_quick, F::swiglu_oai, F::swiglu_clamp}) {
         check_kernels(10, float_tolerance, [&](Trial& trial) { cases::gated_unit(trial, function); });
     }
 }

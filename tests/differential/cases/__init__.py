@@ -1,17 +1,19 @@
 """All but beyond_stock keep to what stock ggml's CPU back end computes correctly."""
 
-from differential.cases import attention, beyond_stock, custom, elementwise, image, matrix, movement, recurrent, rows
-from differential.registry import CASES
+from differential.cases import attention, beyond_stock, custom, elementwise, hyper_connection, image, matrix, movement, recurrent, rows, sparse_attention
+from differential.registry import cases_of
 
 __all__ = [
-    "CASES",
     "attention",
     "beyond_stock",
+    "cases_of",
     "custom",
     "elementwise",
+    "hyper_connection",
     "image",
     "matrix",
     "movement",
     "recurrent",
     "rows",
+    "sparse_attention",
 ]

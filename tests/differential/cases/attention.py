@@ -103,6 +103,11 @@ def rope(g, op, mode, kind, dims, layout):
     return getattr(g, op)(g.random((38, 3, 5, 2), kind, layout), g.indices((5,), 30000), dims, mode)
 
 
+@case(only="1.0", op=with_in_place("rope"), mode=[NORMAL, NEOX], kind=["f32", "f16"], offset=[6, 18])
+def rope_with_offset(g, op, mode, kind, offset):
+    return g.rope_set_offset(getattr(g, op)(g.random((38, 3, 5, 2), kind), g.indices((5,), 30000), 20, mode), offset)
+
+
 # The original context, base, frequency scale, extrapolation, magnitude, and the two betas.
 SCALINGS = {
     "plain": (0, 10000.0, 1.0, 0.0, 1.0, 0.0, 0.0),
@@ -145,6 +150,12 @@ def sectioned_rope(g, op, mode, sections, scaling, factors):
     return getattr(g, op)(
         x, g.indices((20,), 500), third, dims, (ctypes.c_int * 4)(*sections), mode, *SCALINGS[scaling]
     )
+
+
+@case(rope_tolerance, only="1.0", scaling=["yarn", "partial yarn"], truncate=[False, True])
+def yarn_with_exact_blend(g, scaling, truncate):
+    rotated = g.rope_ext(g.random((80, 3, 5)), g.indices((5,), 500), None, 64, NEOX, *SCALINGS[scaling])
+    return g.rope_set_truncate(rotated, truncate)
 
 
 @case(EXACT, dims=[8, 128], scaling=["linear", "yarn", "partial yarn"])

@@ -38,22 +38,32 @@ def add_to_quantized(g, kind):
     return g.add(g.random((64, 3, 2), kind), g.random((64, 3, 2)))
 
 
-@case(EXACT, op=with_in_place("add1"), kind=["f32", "f16", "bf16"])
+@case(EXACT, op=with_in_place("add1"), only="0.12", kind=["f32", "f16", "bf16"])
 def add1(g, op, kind):
     return getattr(g, op)(g.random(ODD, kind), g.random((1,)))
 
 
+def expert_ids(g, experts, used, tokens, skips):
+    """The start of each row of a ranking. With `skips`, some are -1."""
+    ranks = g.rng.random((tokens, experts)).argsort()
+    if skips:
+        ranks[g.rng.random(ranks.shape) < 0.3] = ranks[0, 0] = -1
+    ranking = g.tensor(ranks, "i32")
+    return g.view_2d(ranking, used, tokens, ranking.contents.nb[1], 0)
+
+
 @case(EXACT, used=[1, 3], tokens=[1, 7])
-def add_id(g, used, tokens):
-    ranking = g.indices((8, tokens), 8, distinct=True)
-    ids = g.view_2d(ranking, used, tokens, ranking.contents.nb[1], 0)
-    return g.add_id(g.random((37, used, tokens)), g.random((37, 8)), ids)
+@case(EXACT, only="1.0", used=[3], tokens=[1, 7], skips=[True])
+def add_id(g, used, tokens, skips=False):
+    return g.add_id(g.random((37, used, tokens)), g.random((37, 8)), expert_ids(g, 8, used, tokens, skips))
 
 
 @case(op=with_in_place("scale"), arguments=[(2.5,)])
 @case(op=with_in_place("scale_bias"), arguments=[(-0.3, 1.5)])
 @case(EXACT, op=with_in_place("fill"), arguments=[(3.25,), (float("-inf"),)])
 @case(EXACT, op=["clamp"], arguments=[(-0.25, 0.5)], kind=["f32", "f16"])
+@case(EXACT, only="1.0", op=["clamp_inplace"], arguments=[(-0.25, 0.5)], kind=["f32", "f16"])
+@case(EXACT, only="1.0", op=["sleep"], arguments=[(10,)])
 @case(op=["leaky_relu"], arguments=[(0.1, False), (0.1, True)], kind=["f32", "f16"])
 def with_constants(g, op, arguments, kind="f32"):
     return getattr(g, op)(g.random(ODD, kind), *arguments)
@@ -120,3 +130,8 @@ def glu_by_number(g, split):
 @case(split=[False, True], alpha=[0.5, 1.702], limit=[2.0, 7.0])
 def swiglu_oai(g, split, alpha, limit):
     return g.swiglu_oai(gated_input(g, 38, "f32", 2), gated_input(g, 38, "f32", 0) if split else None, alpha, limit)
+
+
+@case(only="1.0", kind=["f32", "f16"], gap=[0, 5], limit=[2.0, 10.0])
+def swiglu_clamp(g, kind, gap, limit):
+    return g.swiglu_clamp(gated_input(g, 37, kind, gap), gated_input(g, 37, kind, 0), limit)

@@ -25,8 +25,15 @@ def im2col_3d(g, kind, slide, layout):
 
 @case(HALF, op=["conv_1d", "conv_1d_dw"], arguments=SLIDES_1D)
 @case(HALF, op=["conv_1d_ph", "conv_1d_dw_ph"], arguments=[(1, 1), (2, 2)])
-def conv_1d(g, op, arguments):
-    return getattr(g, op)(g.random((3, 1, 4) if "dw" in op else (3, 4, 5), "f16"), g.random((31, 4)), *arguments)
+@case(HALF, op=["conv_1d"], arguments=SLIDES_1D, signals=[3])
+def conv_1d(g, op, arguments, signals=1):
+    kernel = g.random((3, 1, 4) if "dw" in op else (3, 4, 5), "f16")
+    return getattr(g, op)(kernel, g.random((31, 4, signals)), *arguments)
+
+
+@case(only="1.0", kind=[*FLOATS, "bf16"], taps=[1, 8], stride=[1, 4, 9], padding=[0, 2])
+def col2im_1d(g, kind, taps, stride, padding):
+    return g.col2im_1d(g.random((taps * 5, 13), kind), stride, 5, padding)
 
 
 @case(op=["conv_2d", "conv_2d_direct"], kind=FLOATS, arguments=SLIDES_2D)

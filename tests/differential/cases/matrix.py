@@ -1,6 +1,6 @@
 import numpy as np
 
-from differential.cases.elementwise import with_in_place
+from differential.cases.elementwise import expert_ids, with_in_place
 from differential.ggml_api import enum
 from differential.registry import EXACT, HALF, LONG_SINGLE, QUANTIZED, case
 
@@ -8,6 +8,7 @@ COMMON = ["f32", "f16", "q8_0", "q4_0", "q4_k"]
 
 
 @case(kind=["f32", "f16", "bf16", *QUANTIZED], n=[1, 5, 35], k=[512])
+@case(only="1.0", kind=["q2_0", "f8_e4m3"], n=[1, 5, 35], k=[512])
 @case(kind=["f32", "f16", "bf16"], n=[1, 9], k=[1, 7, 67])
 @case(kind=["q4_0", "q5_1", "q8_0", "iq4_nl", "mxfp4"], n=[1, 9], k=[32, 96, 288])
 @case(
@@ -35,10 +36,20 @@ def mul_mat_with_options(g, n):
     return product
 
 
+@case(HALF, only="1.0", n=[1, 5])
+def mul_mat_with_precisions(g, n):
+    product = g.mul_mat(g.random((64, 7), "f16"), g.random((64, n)))
+    single, half = (enum("prec")[f"GGML_PREC_{name}"] for name in ["F32", "F16"])
+    assert g.prec_set_acc(product, single) and g.prec_set_src(product, half, 1)
+    assert (g.prec_get_acc(product), g.prec_get_src(product, 1)) == (single, half)
+    assert not g.prec_set_src(product, half, 0)
+    return product
+
+
 @case(kind=[*COMMON, "bf16", "q6_k", "mxfp4", "iq3_s"], tokens=[1, 13], shared_input=[False, True])
-def mul_mat_id(g, kind, tokens, shared_input):
-    ranking = g.indices((6, tokens), 6, distinct=True)
-    ids = g.view_2d(ranking, 3, tokens, ranking.contents.nb[1], 0)
+@case(only="1.0", kind=["f32", "q4_k", "q2_0"], tokens=[1, 13], shared_input=[False, True], skips=[True])
+def mul_mat_id(g, kind, tokens, shared_input, skips=False):
+    ids = expert_ids(g, 6, 3, tokens, skips)
     return g.mul_mat_id(g.random((256, 11, 6), kind), g.random((256, 1 if shared_input else 3, tokens)), ids)
 
 
@@ -64,6 +75,6 @@ def tri(g, part):
     return g.tri(g.random((9, 9, 3, 2)), enum("tri_type")[part])
 
 
-@case(EXACT, op=with_in_place("diag_mask_inf", "diag_mask_zero"), past=[0, 3, 20])
+@case(EXACT, op=with_in_place("diag_mask_inf", "diag_mask_zero"), only="0.12", past=[0, 3, 20])
 def diag_mask(g, op, past):
     return getattr(g, op)(g.random((11, 7, 3, 2)), past)

@@ -1,3 +1,5 @@
+from ctypes import c_int64
+
 from differential.registry import LONG_SINGLE, case
 
 LENGTHS = {"tokens": [1, 9], "sequences": [1, 3]}
@@ -9,7 +11,8 @@ def ssm_conv(g, taps, tokens, sequences):
 
 
 @case(LONG_SINGLE, mamba=[1, 2], state=[5, 64], **LENGTHS)
-def ssm_scan(g, mamba, state, tokens, sequences):
+@case(LONG_SINGLE, only="1.0", mamba=[2], state=[64], tokens=[3, 9], sequences=[1, 3], snapshots=[3])
+def ssm_scan(g, mamba, state, tokens, sequences, snapshots=1):
     d, groups, rates = (1, 1, state) if mamba == 1 else (7, 2, 1)
 
     def projection(length, count):
@@ -25,6 +28,7 @@ def ssm_scan(g, mamba, state, tokens, sequences):
         projection(state, groups),
         projection(state, groups),
         g.indices((sequences,), 4),
+        *([c_int64(snapshots)] if g.library.release == "1.0" else []),
     )
 
 
@@ -57,4 +61,6 @@ def gated_delta_net(g, d, gate_each_channel, snapshots, key_heads, tokens, seque
     v = g.random((d, 4, tokens, sequences), layout=layout)
     gate = g.random((d if gate_each_channel else 1, 4, tokens, sequences), high=0)
     beta = g.random((1, 4, tokens, sequences), low=0)
+    if g.library.release == "1.0":
+        return g.gated_delta_net(q, k, v, gate, beta, g.random((d, d, 4, sequences)), c_int64(snapshots))
     return g.gated_delta_net(q, k, v, gate, beta, g.random((d * d * 4, snapshots, sequences)))

@@ -1,7 +1,7 @@
 // What is read from the system: the programs and libraries that `tenon exec` inspects, and control groups.
 
 #include "base/thread_pool.h"
-#include "exec/inspect.h"
+#include "exec/installation.h"
 #include "fuzz/harness.h"
 #include "models/memory/available.h"
 
@@ -13,6 +13,7 @@ void inspect_library(std::string_view input) {
     const exec::ElfFile file(path.c_str());
     file.is_fully_static();
     expect(input.find(file.constants()) != input.npos, "the constants are a part of the file");
+    expect(input.find(file.needed("lib")) != input.npos, "a needed library is named in the file");
     exec::report_built_in_ggml(file, "the input");
     if (const auto release = exec::release_of(path.c_str())) expect(release->major >= 0, "a release is not negative");
 }

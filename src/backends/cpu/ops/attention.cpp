@@ -6,6 +6,7 @@
 
 #include "backends/cpu/ops/rows.h"
 #include "base/arithmetic.h"
+#include "base/error.h"
 #include "ir/fusion.h"
 
 namespace tenon::cpu {
@@ -20,6 +21,7 @@ struct Split {
         const bool mask_per_head = form.mask != ir::none && step.layout(form.mask).shape[2] > 1;
         sharing = k[2] == step.layout(form.values).shape[2] ? heads_per_key : 1;
         value_length = step.layout(form.output).shape[0];
+        keys = form.key_count(step.program);
 
         // A tile has a query in each vector element, so it needs enough of them to fill a vector.
         const int tile_queries = step.kernels.attention.tile_queries;
@@ -36,13 +38,14 @@ struct Split {
         constexpr int64_t enough_queries = 1536;
         const int64_t enough_items = std::min<int64_t>(64, enough_queries / block_queries);
         constexpr int64_t least_span = 256;
-        span_keys = round_up(divide_up(k[1], divide_up(enough_items, units)), least_span);
-        spans = divide_up(k[1], span_keys);
+        span_keys = round_up(divide_up(keys, divide_up(enough_items, units)), least_span);
+        spans = divide_up(keys, span_keys);
         partial_floats = round_up(value_length + 2, 16);
         scratch_bytes = spans > 1 ? row_bytes(Type::f32, q[1] * q[2] * q[3] * spans * partial_floats) : 0;
     }
 
     int64_t value_length;
+    int64_t keys;
     /// Query heads with the same keys and values. Their queries are numbered head first, then token.
     int64_t sharing;
     bool tiled;
@@ -68,6 +71,7 @@ public:
           k_(step.view(form.keys)),
           v_(step.view(form.values)),
           mask_(step.view(form.mask)),
+          key_rows_(step.view(form.key_rows)),
           sinks_(reinterpret_cast<const float*>(step.view(form.sinks).data)),
           out_(step.view(form.output)),
           partials_(reinterpret_cast<float*>(step.scratch())) {
@@ -100,13 +104,19 @@ public:
         const Attention attention{head_of(k_, first_head, sequence),
                                   head_of(v_, first_head, sequence),
                                   span * split.span_keys,
-                                  std::min((span + 1) * split.span_keys, k_.shape[1]),
+                                  std::min((span + 1) * split.span_keys, split.keys),
                                   form_.parameters.scale,
                                   form_.parameters.softcap,
                                   split.value_length,
                                   form_.from_products,
-                                  mask_.type};
+                                  mask_.type,
+                                  key_rows_ ? key_rows_.row<int32_t>(sequence) : nullptr};
         const AttentionKernels& kernels = kernels_.attention;
+        if (key_rows_) {
+            const int32_t largest =
+                kernels.largest_row(attention.key_rows + attention.first_key, attention.end_key - attention.first_key);
+            require(largest < k_.shape[1], "flash_attn_ext: there is no row {} among {}", largest, k_.shape[1]);
+        }
         if (!split.tiled) {
             kernels.attend_group(attention, queries.data(), count, worker.workspace);
         } else if (!kernels.attend_tile(attention, queries.data(), count, worker.workspace)) {
@@ -183,6 +193,7 @@ private:
     View k_;
     View v_;
     View mask_;
+    View key_rows_;
     const float* sinks_;
     View out_;
     float* partials_;
@@ -194,17 +205,16 @@ ir::Attention form_of(const StepLayout& step) {
 
 bool accepts(const StepLayout& step) {
     const ir::Attention form = form_of(step);
-    const auto is_cache = [](const ir::Layout& rows) {
-        return rows.has_dense_rows() && RowEncoder::handles(rows.type);
-    };
+    const auto is_cache = [](const ir::Layout& rows) { return rows.has_dense_rows() && holds_floats(rows.type); };
     const ir::Layout& keys = step.layout(form.keys);
     const ir::Layout& values = step.layout(form.values);
     if (form.mask != ir::none) {
         const ir::Layout& mask = step.layout(form.mask);
-        if (!mask.has_dense_rows() || mask.shape[0] < keys.shape[1] ||
+        if (!mask.has_dense_rows() || mask.shape[0] < form.key_count(step.program) ||
             (mask.type != Type::f16 && mask.type != Type::f32))
             return false;
     }
+    if (form.key_rows != ir::none && !step.layout(form.key_rows).has_dense_rows()) return false;
     return step.has_float_rows(form.queries) && is_cache(keys) && is_cache(values) &&
            !(form.from_products && info(values.type).quantized) && step.has_float_rows(form.sinks) &&
            step.has_float_rows(form.output);
@@ -216,7 +226,8 @@ void add_attention(const BoundStep& step, Phases& phases) {
     const Split& split = shared->split;
     const ir::Shape& k = step.layout(form.keys).shape;
     const int64_t value_length = split.value_length;
-    const int64_t item_cost = std::min(split.span_keys, k[1]) * (k[0] + value_length) * (1 + split.block_queries) / 2;
+    const int64_t item_cost =
+        std::min(split.span_keys, split.keys) * (k[0] + value_length) * (1 + split.block_queries) / 2;
     phases.push_back(each_item(split.units * split.spans, item_cost,
                                step.kernels.attention.workspace_bytes(k[0], value_length, form.from_products),
                                [shared](int64_t item, Worker& worker) { shared->attend(item, worker); }));

@@ -18,7 +18,7 @@ bool align_shapes(ir::Layout& from, ir::Layout& to) {
 }
 
 bool are_convertible(Type from, Type to) {
-    return from == to || (RowEncoder::handles(from) && RowEncoder::handles(to));
+    return from == to || (holds_floats(from) && holds_floats(to));
 }
 
 /// The axis along which the elements are consecutive, if there is one.

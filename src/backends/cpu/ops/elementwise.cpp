@@ -49,6 +49,12 @@ void add_scale(const BoundStep& step, Phases& phases) {
                 const float* x, float* out, int64_t count) { scale(x, op.scale, op.bias, out, count); });
 }
 
+void add_clamp(const BoundStep& step, Phases& phases) {
+    add_map(step, phases, arithmetic_cost,
+            [clamp = step.kernels.rows.clamp, op = step.op().operation.as<ir::Clamp>()](
+                const float* x, float* out, int64_t count) { clamp(x, op.low, op.high, out, count); });
+}
+
 bool accepts_unary(const StepLayout& step) {
     return step.all_have_float_rows() && activation_of(step.op().operation.as<ir::Unary>().function);
 }
@@ -61,10 +67,6 @@ void add_unary(const BoundStep& step, Phases& phases) {
             });
 }
 
-bool accepts_glu(const StepLayout& step) {
-    return step.all_have_float_rows() && activation_of(step.op().operation.as<ir::Glu>().function);
-}
-
 void add_glu(const BoundStep& step, Phases& phases) {
     const auto glu = step.op().operation.as<ir::Glu>();
     const View out = step.output();
@@ -74,18 +76,23 @@ void add_glu(const BoundStep& step, Phases& phases) {
         value = gate;
         (glu.swapped ? gate : value).data += out.shape[0] * sizeof(float);
     }
-    const Activation activation = *activation_of(glu.function);
-    phases.push_back(each_row(out.shape, activation_cost, 0,
-                              [=, activate = step.kernels.rows.activate](const RowIndex& row, Worker&) {
-                                  activate(activation, row.in(gate), row.in(value), row.in(out), out.shape[0]);
-                              }));
+    const std::optional<Activation> activation = activation_of(glu.function);
+    const CappedGate cap =
+        glu.function == ir::GluFunction::swiglu_oai ? CappedGate{glu.limit, glu.alpha, 1} : CappedGate{glu.limit, 1, 0};
+    phases.push_back(
+        each_row(out.shape, activation_cost, 0, [=, kernels = &step.kernels.rows](const RowIndex& row, Worker&) {
+            if (activation)
+                return kernels->activate(*activation, row.in(gate), row.in(value), row.in(out), out.shape[0]);
+            kernels->capped_swiglu(cap, row.in(gate), row.in(value), row.in(out), out.shape[0]);
+        }));
 }
 
 }  // namespace
 
 const OpKernel arithmetic_kernel{accepts_float_rows, add_arithmetic};
 const OpKernel scale_kernel{accepts_float_rows, add_scale};
+const OpKernel clamp_kernel{accepts_float_rows, add_clamp};
 const OpKernel unary_kernel{accepts_unary, add_unary};
-const OpKernel glu_kernel{accepts_glu, add_glu};
+const OpKernel glu_kernel{accepts_float_rows, add_glu};
 
 }  // namespace tenon::cpu

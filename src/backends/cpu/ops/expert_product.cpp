@@ -10,6 +10,23 @@
 namespace tenon::cpu {
 namespace {
 
+template <class Visit>
+void for_slots(const View& ids, Visit visit) {
+    for (int64_t token = 0; token < ids.shape[1]; ++token) {
+        for (int64_t slot = 0; slot < ids.shape[0]; ++slot) {
+            visit(*reinterpret_cast<const int32_t*>(ids.row(token) + slot * ids.strides[0]), slot, token);
+        }
+    }
+}
+
+/// A gated unit of zeros is zero too.
+void clear_unused_slots(const View& ids, std::span<const View> results) {
+    for_slots(ids, [&](int32_t expert, int64_t slot, int64_t token) {
+        if (expert != ir::no_expert) return;
+        for (const View& result : results) std::fill_n(result.row<float>(slot, token, 0), result.shape[0], 0.0F);
+    });
+}
+
 /// The choices sorted by expert, in scratch memory.
 class ExpertTable {
 public:
@@ -32,11 +49,9 @@ public:
 
     void fill(const View& ids, int64_t inputs_per_token, std::byte* workspace) const {
         const auto for_choices = [&](auto visit) {
-            for (int64_t token = 0; token < ids.shape[1]; ++token) {
-                for (int64_t slot = 0; slot < ids.shape[0]; ++slot) {
-                    visit(*reinterpret_cast<const int32_t*>(ids.row(token) + slot * ids.strides[0]), slot, token);
-                }
-            }
+            for_slots(ids, [&](int32_t expert, int64_t slot, int64_t token) {
+                if (expert != ir::no_expert) visit(expert, slot, token);
+            });
         };
         const std::span next(reinterpret_cast<int64_t*>(workspace), experts_);
         std::ranges::fill(next, 0);
@@ -97,12 +112,18 @@ ExpertTable table_at(const StepLayout& step, std::byte* memory) {
 
 void add_expert_product(const BoundStep& step, Phases& phases) {
     const View ids = step.input(2);
+    const ir::Projection form = ir::read_projection(step.ops);
+    std::vector<View> results;
+    for (const ir::Projection::Product& part : std::span(form.products).first(form.glu ? 1 : form.product_count)) {
+        results.push_back(step.view(form.glu ? form.gated_output : part.output));
+    }
     const ExpertTable table = table_at(step, step.scratch() + column_bytes(step));
     phases.push_back(each_item(1, 64 * ids.elements(), table.workspace_bytes(),
                                [=, inputs = step.input_layout(1).shape[1]](int64_t, Worker& worker) {
                                    table.fill(ids, inputs, worker.workspace);
+                                   clear_unused_slots(ids, results);
                                }));
-    Product product = bind_factors(step, ir::read_projection(step.ops));
+    Product product = bind_factors(step, form);
     product.routing = std::make_unique<ExpertRouting>(table, ids.shape);
     add_product(std::move(product), step.kernels, phases);
 }

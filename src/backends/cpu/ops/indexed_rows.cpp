@@ -20,7 +20,7 @@ std::byte* indexed_row(std::string_view op, const View& table, const View& indic
 
 bool accepts_get_rows(const StepLayout& step) {
     const ir::Layout& table = step.input_layout(0);
-    return table.has_dense_rows() && RowEncoder::handles(table.type) && step.has_float_rows(step.op().output);
+    return table.has_dense_rows() && holds_floats(table.type) && step.has_float_rows(step.op().output);
 }
 
 void add_get_rows(const BoundStep& step, Phases& phases) {
@@ -42,7 +42,7 @@ void add_get_rows(const BoundStep& step, Phases& phases) {
 
 bool accepts_set_rows(const StepLayout& step) {
     const ir::Layout& table = step.layout(step.op().output);
-    return step.has_float_rows(step.op().inputs[0]) && table.has_dense_rows() && RowEncoder::handles(table.type);
+    return step.has_float_rows(step.op().inputs[0]) && table.has_dense_rows() && holds_floats(table.type);
 }
 
 void add_set_rows(const BoundStep& step, Phases& phases) {

@@ -14,6 +14,7 @@ constexpr auto kernel_table = [] {
     };
     set(arithmetic_kernel, ir::OpList<ir::Add, ir::Sub, ir::Mul, ir::Div>{});
     set(scale_kernel, ir::OpList<ir::Scale>{});
+    set(clamp_kernel, ir::OpList<ir::Clamp>{});
     set(unary_kernel, ir::OpList<ir::Unary>{});
     set(glu_kernel, ir::OpList<ir::Glu>{});
     set(norm_kernel, ir::OpList<ir::Norm, ir::RmsNorm>{});
@@ -27,6 +28,10 @@ constexpr auto kernel_table = [] {
     set(projection_kernel, ir::OpList<ir::MulMat>{});
     set(expert_product_kernel, ir::OpList<ir::MulMatId>{});
     set(attention_kernel, ir::OpList<ir::FlashAttention>{});
+    set(indexer_kernel, ir::OpList<ir::LightningIndexer>{});
+    set(read_streams_kernel, ir::OpList<ir::HyperConnectionRead>{});
+    set(write_streams_kernel, ir::OpList<ir::HyperConnectionWrite>{});
+    set(col2im_kernel, ir::OpList<ir::Col2Im1d>{});
     set(ssm_conv_kernel, ir::OpList<ir::SsmConv>{});
     set(delta_net_kernel, ir::OpList<ir::GatedDeltaNet>{});
     return table;

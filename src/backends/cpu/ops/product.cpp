@@ -228,7 +228,7 @@ const ProductKernels* product_kernels(const Kernels& kernels, const ir::Layout& 
 }
 
 bool ColumnPlan::accepts(const ir::Layout& x) {
-    return x.has_dense_rows() && RowEncoder::handles(x.type);
+    return x.has_dense_rows() && holds_floats(x.type);
 }
 
 ColumnPlan::ColumnPlan(const ir::Layout& x, const ProductKernels& kernels, bool normalized)

@@ -45,11 +45,14 @@ void add_convolution(const BoundStep& step, Phases& phases) {
 }
 
 bool accepts_delta_net(const StepLayout& step) {
-    return step.all_have_float_rows() && step.layout(step.op().output).is_dense();
+    return step.all_have_float_rows() && step.layout(step.op().output).is_dense() &&
+           step.op().operation.as<ir::GatedDeltaNet>().state_as_rows(step.input_layout(5));
 }
 
 void add_delta_net(const BoundStep& step, Phases& phases) {
     const device::Operands operands = device::operands_of(step.program, step.op(), step.addresses);
+    const auto op = step.op().operation.as<ir::GatedDeltaNet>();
+    const View states{*op.state_as_rows(operands.in[5]), operands.in[5].data};
     const RecurrentKernels* kernels = &step.kernels.recurrent;
     const ir::Shape shape = operands.in[2].shape;
     const int64_t length = shape[0];
@@ -68,7 +71,6 @@ void add_delta_net(const BoundStep& step, Phases& phases) {
                     view.row<float>(head % view.shape[1], 0, sequence / (shape[3] / view.shape[3])) + offset,
                     float_stride(view, 2)};
             };
-            const View& states = operands.in[5];
             auto* const outputs = reinterpret_cast<float*>(operands.out.data);
             const int64_t token_floats = length * shape[1];
             const int64_t within_state = (head * length + first_row) * length;
@@ -87,9 +89,11 @@ void add_delta_net(const BoundStep& step, Phases& phases) {
             rule.outputs = outputs + sequence * tokens * token_floats + head * length + first_row;
             rule.output_stride = token_floats;
             rule.output_scale = 1 / std::sqrt(static_cast<float>(length));
-            rule.snapshots = states.shape[1];
-            rule.final_states = outputs + (shape[3] * tokens + sequence * length) * token_floats + within_state;
-            rule.snapshot_stride = shape[3] * length * token_floats;
+            const int64_t snapshot_floats = shape[3] * length * token_floats;
+            rule.snapshots = op.snapshots;
+            rule.final_state = outputs + (shape[3] * tokens + sequence * length) * token_floats +
+                               op.snapshot_of(0) * snapshot_floats + within_state;
+            rule.snapshot_stride = op.newest_first ? snapshot_floats : -snapshot_floats;
             kernels->delta_rule(rule, worker.workspace);
         }));
 }

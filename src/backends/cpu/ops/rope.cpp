@@ -28,7 +28,8 @@ public:
     void run(int64_t first, int64_t end, Worker& worker) const override {
         worker.rotations.select(rope_, factors_);
         const int64_t tokens = x_.shape[2];
-        const int64_t turned = 2 * rope_.pairs();
+        const int64_t start = rope_.offset;
+        const int64_t rest = start + 2 * rope_.pairs();
         for (int64_t item = first; item < end; ++item) {
             const int64_t token = item % tokens;
             const int64_t batch = item / tokens;
@@ -38,9 +39,10 @@ public:
             for (int64_t head = 0; head < x_.shape[1]; ++head) {
                 const float* x = x_.row<float>(head, token, batch);
                 auto* out = out_.row<float>(head, token, batch);
-                rotate_(x, cosines, cosines + worker.rotations.size(), out, rope_.pairs());
-                if (out != x && turned < x_.shape[0])
-                    std::memcpy(out + turned, x + turned, (x_.shape[0] - turned) * sizeof(float));
+                rotate_(x + start, cosines, cosines + worker.rotations.size(), out + start, rope_.pairs());
+                if (out == x) continue;
+                if (start > 0) std::memcpy(out, x, start * sizeof(float));
+                if (rest < x_.shape[0]) std::memcpy(out + rest, x + rest, (x_.shape[0] - rest) * sizeof(float));
             }
         }
     }

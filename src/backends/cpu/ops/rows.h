@@ -72,10 +72,6 @@ class RowEncoder {
 public:
     RowEncoder(const Kernels& kernels, Type type) : narrow_(kernels.rows.narrow(type)), type_(&info(type)) {}
 
-    static bool handles(Type type) {
-        return info(type).quantized || type == Type::f32 || type == Type::f16 || type == Type::bf16;
-    }
-
     void operator()(const float* values, void* destination, int64_t count) const {
         if (narrow_ != nullptr) {
             narrow_(values, destination, count);

@@ -224,6 +224,8 @@ private:
         const int64_t keys_to_values = attention_.values.data - keys.data;
         bool first_batch = true;
         while (const int found = find_keys(mask, next, attention_.end_key, rows, biases)) {
+            for (int i = 0; attention_.key_rows != nullptr && i < found; ++i)
+                rows[i] = static_cast<int32_t>(row_of_key(attention_, rows[i]));
             // Each pass fetches the rows of the next, which lie too far apart for the hardware to foresee.
             for (int i = 0; i < found && first_batch; ++i) fetch_row(keys, keys.data + rows[i] * keys.stride);
             first_batch = false;
@@ -318,6 +320,12 @@ private:
 int64_t group_workspace_bytes(int64_t key_length, int64_t value_length, bool transposed_values) {
     const int64_t lengths = round_up(key_length, width) + round_up(value_length, width);
     return (lengths + (transposed_values ? run_keys : 0)) * (max_group + batch_keys) * 4;
+}
+
+int32_t largest_row(const int32_t* key_rows, int64_t count) {
+    I32 largest{};
+    for_parts(count, [&](auto part) { largest = max(as<I32>(part.load(key_rows)), largest); });
+    return reduce_runs<width>(largest, Larger{})[0];
 }
 
 void attend_group(const Attention& attention, Query* queries, int count, std::byte* workspace) {

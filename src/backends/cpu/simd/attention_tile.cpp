@@ -52,7 +52,7 @@ public:
             weights_from_scores(visible.count);
             if (attention_.transposed_values) {
                 const HeadRows values = values_of(attention_, visible);
-                widen(values, values.data, attention_.value_length, batch_keys, 2 * values.bytes);
+                widen(values, attention_.value_length, batch_keys, 2 * values.bytes, [](int64_t i) { return i; });
                 weigh<true>(visible.count);
             } else {
                 widen_rows_of(attention_.values, value_length_, visible);
@@ -89,13 +89,15 @@ private:
     }
 
     void widen_rows_of(const HeadRows& head, int64_t length, const Visible& keys) {
-        widen(head, head.data + keys.first * head.stride, keys.count, length, batch_keys * head.stride);
+        widen(head, keys.count, length, batch_keys * head.stride,
+              [&](int64_t i) { return row_of_key(attention_, keys.first + i); });
     }
 
-    /// Makes rows of `length` floats, and fetches what lies `ahead` bytes after each source.
-    [[gnu::flatten]] void widen(const HeadRows& head, const std::byte* source, int64_t rows, int64_t length,
-                                int64_t ahead) {
-        for (int64_t i = 0; i < rows; ++i, source += head.stride) {
+    /// Makes rows of `length` floats from the head's rows `row_of(i)`, and fetches what lies `ahead` bytes after each.
+    template <class RowOf>
+    [[gnu::flatten]] void widen(const HeadRows& head, int64_t rows, int64_t length, int64_t ahead, RowOf row_of) {
+        for (int64_t i = 0; i < rows; ++i) {
+            const std::byte* const source = head.data + row_of(i) * head.stride;
             float* const row = widened_ + i * length;
             if (head.type == Type::f16) {
                 for_parts(head.length, [&](auto part) {

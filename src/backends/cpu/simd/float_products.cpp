@@ -1,4 +1,4 @@
-// Products of F32, F16 and BF16 weights with activations that stay F32.
+// Products of unquantised weights with activations that stay F32.
 
 #include "backends/cpu/simd/float_products.h"
 
@@ -37,6 +37,7 @@ const ProductKernels* float_product(const TypeInfo& type) {
         case Type::f32: return &kernels_for<AsF32>;
         case Type::f16: return &kernels_for<AsF16>;
         case Type::bf16: return &kernels_for<AsBf16>;
+        case Type::f8_e4m3: return &kernels_for<AsF8>;
         default: return nullptr;
     }
 }

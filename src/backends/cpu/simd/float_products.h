@@ -2,7 +2,7 @@
 
 #include "backends/cpu/simd/product.h"
 
-// The loops of products with F32, F16 and BF16 weights. Sums are F32.
+// The loops of products with unquantised weights. Sums are F32.
 //
 // They work on "words": the 32 bits of a vector element, which hold as many values as the multiplier takes at once.
 // A Multiplier has

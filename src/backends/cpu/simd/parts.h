@@ -15,6 +15,11 @@ const ProductKernels* quantized_product(const TypeInfo& type);
 int64_t group_workspace_bytes(int64_t key_length, int64_t value_length, bool transposed_values);
 void attend_group(const Attention& attention, Query* queries, int count, std::byte* workspace);
 
+int32_t largest_row(const int32_t* key_rows, int64_t count);
+
+extern const int index_keys;
+void score_for_index(const IndexQuery& query, const float* keys, float* scores);
+
 extern const int tile_queries;
 int64_t tile_workspace_bytes(int64_t key_length, int64_t value_length);
 bool attend_tile(const Attention& attention, Query* queries, int count, std::byte* workspace);

@@ -41,12 +41,11 @@ public:
         }
         for (int64_t token = 0; token < rule_.tokens; ++token) {
             advance(token, recalled);
-            const int64_t snapshot = token - (rule_.tokens - rule_.snapshots);
-            if (snapshot < 0) continue;
+            const int64_t age = rule_.tokens - 1 - token;
+            if (age >= rule_.snapshots) continue;
             apply_scale(recalled);
             transpose_rows(reinterpret_cast<const float*>(state_), slab_rows,
-                           rule_.final_states + snapshot * rule_.snapshot_stride, rule_.length, rule_.rows,
-                           rule_.length);
+                           rule_.final_state + age * rule_.snapshot_stride, rule_.length, rule_.rows, rule_.length);
         }
     }
 
@@ -156,7 +155,7 @@ private:
         store(decays + part.at,
               exp2((rule.gate_per_element ? part.load(rule.gates.data) : splat(*rule.gates.data)) * log2_e));
     });
-    float* const out = rule.final_states + (rule.snapshots - 1) * rule.snapshot_stride;
+    float* const out = rule.final_state;
     for (int64_t row = 0; row < rule.rows; ++row) {
         const float* before = rule.state + row * rule.length;
         F32 recalled{};

@@ -42,6 +42,7 @@ Widen widen(Type type) {
         case Type::f32: return widen_floats<AsF32>;
         case Type::f16: return widen_floats<AsF16>;
         case Type::bf16: return widen_floats<AsBf16>;
+        case Type::f8_e4m3: return widen_floats<AsF8>;
         case Type::q8_0: return widen_q8_0;
         case Type::q4_0: return widen_q4_0;
         default: return nullptr;
@@ -88,6 +89,41 @@ void combine_with(Arithmetic op, const float* a, Operand b, float* out, int64_t 
             const F32 y = f(part.load(x));
             part.store(out, factors != nullptr ? y * part.load(factors) : y);
         });
+    });
+}
+
+/// A NaN stays.
+F32 clamped(F32 x, float low, float high) {
+    return max(splat(low), x > high ? splat(high) : x);
+}
+
+[[gnu::flatten]] void capped_swiglu(const CappedGate& gate, const float* gates, const float* values, float* out,
+                                    int64_t count) {
+    for_parts(count, [&, cap = gate](auto part) {
+        const F32 capped = clamped(part.load(gates), -infinity, cap.limit);
+        const F32 value = clamped(part.load(values), -cap.limit, cap.limit) + cap.shift;
+        part.store(out, times_sigmoid(capped, capped * cap.alpha) * value);
+    });
+}
+
+[[gnu::flatten]] void clamp(const float* x, float low, float high, float* out, int64_t count) {
+    for_parts(count, [&](auto part) { part.store(out, clamped(part.load(x), low, high)); });
+}
+
+[[gnu::flatten]] void weighted_sum(const float* const* rows, const float* weights, int64_t terms, float* out,
+                                   int64_t count) {
+    int64_t at = 0;
+    for (; at + 4 * width <= count; at += 4 * width) {
+        F32 sums[4] = {};
+        for (int64_t term = 0; term < terms; ++term) {
+            unroll<4>([&](auto i) { sums[i] = fma(load(rows[term] + at + i * width), splat(weights[term]), sums[i]); });
+        }
+        unroll<4>([&](auto i) { store(out + at + i * width, sums[i]); });
+    }
+    for_parts(at, count, [&](auto part) {
+        F32 sum{};
+        for (int64_t term = 0; term < terms; ++term) sum = fma(part.load(rows[term]), splat(weights[term]), sum);
+        part.store(out, sum);
     });
 }
 
@@ -167,8 +203,9 @@ float sum_of_squares_about(float mean, const float* x, int64_t count) {
 }  // namespace
 
 RowKernels row_kernels() {
-    return {widen,          narrow,  combine,         combine_scalar, scale,          activate, normalize,
-            sum_of_squares, softmax, rotate_adjacent, rotate_halves,  transpose_rows, copy_rows};
+    return {widen,           narrow,        combine,        combine_scalar, scale,          activate,
+            capped_swiglu,   clamp,         weighted_sum,   normalize,      sum_of_squares, softmax,
+            rotate_adjacent, rotate_halves, transpose_rows, copy_rows};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -61,11 +61,17 @@ inline Visible visible_keys(const Attention& attention, const std::byte* const* 
 /// For transposed values: of each row, the part that belongs to these keys.
 inline HeadRows values_of(const Attention& attention, const Visible& keys) {
     HeadRows part = attention.values;
-    const int64_t element_bytes = part.type == Type::f32 ? 4 : 2;
+    const int64_t element_bytes = part.bytes / part.length;
     part.data += keys.first * element_bytes;
     part.length = keys.count;
     part.bytes = keys.count * element_bytes;
     return part;
+}
+
+/// Padding stands for row 0, which the mask then hides.
+inline int64_t row_of_key(const Attention& attention, int64_t key) {
+    if (attention.key_rows == nullptr) return key;
+    return attention.key_rows[key] < 0 ? 0 : attention.key_rows[key];
 }
 
 /// What queries are multiplied by, so that `cap_scores` of a dot product is a score.

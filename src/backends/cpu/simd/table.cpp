@@ -16,12 +16,13 @@ int64_t attention_workspace_bytes(int64_t key_length, int64_t value_length, bool
 }  // namespace
 
 Kernels kernels() {
-    return {TENON_ISA_NAME,
-            row_kernels(),
-            product,
-            {attention_workspace_bytes, attend_group, attend_tile, tile_queries},
-            recurrent_kernels(),
-            peak_kernels()};
+    return {
+        TENON_ISA_NAME,
+        row_kernels(),
+        product,
+        {attention_workspace_bytes, attend_group, attend_tile, tile_queries, largest_row, score_for_index, index_keys},
+        recurrent_kernels(),
+        peak_kernels()};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

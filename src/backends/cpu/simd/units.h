@@ -99,6 +99,7 @@ inline auto with_unpacker(Type type, Use use) {
         case Type::mxfp4: return use(type_identity<UnpackMxfp4>{});
         case Type::tq2_0: return use(type_identity<UnpackTq2_0>{});
         case Type::tq1_0: return use(type_identity<UnpackTq1_0>{});
+        case Type::q2_0: return use(type_identity<UnpackQ2_0>{});
         case Type::q1_0: return use(type_identity<UnpackQ1_0>{});
         case Type::nvfp4: return use(type_identity<UnpackNvfp4>{});
         case Type::iq1_s: return use(type_identity<UnpackIq1S>{});

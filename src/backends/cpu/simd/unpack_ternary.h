@@ -11,15 +11,23 @@ struct TernaryBlocks : LargeBlocks<B> {
 
     TernaryBlocks(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks<B>(bytes) {}
 
-    /// The block that group `G` lies in.
+    /// The block that a lane of group `G` lies in. A group lies in one, or has a half in each of two.
     template <int G>
-    static const B& block_of(const void* unit) {
-        return static_cast<const B*>(unit)[G * lanes * block_elements / B::elements];
+    static const B& block_of(const void* unit, int lane = 0) {
+        return static_cast<const B*>(unit)[(G * lanes + lane) * block_elements / B::elements];
+    }
+
+    /// What `value_of` gives for the block of each element's lane.
+    template <class ValueOf>
+    static F32 by_block(ValueOf value_of) {
+        if constexpr (lanes * block_elements <= B::elements) return value_of(0);
+        return shuffle(value_of(0), value_of(lanes - 1), [](int i) { return i < width / 2 ? i : width + i; });
     }
 
     template <int G>
     WeightGroup with_scale(U8 first, U8 second) const {
-        return {{first, second}, {splat_f16(block_of<G>(this->unit).scale)}, {}};
+        return {
+            {first, second}, {by_block([&](int lane) { return splat_f16(block_of<G>(this->unit, lane).scale); })}, {}};
     }
 
     struct Crosswise {
@@ -30,9 +38,12 @@ struct TernaryBlocks : LargeBlocks<B> {
         template <int G>
         CrossFactors factors() const {
             using Quads = uint64_t __attribute__((vector_size(sizeof(Halves))));
-            uint64_t four = 0;
-            unroll<4>([&](auto r) { four |= uint64_t{block_of<G>(units[r]).scale} << 16 * r; });
-            return {AsF16::widen(as<Halves>(four - Quads{})), F32{}};
+            const auto scales_of = [&](int lane) {
+                uint64_t four = 0;
+                unroll<4>([&](auto r) { four |= uint64_t{block_of<G>(units[r], lane).scale} << 16 * r; });
+                return AsF16::widen(as<Halves>(four - Quads{}));
+            };
+            return {by_block(scales_of), F32{}};
         }
     };
 };
@@ -90,6 +101,30 @@ struct UnpackTq1_0 : TernaryBlocks<BlockTq1_0> {
     template <int G>
     WeightGroup group() const {
         return with_scale<G>(digits<G, 0>(), digits<G, 1>());
+    }
+};
+
+/// It also has the code 3, for a weight of 2.
+struct UnpackQ2_0 : TernaryBlocks<BlockQ2_0> {
+    using TernaryBlocks::TernaryBlocks;
+
+    template <int G>
+    WeightGroup group() const {
+        const U8 blocks_codes = gather_lanes(
+            unit, [](int lane) { return (G * lanes + lane) / 2 * int{sizeof(Block)} + int{offsetof(Block, codes)}; });
+        // Each of a lane's eight bytes gets a word, and then each of its nibbles a byte.
+        const U8 doubled =
+            shuffle(blocks_codes, [](int i) { return i / 16 * 16 + (G * lanes + i / 16) % 2 * 8 + i % 16 / 2; });
+        const U16 words = as<U16>(doubled) >> 8;
+        const U16 nibbles = words | words << 4;
+        const auto even = as<U8>(nibbles & 0x0303);
+        const auto odd = as<U8>(nibbles >> 2 & 0x0303);
+        const auto half = [&](auto which) {
+            return shuffle(even, odd, [](int i) {
+                return i % 2 * vector_bytes + i / 16 * 16 + 8 * decltype(which)::value + i % 16 / 2;
+            });
+        };
+        return with_scale<G>(half(Index<0>{}), half(Index<1>{}));
     }
 };
 

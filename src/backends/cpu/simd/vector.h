@@ -239,7 +239,7 @@ inline I32 sign_extend(const void* bytes) {
 #endif
 }
 
-// The three float formats. Each says how `width` of its elements become floats, and back.
+// The float formats. Each says how `width` of its elements become floats, and all but the last how they go back.
 
 struct AsF32 {
     using Packed = F32;
@@ -288,6 +288,25 @@ struct AsBf16 {
         const auto bits = as<U32>(values);
         const U32 rounded = (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
         return __builtin_convertvector((bits & 0x7fffffff) > 0x7f800000 ? bits >> 16 | 0x40 : rounded, Packed);
+    }
+};
+
+struct AsF8 {
+    using Packed = int8_t __attribute__((vector_size(width)));
+
+    /// Through the halves with the same exponents and mantissas, which stand for values 256 times smaller.
+    static F32 widen(Packed packed) {
+#if defined(__AVX512F__)
+        const auto extended = as<Halves>(_mm256_cvtepi8_epi16(as<__m128i>(packed)));
+#elif defined(__AVX2__)
+        const auto extended = as<Halves>(_mm_cvtepi8_epi16(_mm_cvtsi64_si128(as<int64_t>(packed))));
+#else
+        const auto extended = __builtin_convertvector(packed, Halves);
+#endif
+        // The sign is now in the top two bits. Adding one to a NaN's magnitude carries into the lower of them, which
+        // completes a half's NaN.
+        const Halves bits = extended << 7;
+        return AsF16::widen((bits & 0xbfff) | (((bits & 0x3f80) + 0x80) & 0x4000)) * 256;
     }
 };
 

@@ -59,7 +59,8 @@ void soft_max(const ir::SoftMax& op, const Operands& o, Items rows) {
 
 void flash_attention(const ir::FlashAttention& op, const Operands& o, Items rows) {
     const int64_t heads = o.in[0].shape[2];
-    const int64_t keys = o.in[1].shape[1];
+    const View& key_rows = o.in[5];
+    const int64_t keys = key_rows ? key_rows.shape[0] : o.in[1].shape[1];
     RowReader q(o.in[0]);
     RowReader k(o.in[1]);
     RowReader v(o.in[2]);
@@ -74,18 +75,24 @@ void flash_attention(const ir::FlashAttention& op, const Operands& o, Items rows
         const int64_t v_head = head / (heads / o.in[2].shape[2]);
         const auto question = q({query, head, sequence});
         mask.select(query, head, sequence);
+        const auto row_of = [&](int64_t key, int64_t own_head) {
+            if (!key_rows) return RowIndex{key, own_head, index.i3};
+            if (element<int32_t>(key_rows, key, {index.i3}) < 0) return RowIndex{0, own_head};
+            return RowIndex{checked_index(key_rows, key, {index.i3}, o.in[1].shape[1], "flash_attn_ext: row"),
+                            own_head};
+        };
 
         for (int64_t key = 0; key < keys; ++key) {
             weights[key] = mask[key];
             if (weights[key] == -INFINITY) continue;
-            const double score = dot(question, k({key, k_head, sequence})) * op.scale;
+            const double score = dot(question, k(row_of(key, k_head))) * op.scale;
             weights[key] += op.softcap != 0 ? op.softcap * std::tanh(score / op.softcap) : score;
         }
         soften(weights, o.in[4], head);
 
         sums.assign(o.out.shape[0], 0);
         for (int64_t key = 0; key < keys; ++key) {
-            if (weights[key] != 0) add_scaled(sums, v({key, v_head, sequence}), weights[key]);
+            if (weights[key] != 0) add_scaled(sums, v(row_of(key, v_head)), weights[key]);
         }
         out.generate(index, [&](int64_t i) { return sums[i]; });
     }

@@ -192,6 +192,25 @@ void conv_transpose_2d(const ir::ConvTranspose2d& op, const Operands& o, Items r
     }
 }
 
+void col2im_1d(const ir::Col2Im1d& op, const Operands& o, Items channels) {
+    const auto [length, steps, one, other] = o.in[0].shape;
+    RowWriter out(o.out);
+    std::vector<float> taps(length / op.channels);
+    std::vector<double> sums;
+    for (const int64_t channel : channels) {
+        sums.assign(o.out.shape[0] + 2 * int64_t{op.crop}, 0);
+        for (int64_t step = 0; step < steps; ++step) {
+            load_elements(o.in[0], step * length + channel * std::ssize(taps), taps);
+            add_scaled(std::span(sums).subspan(step * op.stride, taps.size()), taps, 1);
+        }
+        out.generate({channel}, [&](int64_t place) { return sums[place + op.crop]; });
+    }
+}
+
+bool unquantized_floats(const ir::Operation& operation, const ir::Inputs& inputs, const ir::Layout& output) {
+    return float_result(operation, inputs, output) && unquantized(operation, inputs, output);
+}
+
 }  // namespace
 
 void add_convolution_kernels(KernelTable& table) {
@@ -202,6 +221,7 @@ void add_convolution_kernels(KernelTable& table) {
     table.add<conv_3d>();
     table.add<conv_transpose_1d>();
     table.add<conv_transpose_2d>();
+    table.add<col2im_1d>(output_rows, unquantized_floats);
 }
 
 }  // namespace tenon::reference

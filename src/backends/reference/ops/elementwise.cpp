@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <chrono>
 #include <functional>
+#include <thread>
 
 #include "backends/reference/kernel_table.h"
 
@@ -30,6 +32,10 @@ void add_id(const ir::AddId& /*op*/, const Operands& o, Items rows) {
     for (const int64_t row : rows) {
         const RowIndex index = row_index(o.out, row);
         const auto values = x(index);
+        if (element<int32_t>(o.in[2], index.i1, {index.i2}) == ir::no_expert) {
+            out.store(index, values);
+            continue;
+        }
         const auto bias = biases({checked_index(o.in[2], index.i1, {index.i2}, o.in[1].shape[1], "add_id: expert")});
         out.generate(index, [&](int64_t i) { return values[i] + bias[i]; });
     }
@@ -74,6 +80,13 @@ void glu(const ir::Glu& op, const Operands& o, Items rows) {
     }
 }
 
+void pass_time(const ir::Sleep& op, const Operands& o, Items /*all*/) {
+    std::this_thread::sleep_for(std::chrono::microseconds(op.microseconds));
+    if (o.out.data == o.in[0].data) return;
+    for (int64_t row = 0; row < o.out.rows(); ++row)
+        copy_row(o.out, row_index(o.out, row), o.in[0], row_index(o.out, row));
+}
+
 }  // namespace
 
 void add_elementwise_kernels(KernelTable& table) {
@@ -87,6 +100,7 @@ void add_elementwise_kernels(KernelTable& table) {
     table.add<fill>(output_rows, any_types);
     table.add<unary>();
     table.add<glu>();
+    table.add<pass_time>(one_item, any_types);
 }
 
 }  // namespace tenon::reference

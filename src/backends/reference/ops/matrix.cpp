@@ -44,9 +44,13 @@ void mul_mat_id(const ir::MulMatId& /*op*/, const Operands& o, Items columns) {
         const Column column(o.out, item);
         const int64_t token = column.i2;
         for (int64_t slot = 0; slot < o.out.shape[1]; ++slot) {
+            float& result = element<float>(o.out, column.i0, {slot, token});
+            if (element<int32_t>(o.in[2], slot, {token}) == ir::no_expert) {
+                result = 0;
+                continue;
+            }
             const int64_t expert = checked_index(o.in[2], slot, {token}, o.in[0].shape[2], "mul_mat_id: expert");
-            const double product = dot(experts({column.i0, expert}), x({slot % o.in[1].shape[1], token}));
-            element<float>(o.out, column.i0, {slot, token}) = static_cast<float>(product);
+            result = static_cast<float>(dot(experts({column.i0, expert}), x({slot % o.in[1].shape[1], token})));
         }
     }
 }

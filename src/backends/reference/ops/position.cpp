@@ -24,15 +24,16 @@ void rope(const ir::Rope& op, const Operands& o, Items rows) {
         }
         const auto x = in(index);
         out.fill(index, [&](std::span<float> y) {
+            for (int64_t i = 0; i < op.offset; ++i) y[i] = x[i];
             for (int64_t pair = 0; pair < op.pairs(); ++pair) {
-                const int64_t first = pair * op.pair_step();
+                const int64_t first = op.offset + pair * op.pair_step();
                 const int64_t second = first + op.partner_offset();
                 const double a = x[first];
                 const double b = x[second];
                 y[first] = static_cast<float>(a * cosines[pair] - b * sines[pair]);
                 y[second] = static_cast<float>(a * sines[pair] + b * cosines[pair]);
             }
-            for (size_t i = 2 * op.pairs(); i < y.size(); ++i) y[i] = x[i];
+            for (size_t i = op.offset + 2 * op.pairs(); i < y.size(); ++i) y[i] = x[i];
         });
     }
 }

@@ -63,7 +63,7 @@ int64_t heads_of_sequences(const ir::Operation&, const Operands& o) {
     return o.in[input].shape[1] * o.in[input].shape[3];
 }
 
-void ssm_scan(const ir::SsmScan& /*op*/, const Operands& o, Items items) {
+void ssm_scan(const ir::SsmScan& op, const Operands& o, Items items) {
     const View& states = o.in[0];
     const int64_t n = states.shape[0];
     const Packed out = packed_like(o.in[1], n, o.out);
@@ -96,6 +96,8 @@ void ssm_scan(const ir::SsmScan& /*op*/, const Operands& o, Items items) {
                 for (int64_t i = 0; i < n; ++i) row[i] = row[i] * decay[i] + intake * b[i];
                 y[j] = static_cast<float>(dot(row, c));
             }
+            const int64_t age = out.tokens - 1 - token;
+            if (age > 0 && age < op.snapshots) std::ranges::copy(state, out.state(item, age).begin());
         }
     }
 }
@@ -192,9 +194,9 @@ void rwkv_wkv7(const ir::RwkvWkv7& /*op*/, const Operands& o, Items items) {
     });
 }
 
-void gated_delta_net(const ir::GatedDeltaNet& /*op*/, const Operands& o, Items items) {
+void gated_delta_net(const ir::GatedDeltaNet& op, const Operands& o, Items items) {
     const int64_t d = o.in[2].shape[0];
-    const int64_t snapshots = o.in[5].shape[1];
+    const int64_t states_per_sequence = op.state_by_heads ? 1 : o.in[5].shape[1];
     const Packed out = packed_like(o.in[2], d, o.out);
     const double scale = 1 / std::sqrt(static_cast<double>(d));
     RowReader qs(o.in[0]);
@@ -205,8 +207,8 @@ void gated_delta_net(const ir::GatedDeltaNet& /*op*/, const Operands& o, Items i
     for (const int64_t item : items) {
         const int64_t head = item % out.heads;
         const int64_t sequence = item / out.heads;
-        const auto state = out.state(item, snapshots - 1);
-        load_elements(o.in[5], (sequence * snapshots * out.heads + head) * out.state_size, state);
+        const auto state = out.state(item, op.snapshot_of(0));
+        load_elements(o.in[5], (sequence * states_per_sequence * out.heads + head) * out.state_size, state);
 
         for (int64_t token = 0; token < out.tokens; ++token) {
             const auto shared = [&](const View& input) {
@@ -228,9 +230,8 @@ void gated_delta_net(const ir::GatedDeltaNet& /*op*/, const Operands& o, Items i
                 for (int64_t i = 0; i < d; ++i) row[i] += correction * k[i];
                 y[j] = static_cast<float>(dot(row, q) * scale);
             }
-            const int64_t snapshot = snapshots - (out.tokens - token);
-            if (snapshot >= 0 && snapshot < snapshots - 1)
-                std::copy(state.begin(), state.end(), out.state(item, snapshot).begin());
+            const int64_t age = out.tokens - 1 - token;
+            if (age > 0 && age < op.snapshots) std::ranges::copy(state, out.state(item, op.snapshot_of(age)).begin());
         }
     }
 }

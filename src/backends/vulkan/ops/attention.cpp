@@ -36,6 +36,7 @@ bool accepts(const ir::Operation& /*operation*/, const ir::Inputs& inputs, const
 /// How the work is shared among workgroups.
 struct Plan {
     ir::Attention form;
+    int64_t keys;
     int64_t sharing_heads;
     int64_t query_room;
     int64_t quads = 1;
@@ -53,6 +54,7 @@ struct Plan {
         const ir::Shape& k = step.layout(form.keys).shape;
         const ir::Shape& v = step.layout(form.values).shape;
         const int64_t dv = v[form.from_products ? 1 : 0];
+        keys = form.key_count(step.program);
         sharing_heads = std::gcd(heads / k[2], heads / v[2]);
         query_room = std::bit_ceil<uint64_t>(std::max<int64_t>(d, 128));
 
@@ -62,8 +64,8 @@ struct Plan {
 
         workgroups = divide_up(rows, 4 * quads) * (heads / sharing_heads) * sequences;
         const int64_t wanted_spans = std::clamp<int64_t>(enough_workgroups / workgroups, 1, 64);
-        span_keys = std::max(round_up(divide_up(k[1], wanted_spans), workgroup), workgroup);
-        spans = std::max<int64_t>(divide_up(k[1], span_keys), 1);
+        span_keys = std::max(round_up(divide_up(keys, wanted_spans), workgroup), workgroup);
+        spans = std::max<int64_t>(divide_up(keys, span_keys), 1);
         workgroups *= spans;
         if (spans == 1) return;
         parts = scratch.take({Type::f32, {dv, heads, queries, spans * sequences}});
@@ -91,11 +93,12 @@ void add_attention(const BoundStep& step, Dispatches& dispatches) {
         .reads(v)
         .reads(mask)
         .reads(step.view(form.sinks))
+        .reads(step.view(form.key_rows))
         .writes(plan.spans > 1 ? plan.parts : y)
         .writes(plan.totals)
-        .with(plan.sharing_heads, plan.spans, plan.span_keys)
+        .with(plan.keys, plan.sharing_heads, plan.spans, plan.span_keys)
         .with(form.parameters.scale, form.parameters.softcap, form.parameters.max_bias, form.mask_scale)
-        .work = q.rows() * k.shape[1] * (k.shape[0] + v.shape[0]);
+        .work = q.rows() * plan.keys * (k.shape[0] + v.shape[0]);
     if (plan.spans == 1) return;
     dispatches.emplace_back(shaders::attention_merge, divide_up(y.elements(), workgroup))
         .reads(plan.parts)

@@ -130,6 +130,7 @@ void add_rope(const BoundStep& step, Dispatches& dispatches) {
         .reads(step.in(2))
         .writes(y)
         .with(rope.sections[0], rope.sections[1], rope.sections[2], rope.sections[3], rope.mode, rope.pairs())
+        .with(rope.offset)
         .with(std::pow(rope.base, -2.0F / static_cast<float>(rope.dims)), rope.frequency_scale, rope.extrapolation)
         .with(blend_first, std::max(blend_last - blend_first, 0.001F), length, rope.inverse ? -length : length);
 }

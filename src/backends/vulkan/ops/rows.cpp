@@ -57,17 +57,20 @@ void add_rank(const BoundStep& step, Dispatches& dispatches) {
         .work = x.elements() * x.shape[0];
 }
 
-bool accepts_delta_net(const ir::Operation& /*operation*/, const ir::Inputs& inputs, const ir::Layout& output) {
+bool accepts_delta_net(const ir::Operation& operation, const ir::Inputs& inputs, const ir::Layout& output) {
     const ir::Layout& values = *inputs.layouts[2];
-    return output.is_dense() && !values.empty() && !inputs.layouts[5]->empty() && values.shape[0] <= 512;
+    return output.is_dense() && !values.empty() && !inputs.layouts[5]->empty() && values.shape[0] <= 512 &&
+           operation.as<ir::GatedDeltaNet>().state_as_rows(*inputs.layouts[5]);
 }
 
 void add_delta_net(const BoundStep& step, Dispatches& dispatches) {
     const auto [d, heads, tokens, sequences] = step.in(2).shape;
     Dispatch& dispatch = dispatches.emplace_back(shaders::delta_net, divide_up<int64_t>(d, 4) * heads * sequences,
                                                  divide_up<int64_t>(d, 32));
-    for (int input = 0; input < 6; ++input) dispatch.reads(step.in(input));
-    dispatch.writes(step.out()).work = 4 * d * d * heads * tokens * sequences;
+    const auto op = step.op().operation.as<ir::GatedDeltaNet>();
+    for (int input = 0; input < 5; ++input) dispatch.reads(step.in(input));
+    dispatch.reads({*op.state_as_rows(step.in(5)), step.in(5).data});
+    dispatch.writes(step.out()).with(op.snapshots, op.newest_first).work = 4 * d * d * heads * tokens * sequences;
 }
 
 }  // namespace

@@ -16,12 +16,12 @@ layout(constant_id = 4) const uint V_FORMAT = F32;
 layout(constant_id = 5) const uint MASK_TYPE = F32;
 
 ARGUMENTS {
-    Tensor q, k, v, mask, sinks;
+    Tensor q, k, v, mask, sinks, key_rows;
     // [dv, head, query, span of sequence]
     Tensor y;
     // With several spans: the largest logit and the sum of the weights, as rows like those of `y`.
     Tensor totals;
-    uint sharing_heads, spans, span_keys;
+    uint key_count, sharing_heads, spans, span_keys;
     float scale, softcap, max_bias, mask_scale;
 };
 
@@ -48,6 +48,14 @@ uvec3 place_of_row(uint row) {
 
 uint64_t first_key_of(Tensor tensor) {
     return row_address(tensor, uvec3(0, uvec2(first_head, sequence) / (q.shape.zw / tensor.shape.zw)));
+}
+
+// The row of the keys and of the values. Padding stands for row 0, which the mask then hides.
+uint row_of(uint key) {
+    if (!present(key_rows)) return key;
+    const uint64_t entry = address_of(key_rows, uvec4(key, sequence, 0, 0));
+    uint row;
+    return int(Word(entry).value) >= 0 && read_index(entry, false, k.shape.y, row) ? row : 0;
 }
 
 void share_rows() {
@@ -80,10 +88,11 @@ void compute_logits(uint64_t keys, uint key, bool exists, out vec4 logits[QUADS]
     }
     if (!seen) return;
 
+    const uint64_t start = keys + row_of(key) * k.strides.y;
     vec4 scores[QUADS];
     [[unroll]] for (uint quad = 0; quad < QUADS; ++quad) scores[quad] = vec4(0);
     for (uint i = 0; i < k.shape.x; i += 8) {
-        const Octet elements = load_octet(K_FORMAT, k, keys + key * k.strides.y, i);
+        const Octet elements = load_octet(K_FORMAT, k, start, i);
         [[unroll]] for (uint quad = 0; quad < QUADS; ++quad) {
             [[unroll]] for (uint e = 0; e < 8; ++e) {
                 scores[quad] += elements[e / 4][e % 4] * queries[quad * QUERY_ROOM + i + e];
@@ -133,7 +142,7 @@ void main() {
     [[unroll]] for (uint e = 0; e < 8; ++e) sums[e] = vec4(0);
 
     const uint64_t keys = first_key_of(k), values = first_key_of(v);
-    const uint end = min((span + 1) * span_keys, k.shape.y);
+    const uint end = min((span + 1) * span_keys, key_count);
     for (uint block = span * span_keys; block < end; block += WORKGROUP) {
         vec4 logits[QUADS];
         compute_logits(keys, block + THREAD, block + THREAD < end, logits);
@@ -159,7 +168,7 @@ void main() {
             const vec4 weight = key_weights[own_quad * WORKGROUP + key];
             const bvec4 unseen = equal(weight, vec4(0));
             if (all(unseen)) continue;
-            const Octet elements = load_octet(V_FORMAT, v, values + (block + key) * v.strides.y, octet * 8);
+            const Octet elements = load_octet(V_FORMAT, v, values + row_of(block + key) * v.strides.y, octet * 8);
             if (any(unseen)) {
                 // A masked value may be NaN.
                 [[unroll]] for (uint e = 0; e < 8; ++e) {

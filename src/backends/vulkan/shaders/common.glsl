@@ -93,3 +93,13 @@ bool read_index(uint64_t address, bool wide, uint limit, out uint index) {
     if (index >= limit) Word(fault).value = 1;
     return index < limit;
 }
+
+// As ir::no_expert.
+const uint NO_EXPERT = ~0u;
+
+// Likewise for the id of an expert. A slot without one gives expert 0, and its result must be dropped.
+bool read_expert(uint64_t address, uint limit, out uint expert, out bool unused) {
+    unused = Word(address).value == NO_EXPERT;
+    expert = 0;
+    return (unused && limit > 0) || read_index(address, false, limit, expert);
+}

@@ -9,6 +9,8 @@ layout(constant_id = 0) const uint COLUMNS = 1;
 
 ARGUMENTS {
     Tensor q, k, v, gate, beta, state, y;
+    uint snapshots;
+    bool newest_first;
 };
 
 // Four rows' elements, `stride` bytes apart. Rows past the last repeat it.
@@ -42,7 +44,6 @@ void main() {
         s[c] = column < d ? load_rows(first, rows, d * state.strides.x) : vec4(0);
     }
 
-    const uint snapshots = state.shape.y;
     for (uint token = 0; token < tokens; ++token) {
         const uvec3 row = uvec3(head, token, sequence);
         float key[COLUMNS];
@@ -63,8 +64,9 @@ void main() {
         answer = workgroup_sum(answer) * inversesqrt(float(d));
         if (THREAD == 0) store_rows(y.address + ((sequence * tokens + token) * heads + head) * d * 4, rows, 4, answer);
 
-        if (tokens - token > snapshots) continue;
-        const uint matrix = ((snapshots + token - tokens) * sequences + sequence) * heads + head;
+        const uint age = tokens - 1 - token;
+        if (age >= snapshots) continue;
+        const uint matrix = ((newest_first ? age : snapshots - 1 - age) * sequences + sequence) * heads + head;
         const uint64_t snapshot = y.address + (count_of(v.shape) + matrix * d * d) * 4;
         [[unroll]] for (uint c = 0; c < COLUMNS; ++c) {
             const uint column = c * WORKGROUP + THREAD;

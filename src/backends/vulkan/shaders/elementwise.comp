@@ -65,7 +65,8 @@ float result_at(uvec4 place) {
     if (OPERATION == GLU) return gated(FUNCTION, parameters.x, parameters.y, x, load(B_TYPE, address_of(b, place)));
     if (OPERATION == ADD_ID) {
         uint expert;
-        if (!read_index(address_of(ids, uvec4(place.yz, 0, 0)), false, b.shape.y, expert)) return x;
+        bool unused;
+        if (!read_expert(address_of(ids, uvec4(place.yz, 0, 0)), b.shape.y, expert, unused) || unused) return x;
         return x + load(B_TYPE, address_of(b, uvec4(place.x, expert, 0, 0)));
     }
     const float other = load(B_TYPE, repeated_address(b, place));

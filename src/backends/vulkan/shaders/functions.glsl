@@ -51,6 +51,7 @@ float gated(uint function, float alpha, float limit, float gate, float value) {
     if (function == 3) return gate * sigmoid(1.702 * gate) * value;
     if (function == 4) return gate * sigmoid(gate) * value;
     const float capped = min(gate, limit);
+    if (function == 6) return capped * sigmoid(capped) * max(min(value, limit), -limit);
     return capped * sigmoid(alpha * capped) * (max(min(value, limit), -limit) + 1);
 }
 

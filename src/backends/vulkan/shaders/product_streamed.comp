@@ -18,7 +18,8 @@ void main() {
 
     uint matrix = share.z;
     const uvec3 choice = uvec3(share.z % y.shape.y, share.z / y.shape.y, 0);
-    if (present(routing) && !read_index(address_of(routing, uvec4(choice, 0)), false, weights.shape.z, matrix)) return;
+    bool unused = false;
+    if (present(routing) && !read_expert(address_of(routing, uvec4(choice, 0)), weights.shape.z, matrix, unused)) return;
 
     uint64_t rows[4];
     [[unroll]] for (uint r = 0; r < 4; ++r) rows[r] = weight_row(matrix, first_row + r);
@@ -57,6 +58,6 @@ void main() {
     const uint row = first_row + THREAD % 4;
     const uint column = first_column + THREAD / 4;
     if (THREAD < 4 * COLUMNS && row < y.shape.x && column < columns) {
-        finish(uvec4(row, present(routing) ? choice : served_column(matrix, column)), own);
+        finish(uvec4(row, present(routing) ? choice : served_column(matrix, column)), unused ? 0 : own);
     }
 }

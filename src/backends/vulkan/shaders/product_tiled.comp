@@ -11,9 +11,13 @@ const uint LINE = SLICE / 4 + 1;
 shared vec4 weight_slice[TILE * LINE];
 shared vec4 x_slice[TILE * LINE];
 
+uint list_entry(uint matrix, uint column) {
+    return Word(address_of(routing, uvec4(1 + column, matrix, 0, 0))).value;
+}
+
 uvec3 column_of(uint matrix, uint column) {
     if (!present(routing)) return served_column(matrix, column);
-    const uint choice = Word(address_of(routing, uvec4(1 + column, matrix, 0, 0))).value;
+    const uint choice = list_entry(matrix, column) & 0x7fffffffu;
     return uvec3(choice % y.shape.y, choice / y.shape.y, 0);
 }
 
@@ -50,6 +54,7 @@ void compute_tile(uint matrix, uint first_row, uint first_column, uint column_co
         // Shifting instead of indexing keeps the sums in registers.
         vec4 results = sums[0];
         sums = mat4(sums[1], sums[2], sums[3], results);
+        if (present(routing) && list_entry(matrix, first_column + corner.y + 16 * c) >> 31 != 0) results = vec4(0);
         [[dont_unroll]] for (uint r = 0; r < 4 && first_row + corner.x + 16 * r < y.shape.x; ++r) {
             finish(uvec4(first_row + corner.x + 16 * r, column), results.x);
             results = results.yzwx;

@@ -13,7 +13,7 @@ layout(constant_id = 0) const uint TYPE = F32;
 ARGUMENTS {
     Tensor x, positions, factors, y;
     uvec4 sections;
-    uint mode, pairs;
+    uint mode, pairs, offset;
     // Of the frequencies of neighbouring pairs.
     float ratio;
     float frequency_scale, extrapolation, blend_first, blend_width, cosine_scale, sine_scale;
@@ -47,8 +47,10 @@ void main() {
     const uvec4 place = place_of(thread_index(), shape);
     const bool turned = place.x < pairs;
     const bool apart = turned && mode != ADJACENT;
-    const uvec4 first = uvec4(apart ? place.x : 2 * place.x, place.yzw);
-    const uvec4 second = uvec4(apart ? place.x + pairs : min(2 * place.x + 1, y.shape.x - 1), place.yzw);
+    // Elements are counted from the first that is turned, and round the row's end to those before it.
+    const uvec2 counted = apart ? uvec2(place.x, place.x + pairs) : min(2 * place.x + uvec2(0, 1), y.shape.x - 1);
+    const uvec4 first = uvec4((counted.x + offset) % y.shape.x, place.yzw);
+    const uvec4 second = uvec4((counted.y + offset) % y.shape.x, place.yzw);
 
     vec2 values = vec2(load(TYPE, address_of(x, first)), load(TYPE, address_of(x, second)));
     if (turned) {

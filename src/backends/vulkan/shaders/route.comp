@@ -1,5 +1,5 @@
 // A workgroup for each expert fills its row of `lists`: a count, then the numbers of the ids that choose it. Their
-// order may vary, but no result depends on it.
+// order may vary, but no result depends on it. Unused slots go with expert 0, and have the top bit of their number set.
 #version 460
 #define WORKGROUP 128
 #include "common.glsl"
@@ -18,8 +18,9 @@ void main() {
     barrier();
     for (uint i = THREAD; i < count_of(ids.shape); i += WORKGROUP) {
         uint chosen;
-        if (read_index(address_of(ids, place_of(i, ids.shape)), false, workgroups, chosen) && chosen == expert) {
-            Word(list + 4 * (1 + atomicAdd(count, 1))).value = i;
+        bool unused;
+        if (read_expert(address_of(ids, place_of(i, ids.shape)), workgroups, chosen, unused) && chosen == expert) {
+            Word(list + 4 * (1 + atomicAdd(count, 1))).value = i | uint(unused) << 31;
         }
     }
     barrier();

@@ -18,7 +18,7 @@ inline bool accepts_attention(const Step& step) {
     const device::View v = step.view(form->values);
     if (form->mask != ir::none) {
         const device::View mask = step.view(form->mask);
-        if (!is_float(mask.type) || mask.shape[0] < k.shape[1]) return false;
+        if (!is_float(mask.type) || mask.shape[0] < form->key_count(step.program)) return false;
     }
     // Blocks that run along the keys cannot be read a value at a time.
     const bool has_readable_values = form->from_products ? is_float(v.type) : is_readable(v.type);
@@ -40,6 +40,8 @@ public:
         tiles_.scale = form.parameters.scale;
         tiles_.softcap = form.parameters.softcap;
         tiles_.mask_scale = form.mask_scale;
+        tiles_.key_count = static_cast<int>(form.key_count(step.program));
+        tiles_.key_rows = {step.view(form.key_rows), tiles_.k.shape[1], nullptr, INT32_MIN};
         tiles_.group_heads = std::gcd(heads / tiles_.k.shape[2], heads / tiles_.v.shape[2]);
         rows_ = step.out().rows();
         plan_spans(!form.from_products && AttendRow::suits(step.view(form.keys)) && AttendRow::suits(v));
@@ -47,7 +49,8 @@ public:
 
     int64_t scratch_bytes() const { return scratch_.bytes(); }
 
-    void enqueue(const Stream& stream) const {
+    void enqueue(const Stream& stream) {
+        tiles_.key_rows.fault = stream.fault;
         const Spans& spans = tiles_.spans;
         // Addresses are not known when working memory is planned, so tiles may have to take the spans meant for rows.
         if (by_rows_ && tiles_.k.has_vectors && tiles_.v.has_vectors) {
@@ -73,7 +76,7 @@ private:
         // A few for each multiprocessor of a large GPU.
         constexpr int64_t enough_blocks = 512;
 
-        const int keys = tiles_.k.shape[1];
+        const int keys = tiles_.key_count;
         const int64_t key_bytes = 2 * (tiles_.k.shape[0] + tiles_.v.shape[0]);
         by_rows_ = suits_rows && tiles_.q.shape[1] <= few_queries && keys <= most_bytes_by_rows / (rows_ * key_bytes);
         Spans& spans = tiles_.spans;

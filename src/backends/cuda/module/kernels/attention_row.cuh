@@ -56,7 +56,7 @@ struct AttendRow : AttentionOperands {
         const float slope = bias.slope(query[2]) * mask_scale;
         const int teams = most_threads / team_lanes;
         const int team = thread_index() / team_lanes;
-        const int end = std::min((span + 1) * spans.keys, k.shape[1]);
+        const int end = std::min((span + 1) * spans.keys, key_count);
 
         Progress progress;
         for (int first = span * spans.keys; first < end; first += batch * teams) {
@@ -66,8 +66,9 @@ struct AttendRow : AttentionOperands {
 #pragma unroll
             for (int i = 0; i < batch; ++i) {
                 const int key = std::min(first + i * teams + team, end - 1);
-                key_parts[i] = element < k.shape[0] ? at<uint4>(keys + key * k.strides[1]) : uint4{};
-                value_parts[i] = element < v.shape[0] ? at<uint4>(values + key * v.strides[1]) : uint4{};
+                const int row = row_of(key, query[3]);
+                key_parts[i] = element < k.shape[0] ? at<uint4>(keys + row * k.strides[1]) : uint4{};
+                value_parts[i] = element < v.shape[0] ? at<uint4>(values + row * v.strides[1]) : uint4{};
                 maskings[i] = mask != nullptr ? at<uint16_t>(mask + key * bias.mask.strides[0]) : 0;
             }
 

@@ -33,6 +33,15 @@ struct AttentionOperands {
     float softcap;
     float mask_scale;
     Spans spans;
+    /// How many each query attends to.
+    int key_count;
+    /// May be absent.
+    Indices key_rows;
+
+    /// The row of the keys and of the values for one of a sequence's keys.
+    __device__ int row_of(int key, int sequence) const {
+        return key_rows.tensor ? std::max(key_rows(key, sequence), 0) : key;
+    }
 
     /// Of the keys or the values, whose heads and sequences each serve a run of those of `q`.
     __device__ const std::byte* start_of(const Tensor& shared, int head, int sequence) const {

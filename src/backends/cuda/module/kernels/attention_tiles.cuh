@@ -74,11 +74,12 @@ struct AttendTiles : AttentionOperands {
         bool is_seen = false;
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
-            scores[row] = key < k.shape[1] ? shared.slopes[row] * bias.mask_at(shared.masks[row], key) : -INFINITY;
+            scores[row] = key < key_count ? shared.slopes[row] * bias.mask_at(shared.masks[row], key) : -INFINITY;
             is_seen |= scores[row] != -INFINITY;
         }
         if (is_seen) {
-            const std::byte* const start = start_of(k, task.first_head, task.sequence) + key * k.strides[1];
+            const std::byte* const start =
+                start_of(k, task.first_head, task.sequence) + row_of(key, task.sequence) * k.strides[1];
             const int eights = eights_in(k.shape[0]);
             Eight products{};
             for (int first = 0; first < eights; first += batch) {
@@ -142,12 +143,13 @@ struct AttendTiles : AttentionOperands {
         for (int row = 0; row < rows; ++row) {
             for (float& sum : sums[row]) sum *= shared.corrections[row];
         }
-        const std::byte* const start = start_of(v, task.first_head, task.sequence) + first_key * v.strides[1];
+        const std::byte* const start = start_of(v, task.first_head, task.sequence);
         const int element = 8 * teams.eight();
-        const int keys = std::min(+threads, v.shape[1] - first_key);
+        const int keys = std::min(+threads, key_count - first_key);
         for (int first = teams.team(); first < keys; first += batch * teams.teams) {
             const auto parts = load_eights<batch>(v, [&](int i) {
-                return RowPart{start + std::min(first + i * teams.teams, keys - 1) * v.strides[1], element};
+                const int key = first_key + std::min(first + i * teams.teams, keys - 1);
+                return RowPart{start + row_of(key, task.sequence) * v.strides[1], element};
             });
 #pragma unroll
             for (int i = 0; i < batch; ++i) {
@@ -183,7 +185,7 @@ struct AttendTiles : AttentionOperands {
         __syncthreads();
 
         Eight sums[rows] = {};
-        const int end = std::min((work.span + 1) * spans.keys, k.shape[1]);
+        const int end = std::min((work.span + 1) * spans.keys, key_count);
         for (int first_key = work.span * spans.keys; first_key < end; first_key += threads) {
             if (__syncthreads_or(score(work, first_key + thread_index(), shared) ? 1 : 0) == 0) continue;
             soften(shared);

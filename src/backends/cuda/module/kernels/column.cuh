@@ -148,6 +148,7 @@ struct ProjectColumn {
         const bool is_alone = routing.tile_count == 1 && !routing.experts.tensor;
         const Tile tile = is_alone ? Tile{0, 0, 1} : routing.tile(block_index() % routing.tile_count);
         if (tile.count == 0) return;
+        const bool is_unused = routing.is_unused(tile.first);
         SharedColumn<Piece> column(input, routing.input_of(tile.first), shared + staging_bytes, factors.pieces);
 
         const int block = is_alone ? block_index() : block_index() / routing.tile_count;
@@ -179,7 +180,8 @@ struct ProjectColumn {
             sums = {across_lanes<Sum>(sums[0]), across_lanes<Sum>(sums[1])};
             if (lane_index() == pair) own_sums = sums;
         }
-        if (lane_index() < pairs) products.finish(ending, {own_sums[0] * factor, own_sums[1] * factor});
+        own_sums = is_unused ? PairSums{} : PairSums{own_sums[0] * factor, own_sums[1] * factor};
+        if (lane_index() < pairs) products.finish(ending, own_sums);
     }
 };
 

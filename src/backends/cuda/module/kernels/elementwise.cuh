@@ -84,9 +84,12 @@ __device__ inline float apply(const ir::Glu& op, float gate, float value) {
         case ir::GluFunction::geglu_erf: return gelu_erf(gate) * value;
         case ir::GluFunction::geglu_quick: return gate * sigmoid(1.702F * gate) * value;
         case ir::GluFunction::swiglu: return gate * sigmoid(gate) * value;
-        case ir::GluFunction::swiglu_oai: break;
+        case ir::GluFunction::swiglu_oai:
+        case ir::GluFunction::swiglu_clamp: break;
     }
     const float capped = gate > op.limit ? op.limit : gate;
+    if (op.function == ir::GluFunction::swiglu_clamp)
+        return capped * sigmoid(capped) * clamped(value, -op.limit, op.limit);
     return capped * sigmoid(op.alpha * capped) * (clamped(value, -op.limit, op.limit) + 1);
 }
 
@@ -165,6 +168,7 @@ struct AddChosenBiases {
 
     __device__ void operator()(int index) const {
         const Place place = out.place_of(index);
+        if (experts.stored(place[1], place[2]) == ir::no_expert) return out.store(place, x.load(place));
         const int expert = experts(place[1], place[2]);
         if (expert >= 0) out.store(place, x.load(place) + biases.load({place[0], expert, 0, 0}));
     }

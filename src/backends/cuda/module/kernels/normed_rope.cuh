@@ -40,7 +40,8 @@ inline constexpr OpKernel normed_rope_kernel{
         const ir::NormedRope form = ir::read_normed_rope(step.ops);
         const device::View x = step.view(form.norm.input);
         return accepts_norm(step, form.norm) && step.view(form.rope->output).shape == x.shape && x.shape[0] % 2 == 0 &&
-               is_countable(x) && FusedStore::accepts(step, form.set_rows);
+               form.rope->operation.as<ir::Rope>().offset == 0 && is_countable(x) &&
+               FusedStore::accepts(step, form.set_rows);
     },
     [](const Step& step, const Stream& stream) {
         const ir::NormedRope form = ir::read_normed_rope(step.ops);

@@ -82,7 +82,8 @@ struct StreamRows : Factors {
             if (lane_index() == i) own = total;
         }
         if (lane_index() >= tile.count) return;
-        products.finish(heads.ending(products, pair, routing.column(tile, lane_index())), own);
+        const int column = routing.column(tile, lane_index());
+        products.finish(heads.ending(products, pair, column), routing.is_unused(column) ? PairSums{} : own);
     }
 };
 
@@ -142,8 +143,9 @@ struct MultiplyTiles : Factors, TileShape {
 #pragma unroll
         for (int j = 0; j < per_warp; ++j) {
             if (first_column + j >= tile.count) break;
-            products.finish({first.product, first.index + lane_index()}, routing.column(tile, first_column + j),
-                            sums[j]);
+            const int own = routing.column(tile, first_column + j);
+            products.finish({first.product, first.index + lane_index()}, own,
+                            routing.is_unused(own) ? PairSums{} : sums[j]);
         }
     }
 };

@@ -91,6 +91,7 @@ private:
                                        rope.inputs[2] == first_rope->inputs[2] && turned.shape[0] == first_shape[0] &&
                                        turned.shape[2] == first_shape[2];
             const bool columns_are_tokens = turned.shape[0] * turned.shape[1] == result.shape[0];
+            if (rope.operation.as<ir::Rope>().offset != 0) return false;
             if (!is_like_first || !columns_are_tokens || turned.shape[0] % 2 != 0 || !turned.is_dense()) return false;
         }
         return true;
@@ -163,7 +164,7 @@ private:
     void route_experts() {
         Routing& routing = factors_.routing;
         const int64_t experts = weights(0).shape[2];
-        routing.experts = {step_.view(form_.choices), static_cast<int>(experts)};
+        routing.experts = {step_.view(form_.choices), static_cast<int>(experts), nullptr, ir::no_expert};
         routing.inputs_per_token = static_cast<int>(x_.shape[1]);
         routing.tile_count = static_cast<int>(columns_);
         // Sorting pays only if experts tend to be chosen more than once.

@@ -38,6 +38,7 @@ struct DeltaRule {
     Tensor beta;
     Tensor states;
     float* out;
+    ir::GatedDeltaNet op;
 
     using Row = std::array<float, per_lane>;
 
@@ -92,8 +93,9 @@ struct DeltaRule {
             const float y = dot(state, query) / sqrtf(d);
             if (lane_index() == 0) out[((sequence * tokens + token) * heads + head) * d + j] = y;
 
-            const int snapshot = states.shape[1] - (tokens - token);
-            if (snapshot < 0) continue;
+            const int age = tokens - 1 - token;
+            if (age >= op.snapshots) continue;
+            const auto snapshot = static_cast<int>(op.snapshot_of(age));
             float* const saved = out + state_rows * tokens + (snapshot * state_rows + index) * d;
 #pragma unroll
             for (int i = 0; i < per_lane; ++i) {
@@ -105,12 +107,15 @@ struct DeltaRule {
 
 inline constexpr OpKernel delta_rule_kernel{
     [](const Step& step) {
-        return has_only_floats(step) && step.out().is_dense() && step.in(2).shape[0] <= DeltaRule::longest_row;
+        return has_only_floats(step) && step.out().is_dense() && step.in(2).shape[0] <= DeltaRule::longest_row &&
+               step.parameters<ir::GatedDeltaNet>().state_as_rows(step.in(5));
     },
     [](const Step& step, const Stream& stream) {
+        const auto op = step.parameters<ir::GatedDeltaNet>();
         const device::View v = step.in(2);
+        const device::View states{*op.state_as_rows(step.in(5)), step.in(5).data};
         launch(stream, divide_up(v.elements() / v.shape[2], DeltaRule::warps), DeltaRule::warps * warp_size,
-               DeltaRule{step.in(0), step.in(1), v, step.in(3), step.in(4), step.in(5), step.out().row<float>(0)});
+               DeltaRule{step.in(0), step.in(1), v, step.in(3), step.in(4), states, step.out().row<float>(0), op});
     }};
 
 }  // namespace tenon::cuda

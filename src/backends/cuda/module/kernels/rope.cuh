@@ -115,6 +115,12 @@ struct Rotate {
 
     constexpr int head_groups() const { return divide_up(out.shape[1], heads_per_thread); }
 
+    /// Elements are counted from the first that is turned, and round the row's end to those before it.
+    __device__ int from_offset(int element) const {
+        const int after = out.shape[0] - rotation.op.offset;
+        return element < after ? element + rotation.op.offset : element - after;
+    }
+
     __device__ void operator()(int index) const {
         const int pair = index % rotation.pairs_per_row;
         const int first_head = index / rotation.pairs_per_row % head_groups() * heads_per_thread;
@@ -124,9 +130,9 @@ struct Rotate {
         const Turn turn = turns ? rotation.turn(rotation.read(pair, token)) : Turn{};
 
         const std::array<int, 2> elements = rotation.elements_of(pair);
-        Place first{elements[0], first_head, token, matrix / out.shape[2]};
+        Place first{from_offset(elements[0]), first_head, token, matrix / out.shape[2]};
         Place second = first;
-        second[0] = std::min(elements[1], out.shape[0] - 1);
+        second[0] = from_offset(std::min(elements[1], out.shape[0] - 1));
         for (int head = first_head; head < std::min(first_head + heads_per_thread, out.shape[1]); ++head) {
             first[1] = second[1] = head;
             std::array<float, 2> values{x.load(first), x.load(second)};

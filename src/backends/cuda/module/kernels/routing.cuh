@@ -33,6 +33,11 @@ struct Routing {
         return experts(column % experts.tensor.shape[0], column / experts.tensor.shape[0]);
     }
 
+    /// Whether the column's slot has no expert. It is computed with expert 0, and must then be dropped.
+    __device__ bool is_unused(int column) const {
+        return experts.tensor && experts.stored(column % experts.tensor.shape[0], column / experts.tensor.shape[0]) < 0;
+    }
+
     __device__ Tile tile(int index) const {
         if (tiles != nullptr) return tiles[index];
         if (experts.tensor) {

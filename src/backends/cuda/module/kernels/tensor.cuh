@@ -128,12 +128,19 @@ struct Indices {
     Tensor tensor;
     int limit = 0;
     int* fault = nullptr;
+    /// If it is negative, the indices from here to -1 stand for no row.
+    int lowest = 0;
 
-    /// An index outside the range raises the fault and gives -1.
-    __device__ int operator()(int i0, int i1, int i2 = 0) const {
+    __device__ int64_t stored(int i0, int i1, int i2 = 0) const {
         const std::byte* const address = tensor.address({i0, i1, i2, 0});
-        const int64_t index = tensor.type == Type::i64 ? at<int64_t>(address) : at<int32_t>(address);
-        if (index >= 0 && index < limit) return static_cast<int>(index);
+        return tensor.type == Type::i64 ? at<int64_t>(address) : at<int32_t>(address);
+    }
+
+    /// An index outside the range raises the fault and gives -1. One that stands for no row gives 0, so that work
+    /// can go on as usual until its result is dropped.
+    __device__ int operator()(int i0, int i1, int i2 = 0) const {
+        const int64_t index = stored(i0, i1, i2);
+        if (index >= lowest && index < limit) return std::max(static_cast<int>(index), 0);
         *fault = 1;
         return -1;
     }

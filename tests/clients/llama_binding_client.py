@@ -1,0 +1,68 @@
+"""A program for llama-cpp-python: llama_binding_client.py TASK OUTPUT MODEL... pickles what the task gives for each."""
+
+import ctypes
+import pickle
+import sys
+from pathlib import Path
+
+import llama_cpp
+import numpy as np
+
+PROMPT = "A joiner cuts the tenon a little thick and pares it until it fits"
+TOKENS = 48
+# Flash attention, the most tokens in a step, and how many sequences share the cache.
+SETTINGS = {"whole": (1, 128, 1), "in pieces": (0, 20, 1), "token by token": (1, 1, 1), "side by side": (1, 128, 3)}
+
+ggml = ctypes.CDLL(str(Path(llama_cpp.__file__).parent / "lib" / "libggml-base.so"))
+ggml.ggml_op_desc.restype = ctypes.c_char_p
+ggml.ggml_op_desc.argtypes = [ctypes.c_void_p]
+
+
+def decoded(model, flash, step, sequences):
+    """The logits of some arbitrary tokens, and the ops that they took."""
+    ops = set()
+
+    @llama_cpp.ggml_backend_sched_eval_callback
+    def note_op(node, _is_asking, _data):
+        ops.add(ggml.ggml_op_desc(node).decode())
+        return False
+
+    options = llama_cpp.llama_context_default_params()
+    options.n_ctx, options.n_batch, options.n_ubatch, options.n_seq_max = 256, 128, step, sequences
+    options.flash_attn_type, options.kv_unified, options.cb_eval = flash, True, note_op
+    options.n_threads = options.n_threads_batch = 2
+    context = llama_cpp.llama_init_from_model(model, options)
+    words = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
+    batch = llama_cpp.llama_batch_init(TOKENS, 0, 1)
+    batch.n_tokens = TOKENS
+    for i, token in enumerate(np.random.default_rng(1).permutation(words)[:TOKENS]):
+        batch.token[i], batch.n_seq_id[i], batch.logits[i] = token, 1, True
+        batch.pos[i], batch.seq_id[i][0] = divmod(i, sequences)
+    assert llama_cpp.llama_decode(context, batch) == 0
+    logits = np.ctypeslib.as_array(llama_cpp.llama_get_logits(context), (TOKENS, words)).astype(np.float64)
+    llama_cpp.llama_batch_free(batch)
+    llama_cpp.llama_free(context)
+    return logits, ops
+
+
+def every_setting(path):
+    model = llama_cpp.llama_model_load_from_file(path.encode(), llama_cpp.llama_model_default_params())
+    results = {name: decoded(model, *setting) for name, setting in SETTINGS.items()}
+    llama_cpp.llama_model_free(model)
+    return results
+
+
+def everyday_use(path):
+    llama = llama_cpp.Llama(path, n_ctx=128, n_threads=2, logits_all=True, verbose=False)
+    llama.eval(llama.tokenize(PROMPT.encode()))
+    logits = llama.scores[: llama.n_tokens].astype(np.float64)
+    question = [{"role": "user", "content": "What is the capital of France?"}]
+    reply = llama.create_chat_completion(question, max_tokens=8, temperature=0)["choices"][0]["message"]["content"]
+    embedder = llama_cpp.Llama(path, n_ctx=128, n_threads=2, embedding=True, pooling_type=1, verbose=False)
+    return {"logits": logits, "reply": reply, "embeddings": np.array(embedder.embed([PROMPT, "Glue"]))}
+
+
+if __name__ == "__main__":
+    task, output, *paths = sys.argv[1:]
+    llama_cpp.llama_backend_init()
+    Path(output).write_bytes(pickle.dumps([globals()[task](path) for path in paths]))

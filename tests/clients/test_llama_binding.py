@@ -1,0 +1,66 @@
+"""llama-cpp-python, which brings ggml 1.0 and opens it by ctypes, under `tenon exec`."""
+
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from clients.server import running
+from clients.test_model_families import DECODERS, error
+from clients.tiny_sparse_models import SPARSE_BUILDERS
+from paths import LLAMA_BINDING
+
+PYTHON = ["env", f"PYTHONPATH={LLAMA_BINDING}", sys.executable]
+ARCHITECTURES = [*DECODERS, *SPARSE_BUILDERS]
+
+
+def on_tenon_and_stock(clients, folder, task, *models):
+    """A pair of results for each model."""
+
+    def results(on_tenon):
+        script = Path(__file__).with_name("llama_binding_client.py")
+        clients.run([*PYTHON, script, task, folder / "results", *models], on_tenon=on_tenon)
+        return pickle.loads((folder / "results").read_bytes())
+
+    return list(zip(results(True), results(False), strict=True))
+
+
+@pytest.fixture(scope="module")
+def tiny_results(clients, tiny_model, tmp_path_factory):
+    pairs = on_tenon_and_stock(clients, tmp_path_factory.mktemp("tiny"), "every_setting", *map(tiny_model, ARCHITECTURES))
+    return dict(zip(ARCHITECTURES, pairs, strict=True))
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_tiny_model_takes_stocks_ops_and_gives_its_logits(tiny_results, architecture):
+    ours, stock = tiny_results[architecture]
+    for setting, (logits, ops) in ours.items():
+        assert error(logits, stock[setting][0]) < 1e-5, setting
+        assert ops == stock[setting][1], setting
+
+
+def test_the_tiny_models_need_the_new_ops(tiny_results):
+    used = set().union(*(ops for ours, _ in tiny_results.values() for _, ops in ours.values()))
+    assert used >= {"LIGHTNING_INDEXER", "TOP_K_MASK", "DSV4_HC_COMB", "DSV4_HC_PRE", "DSV4_HC_POST", "SWIGLU_CLAMP"}
+
+
+def test_the_real_model_gives_stocks_logits_reply_and_embeddings(clients, real_model_gguf, tmp_path):
+    [(ours, stock)] = on_tenon_and_stock(clients, tmp_path, "everyday_use", real_model_gguf("f16"))
+    assert error(ours["logits"], stock["logits"]) < 1e-5
+    assert np.array_equal(ours["logits"].argmax(1), stock["logits"].argmax(1))
+    assert "Paris" in ours["reply"]
+    assert ours["reply"] == stock["reply"]
+    assert error(ours["embeddings"], stock["embeddings"]) < 1e-5
+
+
+def test_its_server_chats_and_embeds(clients, real_model_gguf, tmp_path):
+    command = [*PYTHON, "-m", "llama_cpp.server", "--model", real_model_gguf("q8_0"), "--embedding", "true"]
+    with running(clients, tmp_path / "log", command, ready_path="/v1/models") as server:
+        question = [{"role": "user", "content": "What is the capital of France?"}]
+        reply = server.call("/v1/chat/completions", {"messages": question, "max_tokens": 8, "temperature": 0})
+        assert "Paris" in reply["choices"][0]["message"]["content"]
+        [row] = server.call("/v1/embeddings", {"input": "Glue"})["data"]
+        assert np.shape(row["embedding"])[-1] == 576
+        assert np.isfinite(row["embedding"]).all()
