@@ -24,7 +24,7 @@ sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cp
 CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
 .PHONY: all products run test test-build test-arm test-emulated-x86 r-package oracles lint format bench gpu-check clean
-.PHONY: install uninstall package test-subproject test-sanitizers fuzz
+.PHONY: test-all follow-ggml install uninstall package test-subproject test-sanitizers fuzz
 .NOTPARALLEL:
 
 all: products
@@ -116,6 +116,10 @@ format: oracles
 
 bench: all oracles
 	"$(TOOLS)/python" bench/compare.py $(foreach peer,$(PEERS),--peer "$(peer) -fa 1") $(BENCH_FLAGS) $(MODELS)
+
+follow-ggml: products
+	@test -n "$(GGML)" || { echo "usage: make follow-ggml GGML=DIR" >&2; exit 2; }
+	@python3 scripts/follow_ggml.py build/lib/libggml-base.so.1 "$(GGML)"
 
 gpu-check:
 	@scripts/setup.sh gpu

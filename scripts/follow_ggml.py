@@ -63,7 +63,9 @@ def types(theirs: Headers, served: Served) -> Iterator[str]:
     if not blocks_header.exists():
         return
     blocks = {f"GGML_TYPE_{name.upper()}": name for name in re.findall(r"\} block_(\w+);", blocks_header.read_text())}
-    ours = {f"sizeof(block_{block})": served.block_bytes(name) for name, block in blocks.items() if name in OURS.constants}
+    ours = {
+        f"sizeof(block_{block})": served.block_bytes(name) for name, block in blocks.items() if name in OURS.constants
+    }
     yield from differences(theirs.values(list(ours), f'#define GGML_COMMON_DECL_C\n#include "{blocks_header}"'), ours)
 
 

@@ -15,9 +15,10 @@ INCLUDES = "".join(f'#include "{name}"\n' for name in NAMES)
 
 def fields(body: str) -> Iterator[str]:
     """Paths to a struct's fields, such as "adamw.alpha"."""
-    for inner, name in re.findall(r" ?(?:struct \{([^}]*)\}|[^;]*?) ?(\w+)(?:\[[^;]*\])? ?;", body):
-        yield name
-        yield from (f"{name}.{field}" for field in fields(inner))
+    for inner, declarators in re.findall(r" ?(?:struct \{([^}]*)\})?([^;]*);", body):
+        for name in re.findall(r"(\w+) ?(?:\[[^\]]*\] ?)*(?:,|$)", declarators):
+            yield name
+            yield from (f"{name}.{field}" for field in fields(inner))
 
 
 @dataclass(frozen=True)

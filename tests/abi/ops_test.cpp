@@ -50,7 +50,7 @@ TEST_F(Ops, ViewsMustMakeSense) {
 
 TEST_F(Ops, OptionsThatDoNotExistAreErrors) {
     EXPECT_TRUE(refused(ggml_unary(ctx, a, GGML_UNARY_OP_COUNT), "there is no unary op number 22"));
-    EXPECT_TRUE(refused(ggml_glu(ctx, a, GGML_GLU_OP_COUNT, false), "there is no GLU op number 6"));
+    EXPECT_TRUE(refused(ggml_glu(ctx, a, GGML_GLU_OP_COUNT, false), "there is no GLU op number 7"));
     EXPECT_TRUE(refused(ggml_rope(ctx, a, position, 4, 1), "rope: there is no mode 1"));
     EXPECT_TRUE(refused(ggml_interpolate(ctx, a, 8, 6, 1, 1, GGML_SCALE_FLAG_ANTIALIAS), "0x200 is not a mode"));
     EXPECT_TRUE(refused(ggml_pool_1d(ctx, a, GGML_OP_POOL_MAX, 2, 0, 0), "a window of 2 with stride 0"));

@@ -1,12 +1,11 @@
 // Differences between releases that no client in tests/clients would show.
 
+#include <dlfcn.h>
+
 #include <functional>
 
 #include "abi/fixture.h"
 #include "releases/table.h"
-
-/// What `tenon exec` sets.
-extern "C" tenon::releases::Client tenon_client;
 
 namespace {
 
@@ -18,8 +17,10 @@ protected:
     static void release(Version version, const std::function<void()>& body) {
         GTEST_FLAG_SET(death_test_style, "threadsafe");
         const auto run = [&] {
-            tenon_client.version = version;
-            tenon_client.rows = tenon::releases::rows_up_to(version);
+            // As `tenon exec` does. Linking to it would give this program a copy of its own.
+            auto& client = *static_cast<tenon::releases::Client*>(dlsym(RTLD_DEFAULT, tenon::releases::client_symbol));
+            client.version = version;
+            client.rows = tenon::releases::rows_up_to(version);
             body();
             std::_Exit(HasFailure() ? 1 : 0);
         };

@@ -26,7 +26,9 @@ def test_sizes_offsets_enums_and_constants_are_stocks():
 
     computed = ["GGML_PAD(33, 16)", "GGML_TENSOR_SIZE"]
     assert OURS.values(computed) == STOCK.values(computed)
-    assert {name: macro for name, macro in STOCK.macros.items() if macro[1].startswith('"')}.items() <= OURS.macros.items()
+    assert {
+        name: macro for name, macro in STOCK.macros.items() if macro[1].startswith('"')
+    }.items() <= OURS.macros.items()
 
 
 def test_every_macro_exists_and_takes_as_many_arguments():
@@ -75,7 +77,9 @@ def test_every_declared_function_is_exported(release):
 
 
 @pytest.mark.parametrize(
-    ("package", "release"), [(LLAMA, "0.12"), (WHISPER, "0.9"), (STOCK_LIB["1.0"].parent, "1.0")], ids=lambda p: Path(p).name
+    ("package", "release"),
+    [(LLAMA, "0.12"), (WHISPER, "0.9"), (STOCK_LIB["1.0"].parent, "1.0")],
+    ids=lambda p: Path(p).name,
 )
 def test_every_symbol_that_a_package_imports_is_exported(package, release):
     patterns = [f"bin/{package.name}-*", "lib/libllama*.so", "lib/libwhisper*.so", "lib/libmtmd.so"]

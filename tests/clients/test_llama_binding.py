@@ -29,7 +29,9 @@ def on_tenon_and_stock(clients, folder, task, *models):
 
 @pytest.fixture(scope="module")
 def tiny_results(clients, tiny_model, tmp_path_factory):
-    pairs = on_tenon_and_stock(clients, tmp_path_factory.mktemp("tiny"), "every_setting", *map(tiny_model, ARCHITECTURES))
+    pairs = on_tenon_and_stock(
+        clients, tmp_path_factory.mktemp("tiny"), "every_setting", *map(tiny_model, ARCHITECTURES)
+    )
     return dict(zip(ARCHITECTURES, pairs, strict=True))
 
 

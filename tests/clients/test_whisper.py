@@ -39,7 +39,15 @@ def test_whisper_cli_gives_the_same_transcript_as_on_stock(clients, whisper_mode
 
 @pytest.mark.parametrize("version", WHISPER_BINDINGS)
 def test_pywhispercpp_gives_the_same_transcript_as_on_stock(clients, whisper_model, speech, version):
-    command = ["env", f"PYTHONPATH={WHISPER_BINDINGS[version]}", sys.executable, "-c", TRANSCRIBE, whisper_model, speech]
+    command = [
+        "env",
+        f"PYTHONPATH={WHISPER_BINDINGS[version]}",
+        sys.executable,
+        "-c",
+        TRANSCRIBE,
+        whisper_model,
+        speech,
+    ]
     stock = clients.run(command, on_tenon=False).stdout
     assert words(stock) == words(SPEECH)
     assert clients.run(command, on_tenon=True).stdout == stock

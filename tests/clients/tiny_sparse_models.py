@@ -4,7 +4,7 @@ from clients.tiny_models import EXPERTS, HEAD, HEADS, HIDDEN, TOKENS, WIDTH
 
 RANK, ROTATED = 96, 32
 # Few enough picks that a short prompt has keys to pass over, and enough heads that no two keys both score 0.
-INDEX_HEADS, INDEX_HEAD, PICKS = 32, 64, 8
+INDEX_HEADS, INDEX_HEAD, PICKS = 32, 128, 8
 STREAMS = 4
 
 
@@ -67,15 +67,15 @@ def deepseek32(model):
 
 
 def deepseek4(model):
-    """Four streams of residual, clamped gates, and in the second layer compressed keys."""
-    groups, ratio = 2, 4
+    """Four streams of residual, clamped gates, and compressed keys, which in the second layer an indexer picks."""
+    groups, ratios = 2, [128, 4]
     model.settings |= {
         "attention.key_length": HEAD,
         "attention.value_length": HEAD,
         "attention.sliding_window": 8,
         "attention.output_group_count": groups,
         "attention.output_lora_rank": RANK,
-        "attention.compress_ratios": [0, ratio],
+        "attention.compress_ratios": ratios,
         "attention.compress_rope_freq_base": 160000.0,
         "expert_gating_func": 4,
         "expert_weights_scale": 1.5,
@@ -86,6 +86,13 @@ def deepseek4(model):
         "hyper_connection.sinkhorn_iterations": 5,
         "hyper_connection.epsilon": 1e-6,
     }
+
+    def compressor(name, size, ratio):
+        overlapping = 2 * size if ratio == 4 else size
+        model.matrix(f"{name}_kv", WIDTH, overlapping)
+        model.matrix(f"{name}_gate", WIDTH, overlapping)
+        model.matrix(f"{name}_ape", overlapping, ratio)
+        model.norms(f"{name}_norm", shape=(size,))
 
     def stream_weights(name, count, scales):
         model.matrix(f"{name}_fn", STREAMS * WIDTH, count)
@@ -104,14 +111,10 @@ def deepseek4(model):
         model.tensor("exp_probs_b.bias", EXPERTS)
         for name in ["hc_attn", "hc_ffn"]:
             stream_weights(name, (2 + STREAMS) * STREAMS, 3)
-        if layer == 0:
-            continue
-        indexer_queries(model)
-        for name, size in [("attn_compressor", HEAD), ("indexer_compressor", INDEX_HEAD)]:
-            model.matrix(f"{name}_kv", WIDTH, 2 * size)
-            model.matrix(f"{name}_gate", WIDTH, 2 * size)
-            model.matrix(f"{name}_ape", 2 * size, ratio)
-            model.norms(f"{name}_norm", shape=(size,))
+        compressor("attn_compressor", HEAD, ratios[layer])
+        if layer == 1:
+            indexer_queries(model)
+            compressor("indexer_compressor", INDEX_HEAD, ratios[layer])
     stream_weights("output_hc", STREAMS, 1)
     model.head()
 

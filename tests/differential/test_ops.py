@@ -19,7 +19,10 @@ RUNS = {"stock": ["--stock"], "reference": ["--device", "Reference"], "cpu": [],
 
 def families(*, on_stock):
     found = {
-        (release, case.build.__name__) for release in STOCK_LIB for case in cases_of(release) if case.on_stock == on_stock
+        (release, case.build.__name__)
+        for release in STOCK_LIB
+        for case in cases_of(release)
+        if case.on_stock == on_stock
     }
     return sorted(found)
 
@@ -104,7 +107,10 @@ def test_the_cases_call_every_function_that_makes_a_node(run):
     makers = {
         name
         for name, (result, parameters) in FUNCTIONS.items()
-        if name in run("stock")["functions"] and "ggml_tensor*" in result and "ggml_context*" in parameters[0] and "_tensor" not in name
+        if name in run("stock")["functions"]
+        and "ggml_tensor*" in result
+        and "ggml_context*" in parameters[0]
+        and "_tensor" not in name
     }
     forward = {name for name in makers if not is_for_training(name) and not name.startswith("new_")}
     assert len(forward) > 200

@@ -116,6 +116,28 @@ TEST_F(Devices, AHundredTensorsCrossInOneSegmentEach) {
     EXPECT_THAT(events, ElementsAre("A queues", "A works", "B queues", "B works"));
 }
 
+TEST_F(Devices, TwoGraphsThatAlternateAreEachCompiledAndLoadedOnce) {
+    ggml_tensor* const weights = stored(a.buffer_type(), width);
+    const auto product_of = [&](int64_t rows, float value) {
+        ggml_backend_sched_reset(scheduler.get());
+        graph = ggml_new_graph_custom(ctx(), 16, false);
+        ggml_tensor* const x = input(rows);
+        ggml_tensor* const y = output(ggml_mul_mat(ctx(), weights, x));
+        run(x, value);
+        return values_of(y).back();
+    };
+    const float unit = product_of(5, 1);
+    const int requests_for_one = a.scratch_requests;
+    EXPECT_EQ(product_of(1, 1), unit);
+    for (const float value : {2.0F, 4.0F, 8.0F}) {
+        EXPECT_EQ(product_of(5, value), value * unit);
+        EXPECT_EQ(product_of(1, -value), -value * unit);
+    }
+    EXPECT_GT(requests_for_one, 0);
+    EXPECT_EQ(a.scratch_requests, 2 * requests_for_one);
+    EXPECT_EQ(a.loads, 2);
+}
+
 TEST_F(Devices, LayersGoWithTheirWeightsAndInputsStayOnTheHost) {
     ggml_tensor* x = input();
     ggml_tensor* y = two_layers(x);

@@ -52,6 +52,7 @@ public:
 
     std::unique_ptr<device::Executable> load(const ir::Program& program, std::span<const ir::Op> ops,
                                              device::Addresses addresses) override {
+        ++gpu_.loads;
         auto loaded = std::make_unique<Segment>(gpu_);
         std::vector<std::byte*> real(addresses.size());
         const auto bind = [&](ir::TensorId id) {
@@ -125,6 +126,7 @@ bool FakeGpu::supports_fused(const ir::Program& program, ir::Step step) const {
 }
 
 int64_t FakeGpu::scratch_bytes(const ir::Program& /*program*/, ir::Step step) const {
+    ++scratch_requests;
     return step.front().operation.is<ir::MulMat>() ? 200 : 0;
 }
 

@@ -41,6 +41,9 @@ public:
     mutable int allocations_before_failure = -1;
     /// Makes it skip its products, as a bad driver might.
     bool faulty = false;
+    /// How often it has been asked for scratch memory, which is part of compiling, and given a segment to load.
+    mutable int scratch_requests = 0;
+    mutable int loads = 0;
 
 private:
     class Memory;

@@ -208,5 +208,19 @@ TEST(DirectComputation, StoresEveryIntermediateAndFollowsAGraphRebuiltInPlace) {
     }
 }
 
+TEST_F(Scheduler, ReportsAGraphThatOutgrowsWhatWasReserved) {
+    int reports = 0;
+    ggml_backend_sched_set_realloc_callback(
+        scheduler.get(), [](auto, auto, bool, bool, void* count) { ++*static_cast<int*>(count); }, &reports);
+    build(8);
+    ASSERT_TRUE(ggml_backend_sched_reserve(scheduler.get(), graph));
+    for (const auto& [tokens, expected] : {std::pair{8, 0}, {3, 0}, {500, 1}, {8, 1}}) {
+        ggml_backend_sched_reset(scheduler.get());
+        build(tokens);
+        allocate(1);
+        EXPECT_EQ(reports, expected) << tokens;
+    }
+}
+
 }  // namespace
 }  // namespace tenon::testing

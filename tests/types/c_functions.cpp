@@ -48,7 +48,7 @@ TEST(TypeFunctions, EveryDotProductIsCloseToThatOfTheDecodedRow) {
         EXPECT_NEAR(result, expected, 1e-3 * expected) << ggml_type_name(type);
         ++tested;
     }
-    EXPECT_EQ(tested, 29);
+    EXPECT_EQ(tested, 31);
 }
 
 TEST(TypeFunctions, ChunksMakeUpTheWhole) {
@@ -69,7 +69,7 @@ TEST(TypeFunctions, MistakesAreReported) {
     EXPECT_EQ(ggml_quantize_chunk(GGML_TYPE_Q4_K, values.data(), values.data(), 0, 1, 576, nullptr), 0U);
     EXPECT_STREQ(tenon_last_error(), "ggml_quantize_chunk: rows of 576 elements are not whole q4_K blocks of 256");
     EXPECT_EQ(ggml_get_type_traits(GGML_TYPE_COUNT), nullptr);
-    EXPECT_STREQ(tenon_last_error(), "42 is not a type: they are numbered from 0 to 41");
+    EXPECT_STREQ(tenon_last_error(), "44 is not a type: they are numbered from 0 to 43");
     tenon_set_error_handler(nullptr, nullptr);
 
     values[7] = NAN;

@@ -140,8 +140,7 @@ ggml_tensor* ggml_conv_1d(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, int
         ggml_tensor* patches = patches_1d(ctx, a, b, s0, p0, d0);
         ggml_tensor* product = filtered(ctx, patches, a, a->ne[2]);
         const auto [taps, places, signals, one] = shape_of(patches);
-        if (signals == 1 || !client_has(releases::conv_1d_batch_last))
-            return reshaped(ctx, product, {places, a->ne[2], signals, 1});
+        if (!client_has(releases::conv_1d_batch_last)) return reshaped(ctx, product, {places, a->ne[2], signals, 1});
         ggml_tensor* exchanged = permuted(ctx, reshaped(ctx, product, {places, signals, a->ne[2], 1}), {0, 2, 1, 3});
         return made_dense(ctx, exchanged, shape_of(exchanged));
     });

@@ -87,7 +87,7 @@ def flash_attention(
     result = g.flash_attn_ext(q, k, v, mask, sizes[0] ** -0.5, max_bias, softcap)
     g.flash_attn_ext_add_sinks(result, g.random((6,), high=5) if sinks else None)
     precision = enum("prec")["GGML_PREC_F32"]
-    g.flash_attn_ext_set_prec(result, precision)
+    (g.prec_set_acc if g.library.release == "1.0" else g.flash_attn_ext_set_prec)(result, precision)
     assert g.flash_attn_ext_get_prec(result) == precision
     return result
 
@@ -129,7 +129,7 @@ def rope_tolerance(options):
     scaling=SCALINGS,
     factors=[False, True],
 )
-@case(rope_tolerance, op=with_in_place("rope_custom"), mode=[NEOX], scaling=["yarn"], factors=[None])
+@case(rope_tolerance, only="0.12", op=with_in_place("rope_custom"), mode=[NEOX], scaling=["yarn"], factors=[None])
 def scaled_rope(g, op, mode, scaling, factors):
     third = [] if factors is None else [g.random((32,), low=0.9, high=8) if factors else None]
     return getattr(g, op)(g.random((80, 3, 5)), g.indices((5,), 500), *third, 64, mode, *SCALINGS[scaling])
@@ -158,7 +158,7 @@ def yarn_with_exact_blend(g, scaling, truncate):
     return g.rope_set_truncate(rotated, truncate)
 
 
-@case(EXACT, dims=[8, 128], scaling=["linear", "yarn", "partial yarn"])
+@case(EXACT, only="0.12", dims=[8, 128], scaling=["linear", "yarn", "partial yarn"])
 def yarn_blend_range(g, dims, scaling):
     context, base, *_, fast, slow = SCALINGS[scaling]
     ends = np.zeros(2, "f4")

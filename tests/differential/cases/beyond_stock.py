@@ -4,6 +4,7 @@ import numpy as np
 
 from differential.cases.attention import NEOX
 from differential.cases.elementwise import ODD
+from differential.cases.recurrent import delta_net
 from differential.ggml_api import TYPES
 from differential.registry import EIGHT_BIT, HALF, LONG_SINGLE, ROUNDING, case
 
@@ -79,4 +80,4 @@ def other_ops_of_any_layout(g, op, layout):
         return g.im2col(strided(3, 2, 4), strided(13, 9, 4), 2, 1, 1, 1, 1, 1, True, TYPES["f32"])
     if op == "ssm_conv":
         return g.ssm_conv(strided(12, 37, 2), strided(4, 37))
-    return g.gated_delta_net(*(strided(d, 3, 5, 2) for d in (16, 16, 16, 1, 1)), strided(16 * 16 * 3, 2, 2))
+    return delta_net(g, [strided(d, 3, 5, 2) for d in (16, 16, 16, 1, 1)], 2, strided)

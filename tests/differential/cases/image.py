@@ -94,7 +94,7 @@ def interpolate(g, mode, shape, layout):
 
 
 @case(LONG_SINGLE, op=["upscale"], arguments=[(2, 0), (3, 1), (4, 2)])
-@case(LONG_SINGLE, op=["upscale_ext"], arguments=[(15, 9, 6, 2, 0), (15, 9, 3, 2, 1)])
+@case(LONG_SINGLE, only="0.12", op=["upscale_ext"], arguments=[(15, 9, 6, 2, 0), (15, 9, 3, 2, 1)])
 def upscale(g, op, arguments):
     return getattr(g, op)(g.random((11, 7, 3, 2)), *arguments)
 

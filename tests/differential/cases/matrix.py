@@ -31,7 +31,7 @@ def mul_mat_with_options(g, n):
     while len(hadamard) < 64:
         hadamard = np.kron(hadamard, [[1, 1], [1, -1]])
     product = g.mul_mat(g.tensor(hadamard / 8), g.random((64, n)))
-    g.mul_mat_set_prec(product, enum("prec")["GGML_PREC_F32"])
+    (g.prec_set_acc if g.library.release == "1.0" else g.mul_mat_set_prec)(product, enum("prec")["GGML_PREC_F32"])
     g.mul_mat_set_hint(product, enum("op_hint")["GGML_HINT_SRC0_IS_HADAMARD"])
     return product
 

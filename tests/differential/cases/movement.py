@@ -18,11 +18,12 @@ def change_shape(g, op, shape):
     return getattr(g, f"{op}_{len(shape)}d")(g.random(ODD, layout="transposed" if op == "cont" else "dense"), *shape)
 
 
-@case(EXACT)
-def chain_of_views(g):
+@case(EXACT, axes=[(0, 2, 1, 3)])
+@case(EXACT, only="0.12", axes=[(1, 2, 0, 3)])
+def chain_of_views(g, axes):
     cube = g.reshape(g.view_1d(g.random((200,)), 120, 28), g.random((6, 5, 4), layout="permuted"))
     inner = g.view_3d(cube, 4, 3, 2, 24, 240, 4)
-    return g.cont(g.transpose(g.view_2d(g.permute(inner, 1, 2, 0, 3), 2, 3, 24, 8)))
+    return g.cont(g.transpose(g.view_2d(g.permute(inner, *axes), 2, 3, 24, 8)))
 
 
 @case(EXACT, source=FLOATS, target=FLOATS, layout=LAYOUTS, target_layout=["dense", "spaced", "transposed"])

@@ -46,6 +46,14 @@ def linear_attention(g, op, d, tokens, sequences):
     return g.rwkv_wkv7(q, decay, k, v, each_token(-0.2, 0.2), each_token(-0.2, 0.2), state)
 
 
+def delta_net(g, inputs, snapshots, new_state):
+    """Calls it as the library's release does."""
+    d, heads, _, sequences = inputs[2].contents.ne
+    if g.library.release == "1.0":
+        return g.gated_delta_net(*inputs, new_state(d, d, heads, sequences), c_int64(snapshots))
+    return g.gated_delta_net(*inputs, new_state(d * d * heads, snapshots, sequences))
+
+
 @case(LONG_SINGLE, d=[7, 64], gate_each_channel=[False, True], snapshots=[1, 3], key_heads=[2, 4], **LENGTHS)
 @case(
     LONG_SINGLE,
@@ -61,6 +69,4 @@ def gated_delta_net(g, d, gate_each_channel, snapshots, key_heads, tokens, seque
     v = g.random((d, 4, tokens, sequences), layout=layout)
     gate = g.random((d if gate_each_channel else 1, 4, tokens, sequences), high=0)
     beta = g.random((1, 4, tokens, sequences), low=0)
-    if g.library.release == "1.0":
-        return g.gated_delta_net(q, k, v, gate, beta, g.random((d, d, 4, sequences)), c_int64(snapshots))
-    return g.gated_delta_net(q, k, v, gate, beta, g.random((d * d * 4, snapshots, sequences)))
+    return delta_net(g, [q, k, v, gate, beta], snapshots, lambda *shape: g.random(shape))

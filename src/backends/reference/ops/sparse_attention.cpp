@@ -39,6 +39,8 @@ void keep_picked_cells(const Operands& o, RowIndex index, Entry hidden) {
     const View& extra = o.in[4];
     const int64_t cells = o.out.shape[0];
     const int64_t pick_limit = blocks ? blocks.shape[1] : scores ? scores.shape[0] : cells;
+    const int64_t members = blocks ? blocks.shape[0] : 1;
+    const int64_t extra_cells = extra ? extra.shape[0] : 0;
     const std::byte* const mask = address(o.in[0], 0, repeated(o.in[0], index));
     std::byte* const out = address(o.out, 0, index);
     const auto set = [&, stride = o.out.strides[0]](int64_t cell, Entry entry) {
@@ -52,10 +54,10 @@ void keep_picked_cells(const Operands& o, RowIndex index, Entry hidden) {
     for (int64_t i = 0; i < picks.shape[0]; ++i) {
         const int32_t pick = element<int32_t>(picks, i, index);
         if (pick < 0 || pick >= pick_limit || (scores && !(element<float>(scores, pick, index) > -INFINITY))) continue;
-        if (!blocks) keep(pick);
-        for (int64_t member = 0; member < blocks.shape[0]; ++member) keep(element<int32_t>(blocks, member, {pick}));
+        for (int64_t member = 0; member < members; ++member)
+            keep(blocks ? element<int32_t>(blocks, member, {pick}) : pick);
     }
-    for (int64_t i = 0; i < extra.shape[0]; ++i) keep(element<int32_t>(extra, i, index));
+    for (int64_t i = 0; i < extra_cells; ++i) keep(element<int32_t>(extra, i, index));
 }
 
 void top_k_mask(const ir::TopKMask& /*op*/, const Operands& o, Items rows) {
