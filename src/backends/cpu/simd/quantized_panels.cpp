@@ -176,7 +176,7 @@ const ProductKernels* quantized_product(const TypeInfo& type) {
         constexpr int passes = is_bulky<Unpack> ? 1 : 2;
         static const ProductKernels kernels{quantized_bytes,
                                             quantize,
-                                            quantized_multiply_rows(type.type),
+                                            quantized_multiply_rows<Unpack>(),
                                             passes * row_columns + 1,
                                             panel_rows,
                                             panel_bytes<coding>,

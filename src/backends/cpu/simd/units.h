@@ -125,6 +125,7 @@ inline I32 correction(I32 stored_sum) {
 }
 
 using MultiplyRows = void (*)(const Weights& weights, const Tile& tile, Bands bands);
-MultiplyRows quantized_multiply_rows(Type type);
+template <class Unpack>
+MultiplyRows quantized_multiply_rows();
 
 }  // namespace tenon::cpu::TENON_ISA

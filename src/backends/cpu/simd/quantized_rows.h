@@ -1,10 +1,11 @@
-// Products of quantised weights with a few columns, straight from the file's layout. Memory sets their speed.
+#pragma once
 
 #include "backends/cpu/simd/product.h"
 #include "backends/cpu/simd/units.h"
 
+// Products of quantised weights with a few columns, straight from the file's layout. Memory sets their speed.
+// All the types together take a minute to compile, so each family is instantiated in a file of quantized_rows/.
 namespace tenon::cpu::TENON_ISA {
-namespace {
 
 template <int Which>
 I32 spread_summary(const ActivationGroup& x) {
@@ -179,17 +180,13 @@ struct CrosswiseQuad {
     }
 };
 
-}  // namespace
-
-MultiplyRows quantized_multiply_rows(Type type) {
-    return with_unpacker(type, [](auto unpacker) -> MultiplyRows {
-        using Unpack = typename decltype(unpacker)::type;
-        if constexpr (requires { typename Unpack::Crosswise; }) {
-            return multiply_rows<CrosswiseQuad<Unpack>>;
-        } else {
-            return multiply_rows<QuantizedQuad<Unpack>>;
-        }
-    });
+template <class Unpack>
+MultiplyRows quantized_multiply_rows() {
+    if constexpr (requires { typename Unpack::Crosswise; }) {
+        return multiply_rows<CrosswiseQuad<Unpack>>;
+    } else {
+        return multiply_rows<QuantizedQuad<Unpack>>;
+    }
 }
 
 }  // namespace tenon::cpu::TENON_ISA
