@@ -25,7 +25,11 @@ CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
 .PHONY: all products run test test-build test-arm test-emulated-x86 r-package oracles lint format bench gpu-check clean
 .PHONY: test-all follow-ggml install uninstall package test-subproject test-sanitizers fuzz
+.PHONY: test-python test-cpp test-r
+# Goals share apt and the build folder. CI installs first, and asks only for goals that can run together.
+ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
+endif
 
 all: products
 	@cmake --build --preset release --target tenon-cuda >&2
@@ -56,14 +60,25 @@ oracles:
 	@scripts/setup.sh test
 	@scripts/install_oracles.sh "$(TENON_ORACLES)"
 
-test-build: oracles
-	cmake --preset test
+test-build:
+	@scripts/setup.sh test
+	cmake --preset test $(CMAKE_FLAGS)
 	cmake --build --preset test
 
-test: test-build
-	ctest --preset test --parallel $$(nproc) --progress
-	"$(TOOLS)/python" -m pytest -q
+test: test-python test-cpp test-r
+
+test-python: test-build oracles
+	"$(TOOLS)/python" -m pytest -q $(PYTEST_FLAGS)
+
+test-cpp: test-build
+	ctest --preset test --parallel $$(nproc) --progress $(CTEST_FLAGS)
+
+test-r: test-build oracles
 	scripts/r_package.sh build check
+
+test-all: export TENON_BASE = none
+test-all: FUZZ_SECONDS = 60
+test-all: test lint test-arm test-emulated-x86 test-sanitizers test-subproject fuzz
 
 test-arm:
 	@scripts/setup.sh arm
@@ -89,7 +104,8 @@ fuzz: oracles
 	@scripts/setup.sh sanitizers
 	cmake --preset fuzz
 	cmake --build --preset fuzz
-	PYTHONPATH=tests "$(TOOLS)/python" -m fuzz.run build/fuzz --seconds $(FUZZ_SECONDS) --seed $(FUZZ_SEED) $(FUZZERS)
+	PYTHONPATH=tests "$(TOOLS)/python" -m fuzz.run build/fuzz --seconds $(FUZZ_SECONDS) --seed $(FUZZ_SEED) \
+	    $(if $(KEEP),--keep) $(FUZZERS)
 
 test-subproject: oracles
 	"$(TOOLS)/python" -m pytest -q tests/install/whole_subproject_build.py
@@ -98,15 +114,15 @@ r-package: products
 	@scripts/setup.sh r
 	scripts/r_package.sh build
 
-lint: oracles
-	cmake --preset test
+lint: oracles $(if $(SIDE_BY_SIDE),test-build)
+	$(if $(SIDE_BY_SIDE),,cmake --preset test)
 	@echo clang-format; clang-format --dry-run --Werror $(CXX_SOURCES)
 	"$(TOOLS)/ruff" check
 	"$(TOOLS)/ruff" format --check
 	"$(TOOLS)/mypy" scripts bench
 	"$(TOOLS)/python" scripts/check_layers.py
 	cd bindings/r && Rscript tools/lint.R && Rscript tools/document.R --check
-	@echo clang-tidy; "$(TOOLS)/python" scripts/tidy.py build "$(TENON_ORACLES)/clang/bin" $(filter %.c %.cpp %.cu,$(CXX_SOURCES))
+	@"$(TOOLS)/python" scripts/tidy.py build "$(TENON_ORACLES)/clang/bin" $(CXX_SOURCES)
 
 format: oracles
 	@clang-format -i $(CXX_SOURCES)

@@ -45,6 +45,7 @@ elif [ "$purpose" = test ]; then
         "chromium-headless-shell chromium-headless-shell"
         "qemu-user qemu-x86_64"
         "clang-19 clang++-19"
+        libclang-rt-19-dev
         "lld-19 ld.lld-19"
         r-cran-lintr r-cran-roxygen2 r-cran-testthat
         "glslc glslc"

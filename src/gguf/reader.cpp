@@ -104,11 +104,15 @@ private:
 
     void check_magic() {
         const uint64_t origin = input_.position();
-        std::string start(std::min<uint64_t>(input_.remaining(), identifying_bytes), '\0');
-        input_.read(start.data(), start.size());
-        input_.seek(origin);
-        if (start.empty() || !magic.starts_with(std::string_view(start).substr(0, magic.size())))
-            refuse(identify(start));
+        const auto first_bytes = [&](uint64_t most) {
+            std::string start(std::min(input_.remaining(), most), '\0');
+            input_.read(start.data(), start.size());
+            input_.seek(origin);
+            return start;
+        };
+        // An input of unknown size may end sooner than it takes to tell what else it is.
+        const std::string start = first_bytes(magic.size());
+        if (start.empty() || !magic.starts_with(start)) refuse(identify(first_bytes(identifying_bytes)));
         need(magic.size() + sizeof(uint32_t) + 2 * sizeof(uint64_t));
         input_.seek(origin + magic.size());
     }

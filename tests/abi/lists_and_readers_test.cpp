@@ -49,8 +49,8 @@ protected:
 
     void expect_whole(gguf_context* opened) {
         const gguf_context_ptr model(opened);
-        const ggml_context_ptr owner(tensors);
         ASSERT_NE(model, nullptr);
+        const ggml_context_ptr owner(tensors);
         EXPECT_EQ(gguf_get_tensor_ne(model.get(), 0)[1], 2);
         EXPECT_EQ(ggml_get_f32_1d(ggml_get_tensor(tensors, "w"), 7), 7);
     }

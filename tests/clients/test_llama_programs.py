@@ -33,6 +33,7 @@ def real_model(request, clients, real_model_gguf, tmp_path_factory):
     path.unlink()
 
 
+@pytest.mark.long_text
 def test_llama_perplexity_is_within_half_a_percent_of_stock(clients, real_model):
     """Rounding activations adds about 0.3%, and chance 0.15% either way on a text of this length."""
 

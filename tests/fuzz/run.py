@@ -1,10 +1,12 @@
 """Runs the fuzzers. What they learn is kept in the build folder, and the next run starts from it."""
 
 import argparse
+import io
 import os
 import re
 import subprocess
 import sys
+import tarfile
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -28,31 +30,61 @@ def dictionary(name):
     return "".join(f'"{word}"\n' for word in sorted(words))
 
 
-def fuzz(build, name, limit):
-    """Returns whether nothing was found."""
-    folder = build / "fuzz" / name
-    corpus = folder / "corpus"
+def archive(name):
+    return ROOT / "tests" / "fuzz" / "corpora" / f"{name}.tar.xz"
+
+
+def lay_out_corpus(name, corpus):
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[name]()):
         (corpus / f"seed-{number}").write_bytes(seed)
-    (folder / "words").write_text(dictionary(name))
+    if archive(name).exists():
+        with tarfile.open(archive(name)) as kept:
+            for member in kept:
+                (corpus / member.name).write_bytes(kept.extractfile(member).read())
 
-    program = build / "bin" / f"fuzz-{name}"
-    flags = [f"-dict={folder}/words", f"-artifact_prefix={folder}/", "-max_len=8192", "-timeout=30"]
-    flags += ["-malloc_limit_mb=256", "-close_fd_mask=2", "-print_final_stats=1"]
+
+def run(program, folder, *arguments):
+    """Returns the fuzzer's status and log. It leaves a finding in `folder`."""
+    flags = [f"-artifact_prefix={folder}/", "-max_len=8192", "-timeout=30", "-malloc_limit_mb=256", "-close_fd_mask=2"]
     # Most inputs become files, so those are best kept in memory.
     with tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as scratch:
         environment = {"UBSAN_OPTIONS": "print_stacktrace=1"} | os.environ | {"TMPDIR": scratch}
-        result = subprocess.run([program, corpus, *flags, *limit], env=environment, stderr=subprocess.PIPE)
-    log = result.stderr.decode(errors="replace")
+        result = subprocess.run([program, *flags, *arguments], env=environment, stderr=subprocess.PIPE)
+    return result.returncode, result.stderr.decode(errors="replace")
+
+
+def keep(program, folder, name):
+    """Replaces the committed corpus by a small set of inputs that reaches the same edges as the folder's."""
+    with tempfile.TemporaryDirectory() as merged:
+        status, log = run(program, folder, "-set_cover_merge=1", "-use_counters=0", merged, folder / "corpus")
+        if status != 0:
+            sys.exit(log)
+        with tarfile.open(archive(name), "w:xz", format=tarfile.USTAR_FORMAT) as kept:
+            for path in sorted(Path(merged).iterdir()):
+                member = tarfile.TarInfo(path.name)
+                member.size = path.stat().st_size
+                kept.addfile(member, io.BytesIO(path.read_bytes()))
+
+
+def fuzz(build, name, limit, keeps):
+    """Returns whether nothing was found."""
+    folder = build / "fuzz" / name
+    lay_out_corpus(name, folder / "corpus")
+    (folder / "words").write_text(dictionary(name))
+
+    program = build / "bin" / f"fuzz-{name}"
+    status, log = run(program, folder, folder / "corpus", f"-dict={folder}/words", "-print_final_stats=1", *limit)
     (folder / "log").write_text(log)
-    if result.returncode != 0:
+    if status != 0:
         report = re.split(r"^#\d+\t.*\n", log, flags=re.MULTILINE)[-1]
         print(f"{report}\n{name}: a finding. To see it again, give the file named above to {program}", flush=True)
         return False
     runs, seconds = re.findall(r"Done (\d+) runs in (\d+) second", log)[-1]
     edges = re.findall(r"cov: (\d+)", log)[-1]
     print(f"{name}: nothing found in {int(runs):,} inputs and {seconds} s, over {int(edges):,} edges", flush=True)
+    if keeps:
+        keep(program, folder, name)
     return True
 
 
@@ -62,12 +94,15 @@ def main():
     parser.add_argument("names", nargs="*", help=f"some of {', '.join(SEEDS)} (default: all)")
     parser.add_argument("--seconds", type=int, default=600, help="for each")
     parser.add_argument("--seed", type=int, default=0, help="of the mutations; 0 for a random one")
+    parser.add_argument("--keep", action="store_true", help="write what was learnt to tests/fuzz/corpora")
     options = parser.parse_intermixed_args()
     if unknown := set(options.names) - set(SEEDS):
         parser.error(f"there is no fuzzer {', '.join(unknown)}")
     limit = [f"-max_total_time={options.seconds}", f"-seed={options.seed}"]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        clean = list(pool.map(lambda name: fuzz(options.build.resolve(), name, limit), options.names or SEEDS))
+        clean = list(
+            pool.map(lambda name: fuzz(options.build.resolve(), name, limit, options.keep), options.names or SEEDS)
+        )
     sys.exit(0 if all(clean) else 1)
 
 

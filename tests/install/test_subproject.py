@@ -54,7 +54,8 @@ def test_the_parents_settings_stay_as_they_were(parent):
 
 def test_targets_and_cached_variables_have_names_of_tenons_or_ggmls(parent):
     targets = (parent / "targets.txt").read_text().split(";")
-    assert {name for name in targets if not name.startswith("tenon")} == {"ggml", "ggml-base", "ggml-cpu"}
+    libraries = {library + release for library in ["ggml", "ggml-base", "ggml-cpu"] for release in ["", "-1"]}
+    assert {name for name in targets if not name.startswith("tenon")} == libraries
     cached = re.findall(r"^(\w+):(?!INTERNAL)", (parent / "CMakeCache.txt").read_text(), flags=re.M)
     assert "TENON_TOOLS" in cached
     assert [name for name in cached if not re.match("CMAKE|FETCHCONTENT|GIT|TENON|tenon|outside", name)] == []

@@ -8,6 +8,9 @@
 \alias{quantize_q1_0}
 \alias{quantize_row_q1_0_ref}
 \alias{dequantize_row_q1_0}
+\alias{quantize_q2_0}
+\alias{quantize_row_q2_0_ref}
+\alias{dequantize_row_q2_0}
 \alias{quantize_q4_0}
 \alias{quantize_row_q4_0_ref}
 \alias{dequantize_row_q4_0}
@@ -91,6 +94,9 @@ ggml_quantize_requires_imatrix(type)
 quantize_q1_0(src_data, n_rows, n_per_row, imatrix = NULL)
 quantize_row_q1_0_ref(src_data, n_elements)
 dequantize_row_q1_0(raw_data, n_elements)
+quantize_q2_0(src_data, n_rows, n_per_row, imatrix = NULL)
+quantize_row_q2_0_ref(src_data, n_elements)
+dequantize_row_q2_0(raw_data, n_elements)
 quantize_q4_0(src_data, n_rows, n_per_row, imatrix = NULL)
 quantize_row_q4_0_ref(src_data, n_elements)
 dequantize_row_q4_0(raw_data, n_elements)

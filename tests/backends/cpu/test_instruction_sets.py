@@ -40,8 +40,9 @@ def test_a_variable_chooses_lower_kernels_and_a_wrong_name_is_reported():
 
 
 def test_code_for_one_instruction_set_defines_nothing_that_others_could_link_to():
-    folders = list(BUILD.glob("CMakeFiles/tenon_simd_*.dir"))
-    assert len(folders) == 6
+    folders = [folder for folder in BUILD.glob("CMakeFiles/tenon_simd_*.dir") if any(folder.rglob("*.o"))]
+    builds_all = "TENON_INSTRUCTION_SETS:STRING=all\n" in (BUILD / "CMakeCache.txt").read_text()
+    assert len(folders) >= (6 if builds_all else 2)
     for folder in folders:
         namespace = "tenon::cpu::" + folder.name.removeprefix("tenon_simd_").removesuffix(".dir") + "::"
         listing = output_of("nm", "--demangle", "--extern-only", "--defined-only", *folder.rglob("*.o"))

@@ -39,7 +39,14 @@ def two_lavapipes(tmp_path_factory):
     content = json.loads(manifest.read_text())
     content["ICD"]["library_path"] = shutil.copy(content["ICD"]["library_path"], copy.parent)
     copy.write_text(json.dumps(content))
-    return {"VK_ICD_FILENAMES": f"{manifest}:{copy}", "TENON_VULKAN_SOFTWARE": "1", "TENON_VULKAN_VALIDATE": "1"}
+    return {
+        "VK_ICD_FILENAMES": f"{manifest}:{copy}",
+        "TENON_VULKAN_SOFTWARE": "1",
+        "TENON_VULKAN_VALIDATE": "1",
+        # Most of the time goes to compiling shaders, which the tests can share.
+        "GALLIVM_PERF": "nopt",
+        "MESA_SHADER_CACHE_DIR": str(copy.parent),
+    }
 
 
 @pytest.fixture

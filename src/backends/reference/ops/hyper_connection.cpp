@@ -76,7 +76,7 @@ void write_streams(const ir::HyperConnectionWrite& /*op*/, const Operands& o, It
         sums.assign(o.out.shape[0], 0);
         add_scaled(sums, x({token}), element<float>(o.in[2], to, {token}));
         if (!mixing) add_scaled(sums, streams(index), 1);
-        for (int64_t from = 0; from < mixing.shape[1]; ++from) {
+        for (int64_t from = 0; mixing && from < mixing.shape[1]; ++from) {
             add_scaled(sums, streams({from, token}), element<float>(mixing, to, {from, token}));
         }
         out.generate(index, [&](int64_t i) { return sums[i]; });
