@@ -944,7 +944,7 @@ GGML_API struct ggml_tensor* ggml_acc_inplace(struct ggml_context* ctx, struct g
                                               size_t nb1, size_t nb2, size_t nb3, size_t offset);
 /// Gathers rows of `a` [n, rows, p, q] by the I32 indices `b` [m, p, q] into [n, m, p, q], as F32 unless `a` is I32.
 GGML_API struct ggml_tensor* ggml_get_rows(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b);
-/// Scatters the F32 rows of `b` [n, m, p, q] into `a` [n, rows, p, q], converting them, and returns a view of `a`.
+/// Scatters the float rows of `b` [n, m, p, q] into `a` [n, rows, p, q], converting them, and returns a view of `a`.
 /// The I64 or I32 indices `c` [m, ...] are repeated to fit p and q, and must be distinct.
 GGML_API struct ggml_tensor* ggml_set_rows(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
                                            struct ggml_tensor* c);

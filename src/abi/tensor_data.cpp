@@ -152,6 +152,15 @@ void ggml_backend_tensor_copy(const ggml_tensor* src, ggml_tensor* dst) {
     guard([&] { copy_tensor(deref(src, "the source"), deref(dst, "the destination")); });
 }
 
+/// In no public header, but ggml-python binds it.
+extern "C" __attribute__((visibility("default"))) bool ggml_backend_buffer_copy_tensor(const ggml_tensor* src,
+                                                                                       ggml_tensor* dst) {
+    return guard([&] {
+        copy_tensor(deref(src, "the source"), deref(dst, "the destination"));
+        return true;
+    });
+}
+
 void ggml_backend_tensor_copy_n(const ggml_tensor* const* srcs, ggml_tensor* const* dsts, size_t n_tensors) {
     for (size_t i = 0; i < n_tensors; ++i) ggml_backend_tensor_copy(srcs[i], dsts[i]);
 }

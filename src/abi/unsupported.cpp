@@ -119,3 +119,17 @@ ggml_backend_reg_t ggml_backend_load(const char* path) {
         fail("cannot load {}: back-end plug-ins are not supported by Tenon", &deref(path, "the path"));
     });
 }
+
+// These are in no public header, since they serve back ends' authors. ggml-python looks them up when it is imported, so
+// only their names matter.
+extern "C" {
+
+#define TENON_NO_FOREIGN_BUFFERS(function)                                                                          \
+    __attribute__((visibility("default"))) void* function() {                                                       \
+        return guard([]() -> void* { fail("{}: a program's own buffers are not supported by Tenon", #function); }); \
+    }
+
+TENON_NO_FOREIGN_BUFFERS(ggml_backend_buffer_init)
+TENON_NO_FOREIGN_BUFFERS(ggml_backend_multi_buffer_alloc_buffer)
+
+}  // extern "C"

@@ -63,7 +63,8 @@ inline constexpr uint8_t f8_nan = 0x7f;
     const uint32_t magnitude = bits & 0x7fffffffU;
     uint32_t byte = 0;
     if (magnitude >= __builtin_bit_cast(uint32_t, 448.0F)) [[unlikely]] {
-        byte = magnitude > 0x7f800000U ? f8_nan : f8_nan - 1U;
+        if (magnitude > 0x7f800000U) return f8_nan;
+        byte = f8_nan - 1U;
     } else if (magnitude < (127U - 6U) << 23) {
         // Floats from 2^14 on are 2^-9 apart, as the subnormals are.
         byte = __builtin_bit_cast(uint32_t, __builtin_bit_cast(float, magnitude) + 0x1p14F) - ((127U + 14U) << 23);

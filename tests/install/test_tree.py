@@ -12,10 +12,15 @@ from paths import BUILD, LIB, ROOT, TENON
 INSTALL = ROOT / "scripts/install.sh"
 UNINSTALL = ROOT / "scripts/uninstall.sh"
 
+BOUND_BY_GGML_PYTHON = {
+    "ggml_backend_buffer_init",
+    "ggml_backend_buffer_copy_tensor",
+    "ggml_backend_multi_buffer_alloc_buffer",
+}
 # How Tenon's parts call one another, and how the loader and the DSP call them.
 ENTRY_POINTS = {
-    "libggml-base.so": {"tenon_client"},
-    "libggml-base-any.so": {"tenon_client"},
+    "libggml-base.so": {"tenon_client"} | BOUND_BY_GGML_PYTHON,
+    "libggml-base-any.so": {"tenon_client"} | BOUND_BY_GGML_PYTHON,
     "libggml.so": set(),
     "libggml-cpu.so": set(),
     "libtenon-cuda.so": {"tenon_cuda_module"},

@@ -110,7 +110,7 @@ def test_eight_bit_floats_convert_as_in_stock(stock, tenon, types):
 
     ladder = np.unique(exact[~np.isnan(exact)])
     ties = (ladder[1:] + ladder[:-1]) / 2
-    beyond = np.float32([449, 464, 465, 1e9, -1e9, np.inf, -np.inf, 1e-30, -0.0])
+    beyond = np.float32([449, 464, 465, 1e9, -1e9, np.inf, -np.inf, 1e-30, -0.0, np.nan, -np.nan])
     values = np.concatenate([ladder, ties, np.nextafter(ties, np.inf), np.nextafter(ties, -np.inf), beyond])[None]
     np.testing.assert_array_equal(tenon.encode_row(type_id, values), stock.encode_row(type_id, values))
 

@@ -39,7 +39,8 @@ TensorType GetRows::result(const Input& table, const Input& indices) const {
 }
 
 TensorType SetRows::result(const Input& values, const Input& indices, const Input& table) const {
-    require_type(values, Type::f32, "the values");
+    require(values.type == Type::f32 || values.type == Type::f16 || values.type == Type::bf16,
+            "the values must be f32, f16 or bf16, not {}", values);
     require(indices.type == Type::i32 || indices.type == Type::i64, "the indices must be i32 or i64, not {}", indices);
     require(values.shape == Shape{table.shape[0], values.shape[1], table.shape[2], table.shape[3]},
             "{} and the destination {} may differ only along axis 1", values, table);

@@ -91,10 +91,19 @@ def get_rows(g, kind, batch, layout):
     layout=["dense", "spaced"],
 )
 @case(EXACT, kind=["f16"], index_kind=["i64"], index_batch=[(1, 1)], layout=["dense"], length=[1, 37])
-def set_rows(g, kind, index_kind, index_batch, layout, length=64):
+@case(
+    lambda options: 2e-3 if options["kind"] == "q8_0" else EXACT,
+    only="1.0",
+    kind=[*FLOATS, "q8_0", "q4_0"],
+    source=["f16", "bf16"],
+    index_kind=["i64"],
+    index_batch=[(2, 3)],
+    layout=["dense", "spaced"],
+)
+def set_rows(g, kind, index_kind, index_batch, layout, length=64, source="f32"):
     table = g.random((length, 9, 4, 3), kind, layout)
     return g.set_rows(
-        table, g.random((length, 5, 4, 3), layout=layout), g.indices((5, *index_batch), 9, index_kind, True)
+        table, g.random((length, 5, 4, 3), source, layout), g.indices((5, *index_batch), 9, index_kind, True)
     )
 
 

@@ -42,7 +42,7 @@ void add_get_rows(const BoundStep& step, Phases& phases) {
 
 bool accepts_set_rows(const StepLayout& step) {
     const ir::Layout& table = step.layout(step.op().output);
-    return step.has_float_rows(step.op().inputs[0]) && table.has_dense_rows() && holds_floats(table.type);
+    return step.input_layout(0).has_dense_rows() && table.has_dense_rows() && holds_floats(table.type);
 }
 
 void add_set_rows(const BoundStep& step, Phases& phases) {
@@ -50,8 +50,13 @@ void add_set_rows(const BoundStep& step, Phases& phases) {
     const View indices = step.input(1);
     const View table = step.output();
     const RowEncoder encode(step.kernels, table.type);
-    phases.push_back(each_row(values.shape, encode.element_cost(), 0, [=](const RowIndex& row, Worker&) {
-        encode(row.in(values), indexed_row(ir::SetRows::name, table, indices, row), values.shape[0]);
+    const int64_t length = values.shape[0];
+    const Widen widen = values.type == Type::f32 ? nullptr : widen_for(step.kernels, values.type);
+    const int64_t workspace = widen == nullptr ? 0 : row_bytes(Type::f32, length);
+    phases.push_back(each_row(values.shape, encode.element_cost(), workspace, [=](const RowIndex& row, Worker& worker) {
+        if (widen != nullptr) widen(row.in(values), worker.floats(), length);
+        encode(widen != nullptr ? worker.floats() : row.in(values), indexed_row(ir::SetRows::name, table, indices, row),
+               length);
     }));
 }
 
