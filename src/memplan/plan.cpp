@@ -2,7 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <numeric>
+#include <queue>
+#include <set>
+#include <utility>
 
 #include "base/error.h"
 
@@ -12,7 +16,6 @@ namespace {
 struct Placed {
     int64_t begin;
     int64_t end;
-    int32_t last;
 };
 
 /// The start of the smallest gap that holds `size`, or else the end. `neighbours` are sorted by address.
@@ -55,26 +58,89 @@ std::vector<int32_t> order_by(std::span<const Block> blocks, Before before) {
     return order;
 }
 
+/// Hands out the smallest gap that is large enough, or else room at the end.
+class BestFitHeap {
+public:
+    int64_t take(int64_t size) {
+        const auto gap = by_size_.lower_bound({size, 0});
+        if (gap == by_size_.end()) return std::exchange(end_, end_ + size);
+        const auto [room, begin] = *gap;
+        remove(by_address_.find(begin));
+        if (room > size) add(begin + size, begin + room);
+        return begin;
+    }
+
+    void give_back(int64_t begin, int64_t end) {
+        auto above = by_address_.lower_bound(begin);
+        if (above != by_address_.end() && above->first == end) {
+            end = above->second;
+            remove(above++);
+        }
+        if (above != by_address_.begin() && std::prev(above)->second == begin) {
+            begin = std::prev(above)->first;
+            remove(std::prev(above));
+        }
+        if (end == end_) {
+            end_ = begin;
+        } else {
+            add(begin, end);
+        }
+    }
+
+private:
+    void add(int64_t begin, int64_t end) {
+        by_address_.emplace(begin, end);
+        by_size_.emplace(end - begin, begin);
+    }
+
+    void remove(std::map<int64_t, int64_t>::iterator gap) {
+        by_size_.erase({gap->second - gap->first, gap->first});
+        by_address_.erase(gap);
+    }
+
+    /// The gaps: from where each begins to where it ends, and as size and beginning.
+    std::map<int64_t, int64_t> by_address_;
+    std::set<std::pair<int64_t, int64_t>> by_size_;
+    int64_t end_ = 0;
+};
+
 /// What malloc would do. It is the quickest, and often good enough.
 Plan pack_in_order_of_birth(std::span<const Block> blocks) {
     Plan plan{std::vector<int64_t>(blocks.size())};
-    std::vector<Placed> alive;
+    BestFitHeap heap;
+    const auto outlives = [&](int32_t a, int32_t b) { return blocks[a].last > blocks[b].last; };
+    std::priority_queue<int32_t, std::vector<int32_t>, decltype(outlives)> alive(outlives);
     for (const int32_t index : order_by(blocks, [](const Block&a, const Block&b) { return a.first < b.first; })) {
         const Block& block = blocks[index];
-        std::erase_if(alive, [&](const Placed& other) { return other.last < block.first; });
-        const int64_t offset = plan.offsets[index] = best_fit(alive, block.size);
         if (block.size == 0) continue;
-        alive.insert(std::ranges::upper_bound(alive, offset, {}, &Placed::begin),
-                     {offset, offset + block.size, block.last});
-        plan.size = std::max(plan.size, offset + block.size);
+        for (; !alive.empty() && blocks[alive.top()].last < block.first; alive.pop()) {
+            heap.give_back(plan.offsets[alive.top()], plan.offsets[alive.top()] + blocks[alive.top()].size);
+        }
+        plan.offsets[index] = heap.take(block.size);
+        alive.push(index);
+        plan.size = std::max(plan.size, plan.offsets[index] + block.size);
     }
     return plan;
+}
+
+constexpr int32_t span_steps = 32;
+
+/// `pack_largest_first` compares the blocks of each span in pairs, which is cubic when most of them live long.
+bool has_few_neighbours(std::span<const Block> blocks) {
+    constexpr double pairs_for_each_block = 4096;
+    std::vector<int64_t> in_span(step_count(blocks) / span_steps + 2);
+    for (const Block& block : blocks) {
+        ++in_span[block.first / span_steps];
+        --in_span[block.last / span_steps + 1];
+    }
+    std::partial_sum(in_span.begin(), in_span.end(), in_span.begin());
+    const double pairs = std::inner_product(in_span.begin(), in_span.end(), in_span.begin(), 0.0) / 2;
+    return pairs <= pairs_for_each_block * static_cast<double>(blocks.size());
 }
 
 /// Large blocks choose first and small ones fill the gaps.
 Plan pack_largest_first(std::span<const Block> blocks) {
     // Placed blocks are listed under each span of steps that they touch, so neighbours are found without a scan.
-    constexpr int32_t span_steps = 32;
     std::vector<std::vector<int32_t>> placed_in_span(step_count(blocks) / span_steps + 1);
 
     Plan plan{std::vector<int64_t>(blocks.size())};
@@ -87,7 +153,7 @@ Plan pack_largest_first(std::span<const Block> blocks) {
                 const Block& other = blocks[other_index];
                 const int32_t first_shared = std::max(block.first, other.first);
                 if (first_shared > std::min(block.last, other.last) || first_shared / span_steps != span) continue;
-                neighbours.push_back({plan.offsets[other_index], plan.offsets[other_index] + other.size, other.last});
+                neighbours.push_back({plan.offsets[other_index], plan.offsets[other_index] + other.size});
             }
             placed_in_span[span].push_back(index);
         }
@@ -116,7 +182,7 @@ Plan pack(std::span<const Block> blocks, int64_t spare) {
     // Spare bytes are not free, since a page is committed once it is used.
     constexpr int64_t negligible = 256 << 10;
     const int64_t waste = quick.size - peak_live_bytes(blocks);
-    if (waste == 0 || (waste <= negligible && quick.size <= spare)) return quick;
+    if (waste == 0 || (waste <= negligible && quick.size <= spare) || !has_few_neighbours(blocks)) return quick;
     Plan careful = pack_largest_first(blocks);
     return careful.size < quick.size ? careful : quick;
 }

@@ -40,6 +40,18 @@ TEST(MemoryPlan, BlocksAliveTogetherNeverOverlap) {
     }
 }
 
+// Cubic work would take days.
+TEST(MemoryPlan, VeryManyLongLivedBlocksArePackedTightly) {
+    constexpr int32_t steps = 200'000;
+    std::mt19937 random(1);
+    std::vector<Block> blocks;
+    for (int32_t step = 0; step < steps; ++step) {
+        const int64_t size = 64 * static_cast<int64_t>(1 + random() % 200);
+        blocks.push_back({size, step, step % 2 == 0 ? step + 1 : steps});
+    }
+    EXPECT_LT(pack(blocks).size, peak_live_bytes(blocks) / 10 * 11);
+}
+
 TEST(MemoryPlan, PeakCountsBothEndsOfALifetime) {
     EXPECT_EQ(peak_live_bytes(std::vector<Block>{{10, 0, 2}, {20, 2, 3}, {25, 4, 4}}), 30);
 }
