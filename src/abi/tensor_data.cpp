@@ -4,11 +4,19 @@
 #include <vector>
 
 #include "abi/boundary.h"
+#include "abi/compute/arena.h"
 #include "abi/handles.h"
 #include "abi/tensor.h"
 
 namespace tenon::abi {
 namespace {
+
+/// Whether the client has pointed a tensor of a host buffer at memory of its own, as ggml allows.
+bool has_left(const ggml_backend_buffer& buffer, const ggml_tensor& tensor) {
+    const size_t offset = reinterpret_cast<uintptr_t>(tensor.data) - reinterpret_cast<uintptr_t>(buffer.memory->base());
+    return offset >= buffer.memory->size() && buffer.buft->kind->is_host() &&
+           planned_arena(tensor.view_src != nullptr ? *tensor.view_src : tensor) == nullptr;
+}
 
 /// A tensor's bytes, wherever they are.
 class Storage {
@@ -16,7 +24,7 @@ public:
     explicit Storage(const ggml_tensor& tensor) {
         if (tensor.data == nullptr) fail("{} has no memory: allocate it first", label(tensor));
         const ggml_backend_buffer* const buffer = tensor.view_src != nullptr ? tensor.view_src->buffer : tensor.buffer;
-        if (buffer == nullptr) {
+        if (buffer == nullptr || has_left(*buffer, tensor)) {
             borrowed_ = device::borrow_host_memory(tensor.data, bytes_of(tensor));
             memory_ = borrowed_.get();
         } else {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
@@ -43,6 +44,19 @@ private:
     sigset_t before_{};
 };
 
+/// Rounds to nearest and keeps subnormals in its scope, as do threads started there.
+class DefaultFloatingPoint {
+public:
+    DefaultFloatingPoint() {
+        std::fegetenv(&before_);
+        std::fesetenv(FE_DFL_ENV);
+    }
+    ~DefaultFloatingPoint() { std::fesetenv(&before_); }
+
+private:
+    std::fenv_t before_{};
+};
+
 }  // namespace
 
 struct ThreadPool::State {
@@ -69,9 +83,7 @@ struct ThreadPool::State {
     }
 
     void pin(int index) const {
-        if (cpus.empty()) return;
-        cpu_set_t set;
-        CPU_ZERO(&set);
+        cpu_set_t set = cpus.empty() ? process_cpus() : cpu_set_t{};
         for (size_t i = 0; i < cpus.size(); ++i) {
             if (!pin_each || i == index % cpus.size()) CPU_SET(cpus[i], &set);
         }
@@ -156,6 +168,7 @@ void ThreadPool::forget_parents_workers() {
 }
 
 void ThreadPool::run(int threads, const std::function<void(int)>& job) {
+    const DefaultFloatingPoint mode;
     if (threads > 1) forget_parents_workers();
     State& state = *state_;
     if (threads <= 1 || state.busy.test_and_set()) {

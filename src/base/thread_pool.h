@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sched.h>
+
 #include <functional>
 #include <memory>
 #include <optional>
@@ -19,6 +21,7 @@ public:
     /// Calls `job(0)` here and offers `job(1)` to `job(threads - 1)` to the workers. A worker that has not begun
     /// when `job(0)` returns is excused, so the job must share its work dynamically. It must not throw.
     /// While the pool is busy with another caller, only `job(0)` runs.
+    /// All run in the default floating-point mode, and the caller's is put back afterwards.
     void run(int threads, const std::function<void(int thread)>& job);
 
 private:
@@ -28,7 +31,10 @@ private:
     std::unique_ptr<State> state_;
 };
 
-/// How many threads can really run at once, given CPU affinity and the container's quota.
+/// The CPUs that the process was given, which are more than the calling thread's if that has been pinned since.
+cpu_set_t process_cpus();
+
+/// How many threads can really run at once, given those CPUs and the container's quota.
 int available_cpus();
 
 /// The tightest CPU quota, in CPUs, of a control group and its ancestors. `root` is where groups are mounted.

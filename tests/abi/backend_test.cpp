@@ -105,6 +105,19 @@ TEST_F(Buffer, TransfersAreCheckedAgainstTensorAndBuffer) {
     EXPECT_TRUE(raised("does not lie in its CPU buffer of 32 bytes"));
 }
 
+TEST_F(Buffer, ATensorThatWasPointedAtTheCallersMemoryIsReadAndWrittenThere) {
+    ggml_context* const ctx = no_alloc_context();
+    ggml_tensor* const tensor = floats(ctx, 4);
+    const ggml_backend_buffer_ptr buffer = allocate(ctx);
+    Floats own(4);
+    tensor->data = own.data();
+    const Floats values{1, 2, 3, 4};
+    ggml_backend_tensor_set(tensor, values.data(), 0, ggml_nbytes(tensor));
+    EXPECT_EQ(own, values);
+    ggml_backend_tensor_memset(tensor, 0, 0, sizeof(float));
+    EXPECT_EQ(read(tensor), (Floats{0, 2, 3, 4}));
+}
+
 TEST_F(Registry, ListsOnlyFamiliesWithDevicesAndHidesTheReference) {
     size_t devices = 0;
     for (size_t i = 0; i < ggml_backend_reg_count(); ++i) {

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cfenv>
 #include <fstream>
 #include <thread>
 
@@ -66,14 +67,37 @@ TEST(ThreadPool, WorksInTheChildOfAFork) {
     EXPECT_EQ(status, 0);
 }
 
-TEST(AvailableCpus, FollowAffinity) {
-    std::thread([] {
-        cpu_set_t one;
-        CPU_ZERO(&one);
+int own_cpu_count() {
+    cpu_set_t cpus;
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    return CPU_COUNT(&cpus);
+}
+
+TEST(ThreadPool, TheWorkersOfAPinnedCallerHaveTheProcesssCpus) {
+    std::thread([all = own_cpu_count(), available = available_cpus()] {
+        cpu_set_t one{};
         CPU_SET(sched_getcpu(), &one);
         ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-        EXPECT_EQ(available_cpus(), 1);
+        EXPECT_EQ(available_cpus(), available);
+        std::atomic<int> workers_cpus = 0;
+        ThreadPool().run(2, [&](int thread) {
+            if (thread == 1) workers_cpus = own_cpu_count();
+            while (workers_cpus == 0) std::this_thread::yield();
+        });
+        EXPECT_EQ(workers_cpus, all);
+        EXPECT_EQ(own_cpu_count(), 1);
     }).join();
+}
+
+TEST(ThreadPool, EveryThreadRoundsToNearestWhateverTheCallerDoes) {
+    std::fesetround(FE_UPWARD);
+    std::atomic<int> present = 0;
+    ThreadPool().run(2, [&](int /*thread*/) {
+        EXPECT_EQ(std::fegetround(), FE_TONEAREST);
+        for (++present; present < 2;) std::this_thread::yield();
+    });
+    EXPECT_EQ(std::fegetround(), FE_UPWARD);
+    std::fesetround(FE_TONEAREST);
 }
 
 TEST(AvailableCpus, TheTightestQuotaOfAnyAncestorCounts) {
