@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <cctype>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -33,7 +34,11 @@ std::atomic<ggml_abort_callback_t> abort_callback{nullptr};
     if (const ggml_abort_callback_t callback = abort_callback.load()) {
         callback(message);
     } else {
-        std::fprintf(stderr, "%s\n", message);
+        // There may be no memory left to build an escaped copy in.
+        for (const char* at = message; *at != '\0'; ++at) {
+            std::fputc(std::iscntrl(static_cast<unsigned char>(*at)) != 0 && *at != '\n' ? '?' : *at, stderr);
+        }
+        std::fputc('\n', stderr);
     }
     std::abort();
 }

@@ -2,10 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/file.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
 #include <random>
 
 #include "base/error.h"
@@ -65,6 +67,14 @@ Descriptor open_unnamed([[maybe_unused]] const std::string& folder) {
     return Descriptor();
 }
 
+Descriptor open_scratch() {
+    std::string name = std::filesystem::temp_directory_path() / "tenon-XXXXXX";
+    Descriptor file(mkostemp(name.data(), O_CLOEXEC));
+    if (!file) fail_on_file("write", name);
+    unlink(name.c_str());
+    return file;
+}
+
 }  // namespace
 
 AtomicFile::AtomicFile(std::string path, IfIrreplaceable choice) : path_(std::move(path)) {
@@ -85,7 +95,7 @@ AtomicFile::AtomicFile(std::string path, IfIrreplaceable choice) : path_(std::mo
     if (target_.empty()) {
         file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CLOEXEC));
         if (!file_) fail_on_file("write", path_);
-        has_old_contents_ = S_ISREG(existing.st_mode);
+        if (S_ISREG(existing.st_mode) && existing.st_size > 0) overwritten_ = std::exchange(file_, open_scratch());
         return;
     }
     open_temporary();
@@ -112,12 +122,21 @@ AtomicFile::~AtomicFile() {
     if (!temporary_.empty()) unlink(temporary_.c_str());
 }
 
-void AtomicFile::drop_old_contents() {
-    if (std::exchange(has_old_contents_, false) && ftruncate(file_.get(), 0) != 0) fail_on_file("write", path_);
+void AtomicFile::copy_over_old_contents() {
+    const Descriptor target = std::move(overwritten_);
+    const off_t size = lseek(file_.get(), 0, SEEK_CUR);
+    // A full disk must show before the first byte is changed.
+    if (size > 0 && fallocate(target.get(), FALLOC_FL_KEEP_SIZE, 0, size) != 0 && errno != EOPNOTSUPP) {
+        fail_on_file("write", path_);
+    }
+    for (off_t done = 0; done < size;) {
+        if (sendfile(target.get(), file_.get(), &done, size - done) <= 0 && errno != EINTR)
+            fail_on_file("write", path_);
+    }
+    if (ftruncate(target.get(), size) != 0) fail_on_file("write", path_);
 }
 
 void AtomicFile::write(const void* data, size_t size) {
-    drop_old_contents();
     write_all(file_.get(), {static_cast<const char*>(data), size}, path_);
 }
 
@@ -132,7 +151,7 @@ void AtomicFile::finish_temporary() {
 }
 
 void AtomicFile::commit() {
-    drop_old_contents();
+    if (overwritten_) copy_over_old_contents();
     if (!target_.empty()) {
         finish_temporary();
         if (std::rename(temporary_.c_str(), target_.c_str()) != 0) fail_on_file("write", path_);

@@ -18,6 +18,7 @@ class AtomicFile {
 public:
     /// For a file that may be written but not replaced: one in a read-only folder, or mounted into a container.
     /// `overwrite` also takes an empty file, which a caller of the library may hold open, as from mkstemp.
+    /// What is to overwrite data waits in the temporary folder until `commit`, since it may be read from that data.
     enum class IfIrreplaceable { refuse, overwrite };
 
     explicit AtomicFile(std::string path, IfIrreplaceable choice = IfIrreplaceable::refuse);
@@ -38,13 +39,13 @@ public:
 private:
     void finish_temporary();
     void open_temporary();
-    void drop_old_contents();
+    void copy_over_old_contents();
 
     std::string path_;
     std::string target_;     ///< the path with links followed; empty when writing directly
     std::string temporary_;  ///< empty while the file has no name
     Descriptor file_;
-    bool has_old_contents_ = false;
+    Descriptor overwritten_;  ///< the file at the path, while `file_` holds what will be copied over it
 };
 
 }  // namespace tenon

@@ -3,6 +3,8 @@
 #include <cstdio>
 #include <mutex>
 
+#include "base/quoted.h"
+
 namespace tenon {
 namespace {
 
@@ -25,7 +27,7 @@ void set_log_sink(LogSink sink) {
 }
 
 void log_line(LogLevel level, std::string line) {
-    line += '\n';
+    line = escape_controls(line) + '\n';
     std::unique_lock lock(state().mutex);
     const LogSink sink = state().sink;
     lock.unlock();

@@ -48,11 +48,10 @@ void dispatch(std::vector<std::string> words) {
     }
 }
 
-/// Messages quote names from files, which may hold line breaks or a terminal's escape codes.
+/// Messages quote names from files, which may hold line breaks.
 int report(std::string message, int status) {
     exit_if_interrupted();
-    std::ranges::replace_if(
-        message, [](unsigned char c) { return c < ' '; }, ' ');
+    std::ranges::replace(message, '\n', ' ');
     note("tenon: " + message);
     return status;
 }
@@ -70,6 +69,7 @@ Registration::Registration(std::string_view command_name, std::string_view one_l
 int main(int argc, char** argv) {
     using namespace tenon::cli;
     hold_standard_streams();
+    report_truncated_files();
     tenon::models::throw_library_errors();
     try {
         dispatch({argv + 1, argv + argc});

@@ -10,6 +10,7 @@
 #include "cli/recording.h"
 #include "cli/session_flags.h"
 #include "models/generate.h"
+#include "models/integrity/source_watch.h"
 #include "models/memory/plan.h"
 
 namespace tenon::cli {
@@ -62,7 +63,7 @@ public:
     }
 
     void write(std::string_view text) {
-        print(text);
+        print_generated(text);
         if (!text.empty()) mid_line_ = text.back() != '\n';
     }
 
@@ -118,6 +119,7 @@ public:
         const std::string path = runnable_gguf(located, conversion);
         const auto load_start = Clock::now();
         ModelFile file(path);
+        const SourceWatch watch(file.checkpoint.sources);
         if (logits_file_) {
             refuse_overwrite(*logits_file_, file.checkpoint.sources);
             refuse_overwrite(*logits_file_, folder_sources(located.path));
@@ -138,11 +140,13 @@ public:
         const auto prompt_start = Clock::now();
         const std::span<const float> logits = session.evaluate(tokens);
         timings += rate("prompt", std::ssize(tokens), seconds_since(prompt_start));
+        watch.require_unchanged();
         if (logits_file) {
             logits_file->write(logits.data(), logits.size_bytes());
             logits_file->commit();
         }
         continue_text(session, timings);
+        watch.require_unchanged();
         note(describe_memory(session.memory()) + timings);
     }
 

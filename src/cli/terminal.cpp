@@ -8,8 +8,10 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <fstream>
 
 #include "base/error.h"
+#include "base/quoted.h"
 
 namespace tenon::cli {
 namespace {
@@ -20,7 +22,40 @@ double mebibytes(uint64_t bytes) {
     return static_cast<double>(bytes) / (1 << 20);
 }
 
+void write_output(std::string_view text) {
+    if (text.empty()) return;
+    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+        fail("cannot write the output: {}", std::strerror(errno));
+    }
+}
+
+/// The fault comes from our own reading of a mapping, never from inside the allocator, so this may allocate.
+void exit_for_truncated_file(int /*signal*/, siginfo_t* fault, void* /*context*/) {
+    static std::atomic_flag reporting;
+    while (reporting.test_and_set()) pause();
+    const auto address = reinterpret_cast<uintptr_t>(fault->si_addr);
+    std::ifstream mappings("/proc/self/maps");
+    for (std::string line; std::getline(mappings, line);) {
+        size_t dash = 0;
+        const uintptr_t begin = std::stoull(line, &dash, 16);
+        const uintptr_t end = std::stoull(line.substr(dash + 1), nullptr, 16);
+        if (address < begin || address >= end || line.find('/') == std::string::npos) continue;
+        note(tenon::format("tenon: {} changed while it was read: it became shorter, or its disk failed",
+                           line.substr(line.find('/'))));
+        _exit(1);
+    }
+    std::signal(SIGBUS, SIG_DFL);
+    std::raise(SIGBUS);
+}
+
 }  // namespace
+
+void report_truncated_files() {
+    struct sigaction action {};
+    action.sa_sigaction = exit_for_truncated_file;
+    action.sa_flags = SA_SIGINFO;
+    sigaction(SIGBUS, &action, nullptr);
+}
 
 void hold_standard_streams() {
     for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
@@ -48,14 +83,16 @@ void exit_if_interrupted() {
 }
 
 void print(std::string_view text) {
-    if (text.empty()) return;
-    if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
-        fail("cannot write the output: {}", std::strerror(errno));
-    }
+    write_output(escape_controls(text));
+}
+
+void print_generated(std::string_view text) {
+    static const bool terminal = isatty(STDOUT_FILENO) != 0;
+    terminal ? print(text) : write_output(text);
 }
 
 void note(std::string_view line) {
-    std::fprintf(stderr, "%.*s\n", static_cast<int>(line.size()), line.data());
+    std::fprintf(stderr, "%s\n", escape_controls(line).c_str());
 }
 
 ProgressLine::~ProgressLine() {
@@ -74,7 +111,7 @@ void ProgressLine::update(std::string_view task, uint64_t done, uint64_t total) 
     const bool finished = total != 0 && done >= total;
     if (!terminal || (finished ? !line_open_ : now - drawn_ < std::chrono::milliseconds(100))) return;
 
-    std::string line = tenon::format("\r{}: {:.1f}", task, mebibytes(done));
+    std::string line = tenon::format("\r{}: {:.1f}", escape_controls(task), mebibytes(done));
     line += total == 0 ? " MiB" : tenon::format(" of {:.1f} MiB, {}%", mebibytes(total), done * 100 / total);
     std::fprintf(stderr, "%s\033[K", line.c_str());
     drawn_ = now;

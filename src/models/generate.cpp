@@ -6,8 +6,10 @@ namespace tenon::models {
 
 std::vector<Token> encode_prompt(const Tokenizer& tokenizer, std::string_view prompt) {
     std::vector<Token> tokens = tokenizer.encode(prompt);
-    if (!tokens.empty()) return tokens;
     const Token bos = tokenizer.vocabulary().bos;
+    // A prompt that a chat template wrote has its own.
+    if (tokenizer.vocabulary().add_bos && tokens.size() > 1 && tokens[1] == bos) tokens.erase(tokens.begin());
+    if (!tokens.empty()) return tokens;
     require(bos != no_token, "the prompt is empty, and this model has no token that begins a text");
     return {bos};
 }

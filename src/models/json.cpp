@@ -28,7 +28,8 @@ size_t piece_length(std::string_view text) {
     return std::min(end, text.size() - 1) + 1;
 }
 
-/// The length of the number that Python writes and JSON lacks, if `text` starts with one.
+/// The length of the number that Python writes and JSON lacks, if `text` starts with one. It becomes a string, since
+/// null would pass for a key that is absent.
 size_t non_finite_length(std::string_view text) {
     for (const std::string_view word : {"NaN"sv, "Infinity"sv, "-Infinity"sv}) {
         if (text[0] == word[0] && text.starts_with(word)) return word.size();
@@ -50,7 +51,7 @@ std::string checked_and_mended(std::string_view text, const std::string& name) {
         require(depth <= max_depth, "{} is nested more than {} levels deep", name, max_depth);
         require(values <= max_values, "{} has more than {} values", name, Grouped{max_values});
         if (const size_t length = non_finite_length(rest)) {
-            mended.append(text, copied, at - copied).append("null");
+            mended.append(text, copied, at - copied).append(1, '"').append(rest, 0, length).append(1, '"');
             copied = at += length;
         } else {
             at += piece_length(rest);

@@ -32,6 +32,14 @@ def refusal(tenon, folder, *arguments):
         ({"rope_scaling": {"rope_type": "yarn", "factor": 2, "truncate": False}}, "truncate"),
         ({"rope_parameters": {"full_attention": {"rope_theta": 5}}}, "differ between layers"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
+        ({"is_causal": False}, "is_causal is not true"),
+        ({"attention_chunk_size": 8}, "the key 'attention_chunk_size' is not supported"),
+        ({"rope_parameters": {"rope_type": "default", "short_factor": [2]}}, "'short_factor'"),
+        ({"sliding_window": 8}, "sliding_window"),
+        ({"rope_parameters": {"rope_theta": float("nan")}}, "rope_theta is not a number"),
+        ({"rope_parameters": {"rope_theta": 1e300}}, "rope_theta is inf"),
+        ({"rope_parameters": {"rope_theta": -1}}, "rope_theta is -1"),
+        ({"rms_norm_eps": float("inf")}, "rms_norm_eps is not a number"),
         ({"num_attention_heads": 0}, "num_attention_heads is 0"),
         ({"num_key_value_heads": 3}, "4 attention heads cannot share 3"),
         ({"hidden_size": "64"}, "hidden_size is not a number"),
@@ -62,6 +70,17 @@ def test_config(tenon, tiny_copy, changes, expected):
 def test_tensors(tenon, tiny_copy, change, expected):
     edit_tensors(tiny_copy, change)
     assert expected in refusal(tenon, tiny_copy, "--type", "f16")
+
+
+def test_a_folder_with_an_adapter(tenon, tiny_copy):
+    (tiny_copy / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    assert "adapter_config.json adds an adapter" in refusal(tenon, tiny_copy)
+
+
+def test_biases_that_transformers_would_ignore(tenon, tmp_path):
+    folder = save_model(tmp_path / "biased", attention_bias=True)
+    edit_json(folder / "config.json", attention_bias=False)
+    assert "attention_bias" in refusal(tenon, folder)
 
 
 def safetensors(header, data=bytes(64)):

@@ -4,11 +4,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <numbers>
 #include <optional>
 
 #include "base/error.h"
 #include "models/architecture.h"
+#include "models/checkpoint/config_keys.h"
 #include "models/hub/text_file.h"
 
 namespace tenon::models {
@@ -176,6 +178,7 @@ void read_rope(const Fields& fields, const ModelType& model_type, Config& config
     if (partial) read_sections(scaling, rope);
     rope.dimensions = static_cast<int64_t>(static_cast<double>(model.head_size) * fraction);
     rope.base = scaling.number("rope_theta", fields.number("rope_theta", rope.base));
+    require(rope.base > 0 && std::isfinite(rope.base), "rope_theta is {}, not a positive finite number", rope.base);
 
     const char* original_key = "original_max_position_embeddings";
     const int64_t original_context = fields.count(original_key, scaling.count(original_key, model.context));
@@ -193,7 +196,14 @@ void read_rope(const Fields& fields, const ModelType& model_type, Config& config
 }
 
 void read_window(const Fields& fields, Window kind, Hyperparameters& model) {
-    if (kind == Window::never) return;
+    if (kind == Window::never) {
+        // `transformers` would trim the cache to it, though not the mask.
+        require(fields.count("sliding_window", INT32_MAX) >= model.context,
+                "a sliding_window is not supported for this model_type");
+        require(std::ranges::count(fields.texts("layer_types"), "sliding_attention") == 0,
+                "layer_types has sliding_attention, which is not supported for this model_type");
+        return;
+    }
     if (kind == Window::later_layers_if_enabled && !fields.flag("use_sliding_window", false)) return;
     model.window = fields.count("sliding_window", fields.mentions("sliding_window") ? 0 : 4096, 0);
     if (model.window == 0) return;
@@ -230,6 +240,14 @@ DeltaNet read_delta_net(const Fields& fields, int64_t layers) {
     return net;
 }
 
+std::vector<std::string> biased_projections(const Fields& fields, const ModelType& type) {
+    if (type.name == "qwen2") return {"self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"};
+    std::vector<std::string> biased;
+    if (type.name != "mistral" && fields.flag("attention_bias", false)) biased.emplace_back("self_attn.");
+    if (type.name == "llama" && fields.flag("mlp_bias", false)) biased.emplace_back("mlp.");
+    return biased;
+}
+
 Config read_fields(const Fields& whole) {
     const ModelType& type = find_model_type(whole);
     require(whole.section("quantization_config").empty(),
@@ -242,6 +260,7 @@ Config read_fields(const Fields& whole) {
 
     Config config;
     config.tied_embeddings = whole.flag("tie_word_embeddings", false) || fields.flag("tie_word_embeddings", false);
+    config.biased = biased_projections(fields, type);
     Hyperparameters& model = config.model;
     model.architecture = &find_architecture(type.architecture);
     // Tables are made for each layer and each element of a head, so those two cannot wait for `validate`.
@@ -270,9 +289,18 @@ Config read_fields(const Fields& whole) {
 }  // namespace
 
 Config read_config(const std::string& path) {
+    const std::string adapter = std::filesystem::path(path).replace_filename("adapter_config.json");
+    std::error_code absent;
+    require(
+        !std::filesystem::exists(adapter, absent),
+        "{} adds an adapter to the model, which is not supported. Merge it with PEFT's merge_and_unload, or remove it "
+        "to use the base model.",
+        adapter);
     const json document = read_json_file(path);
     try {
-        return read_fields(Fields(document));
+        Config config = read_fields(Fields(document));
+        require_known_keys(document);
+        return config;
     } catch (const Error& error) {
         fail("{}: {}", path, error.what());
     }

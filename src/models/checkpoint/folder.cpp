@@ -42,6 +42,16 @@ void normalise(std::vector<StoredTensor>& tensors, bool tied_embeddings) {
     }
 }
 
+void refuse_ignored_biases(const std::vector<StoredTensor>& tensors, const Config& config) {
+    for (const StoredTensor& tensor : tensors) {
+        const auto is_in_name = [&](const std::string& part) { return tensor.name.find(part) != std::string::npos; };
+        require(!tensor.name.ends_with("_proj.bias") || std::ranges::any_of(config.biased, is_in_name),
+                "there is a tensor '{}', but by config.json's model_type, attention_bias and mlp_bias the model has no "
+                "such bias",
+                tensor.name);
+    }
+}
+
 /// Gives the tensors GGUF's names and order.
 std::vector<StoredTensor> translate(const Checkpoint& checkpoint, const Hyperparameters& model) {
     std::map<std::string_view, const StoredTensor*> by_name;
@@ -73,6 +83,7 @@ Checkpoint open_folder(const std::string& folder) {
     try {
         normalise(checkpoint.tensors, config.tied_embeddings);
         check_weights(config.model, checkpoint.tensors, &Weight::hub_name);
+        refuse_ignored_biases(checkpoint.tensors, config);
     } catch (const Error& error) {
         fail("{}: {}", folder, error.what());
     }

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "models/checkpoint/checkpoint.h"
+#include "models/checkpoint/config.h"
 #include "models/convert/convert.h"
 #include "models/convert/recipe.h"
 #include "models/integrity/quick_checks.h"
@@ -75,6 +76,9 @@ std::string runnable_gguf(const LocatedModel& model, ConvertOptions options) {
     if (!is_usable(cached)) {
         convert(model, cached, options);
         remove_older_states(cached, stem);
+    } else {
+        // What made the cached file may have passed over a setting that is refused.
+        read_config(folder / "config.json");
     }
     return cached;
 }

@@ -8,6 +8,7 @@
 #include "models/convert/recipe.h"
 #include "models/convert/tensor_encoder.h"
 #include "models/integrity/quick_checks.h"
+#include "models/integrity/source_watch.h"
 #include "models/library.h"
 
 namespace tenon::models {
@@ -53,7 +54,6 @@ uint64_t write_file(const gguf_context* header, const std::vector<StoredTensor>&
         encoder.encode(tensors[id], gguf_get_tensor_type(header, id), write);
         write(std::span(zeros).first(round_up(done, alignment) - done));
     }
-    file.commit();
     return start.size() + total;
 }
 
@@ -62,6 +62,7 @@ uint64_t write_file(const gguf_context* header, const std::vector<StoredTensor>&
 Converted convert(const LocatedModel& model, const std::string& output, const ConvertOptions& options) {
     const Recipe* recipe = options.type.empty() ? nullptr : &find_recipe(options.type);
     Checkpoint source = read_checkpoint(model.path);
+    const SourceWatch watch(source.sources);
     require_weights(source, model.path);
     map_whole(source);
     const Hyperparameters hyperparameters = check_model(source, model.path);
@@ -90,7 +91,14 @@ Converted convert(const LocatedModel& model, const std::string& output, const Co
         result.requantised |= from != types[i] && ggml_is_quantized(from) && ggml_is_quantized(types[i]);
     }
     result.tensors = types.size();
-    result.bytes = write_file(make_header(source, types).get(), source.tensors, file, options);
+    try {
+        result.bytes = write_file(make_header(source, types).get(), source.tensors, file, options);
+    } catch (const Error&) {
+        watch.require_unchanged();
+        throw;
+    }
+    watch.require_unchanged();
+    file.commit();
     return result;
 }
 

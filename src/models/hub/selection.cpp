@@ -40,11 +40,12 @@ GgufModel model_of(const std::string& path) {
     return {stem.substr(0, start), std::stoi(stem.substr(stem.size() - 5))};
 }
 
-/// Vision projectors and importance matrices are GGUF files too, and macOS names its attribute files like them.
+/// Vision projectors, importance matrices and the layers that draft tokens are GGUF files too, and macOS names its
+/// attribute files like them.
 bool is_companion(const std::string& stem) {
     const std::string name = upper_case(stem.substr(stem.rfind('/') + 1));
     return name.find("MMPROJ") != std::string::npos || name.starts_with("IMATRIX") || name.ends_with(".IMATRIX") ||
-           name.starts_with("._");
+           name.starts_with("MTP-") || name.starts_with("._");
 }
 
 std::vector<GgufModel> gguf_models(const Listing& listing) {
@@ -135,9 +136,13 @@ std::set<std::string> tokenizer_files(const ModelName& name, const Listing& list
 
 void obtain_settings_and_tokenizer(const ModelName& name, const Listing& listing, const Obtain& obtain) {
     const std::set<std::string> tokenizer = tokenizer_files(name, listing);
-    for (const char* path : {"config.json", "generation_config.json", "tokenizer_config.json",
-                             "special_tokens_map.json", "chat_template.jinja", "chat_template.json"}) {
+    for (const char* path :
+         {"config.json", "generation_config.json", "tokenizer_config.json", "special_tokens_map.json",
+          "chat_template.jinja", "chat_template.json", "adapter_config.json"}) {
         if (listing.files.contains(path)) obtain(path);
+    }
+    for (const auto& [path, file] : listing.files) {
+        if (path.starts_with("additional_chat_templates/") && path.ends_with(".jinja")) obtain(path);
     }
     if (!tokenizer.contains("tokenizer.json") && listing.files.contains("added_tokens.json"))
         obtain("added_tokens.json");

@@ -17,7 +17,7 @@ enum class LineEnds { keep, to_newline };
 /// a document or a model is refused.
 std::string read_text_file(const std::string& path, LineEnds line_ends = LineEnds::keep);
 
-/// A JSON object. Python's NaN and Infinity are read as null. A syntax error is reported with its line and column.
+/// A JSON object. Python's NaN and Infinity are read as strings. A syntax error is reported with its line and column.
 nlohmann::json read_json_file(const std::string& path);
 
 }  // namespace tenon::models

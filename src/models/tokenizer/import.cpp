@@ -268,6 +268,11 @@ private:
         if (has("chat_template.jinja")) {
             vocabulary_.chat_templates["default"] = read_text_file(path("chat_template.jinja"), LineEnds::to_newline);
         }
+        for (const std::string& name : names_in(path("additional_chat_templates"))) {
+            if (!name.ends_with(".jinja") || name.starts_with('.')) continue;
+            vocabulary_.chat_templates[name.substr(0, name.rfind('.'))] =
+                read_text_file(path("additional_chat_templates") + "/" + name, LineEnds::to_newline);
+        }
     }
 
     void fit(size_t rows) {

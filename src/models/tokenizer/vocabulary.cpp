@@ -38,10 +38,11 @@ void check_vocabulary(const Vocabulary& vocabulary) {
 }
 
 bool is_customary_end(std::string_view name) {
-    static constexpr std::string_view names[] = {
-        "</s>",       "<|endoftext|>", "<|end_of_text|>",
-        "<|im_end|>", "<|eot_id|>",    "<|eom_id|>",
-        "<|end|>",    "<end_of_turn>", "<\uFF5Cend\u2581of\u2581sentence\uFF5C>"};
+    static constexpr std::string_view names[] = {"</s>", "<|endoftext|>", "<|end_of_text|>", "<|im_end|>", "<|eot_id|>",
+                                                 "<|eom_id|>", "<|end|>", "<end_of_turn>",
+                                                 "<\uFF5Cend\u2581of\u2581sentence\uFF5C>",
+                                                 // What follows the middle that a coder model fills in.
+                                                 "<|fim_pad|>", "<|file_sep|>", "<|repo_name|>"};
     return std::ranges::count(names, name) != 0;
 }
 

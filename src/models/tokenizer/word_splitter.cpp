@@ -25,6 +25,29 @@ std::string in_quotes(std::string_view pattern) {
     return "'" + replace_all(replace_all(pattern, "\n", "\\n"), "\r", "\\r") + "'";
 }
 
+/// Oniguruma's \w, which outside a class also takes Latin-1's superscripts and fractions.
+constexpr std::string_view word_members = R"(\p{Alphabetic}\p{M}\p{Nd}\p{Pc})";
+
+/// For \w, \W, \b and \B outside a class.
+std::string word_escape(char letter) {
+    const std::string members = format(R"({}\xb2\xb3\xb9\xbc-\xbe)", word_members);
+    if (letter == 'w' || letter == 'W') return format("[{}{}]", letter == 'W' ? "^" : "", members);
+    return format("(?{1}(?<=[{0}])(?![{0}])|(?<![{0}])(?=[{0}]))", members, letter == 'b' ? ':' : '!');
+}
+
+/// To PCRE2 the bare name of a script also covers the punctuation that the script shares with others.
+std::string property(std::string_view escape) {
+    const size_t name = escape.substr(3).starts_with('^') ? 4 : 3;
+    const std::string as_script = format("{}sc={}", escape.substr(0, name), escape.substr(name));
+    int error = 0;
+    PCRE2_SIZE offset = 0;
+    const std::unique_ptr<pcre2_code, void (*)(pcre2_code*)> script(
+        pcre2_compile(reinterpret_cast<PCRE2_SPTR>(as_script.data()), as_script.size(), PCRE2_UTF, &error, &offset,
+                      nullptr),
+        pcre2_code_free);
+    return script ? as_script : std::string(escape);
+}
+
 /// Rewrites what the two dialects read differently, or refuses it.
 std::string to_pcre(std::string_view pattern) {
     // On its own this is tried afresh from every space of a run, in quadratic time.
@@ -48,9 +71,19 @@ std::string to_pcre(std::string_view pattern) {
         }
         if (rest.starts_with("\\p{") || rest.starts_with("\\P{")) {
             unit = rest.substr(0, std::min(rest.find('}'), rest.size() - 1) + 1);
-        } else if (rest[0] == '\\') {
+            result += property(unit);
+            at += unit.size() - 1;
+            continue;
+        }
+        if (rest.starts_with("\\w") ||
+            (!in_class && (rest.starts_with("\\W") || rest.starts_with("\\b") || rest.starts_with("\\B")))) {
+            result += in_class ? std::string(word_members) : word_escape(rest[1]);
+            ++at;
+            continue;
+        }
+        if (rest[0] == '\\') {
             unit = rest.substr(0, 2);
-            require(unit != "\\h" && unit != "\\H", "the pattern {} uses {}, which is not supported",
+            require(unit != "\\h" && unit != "\\H" && unit != "\\W", "the pattern {} uses {}, which is not supported",
                     in_quotes(pattern), unit);
         } else if (in_class) {
             require(rest[0] != '[' && !rest.starts_with("&&"),

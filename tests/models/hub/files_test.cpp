@@ -119,7 +119,7 @@ TEST_F(Files, TextIsDecodedToUtf8) {
 
 TEST_F(Files, JsonMayHoldPythonsNumbers) {
     const auto value = read_json_file(saved(R"({"a": -Infinity, "b": "\"NaN", "c": [NaN, -1]})"));
-    EXPECT_EQ(value.dump(), R"({"a":null,"b":"\"NaN","c":[null,-1]})");
+    EXPECT_EQ(value.dump(), R"({"a":"-Infinity","b":"\"NaN","c":["NaN",-1]})");
 }
 
 TEST_F(Files, JsonErrorsNameTheFileAndTheCause) {

@@ -192,6 +192,7 @@ def test_an_earlier_commit_serves_when_the_hub_is_gone(hub, user, content):
 )
 def test_a_tag_picks_one_quantisation(hub, user, content, tag, chosen):
     names = ["model-Q4_K", "model-BF16", "model.f16", "mmproj-F16", "model-IQ2_S-imat", "a-Q2_K", "b-Q2_K"]
+    names += ["mtp-model-Q4_K"]
     names += [f"Q6_K/model-Q6_K-0000{part}-of-00002" for part in (1, 2)]
     hub.files |= {f"{name}.gguf": content for name in names}
     user.succeeds(NAME + tag)
