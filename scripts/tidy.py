@@ -44,7 +44,7 @@ class Command:
 @functools.cache
 def direct_includes(file: str) -> frozenset[str]:
     names = re.findall(r'^#\s*include "(.+)"', Path(file).read_text(), re.MULTILINE)
-    places = (Path(folder, name) for name in names for folder in [Path(file).parent, *INCLUDE_FOLDERS])
+    places = (Path(folder, name) for name in names for folder in [os.path.dirname(file), *INCLUDE_FOLDERS])
     return frozenset(os.path.normpath(place) for place in places if place.is_file())
 
 
