@@ -124,12 +124,13 @@ ggml_backend_reg_t ggml_backend_load(const char* path) {
 // only their names matter.
 extern "C" {
 
-#define TENON_NO_FOREIGN_BUFFERS(function)                                                                          \
-    __attribute__((visibility("default"))) void* function() {                                                       \
-        return guard([]() -> void* { fail("{}: a program's own buffers are not supported by Tenon", #function); }); \
-    }
+__attribute__((visibility("default"))) void* ggml_backend_buffer_init() {
+    return guard(
+        []() -> void* { fail("ggml_backend_buffer_init: a program's own buffers are not supported by Tenon"); });
+}
 
-TENON_NO_FOREIGN_BUFFERS(ggml_backend_buffer_init)
-TENON_NO_FOREIGN_BUFFERS(ggml_backend_multi_buffer_alloc_buffer)
+__attribute__((visibility("default"))) void* ggml_backend_multi_buffer_alloc_buffer() {
+    return guard([]() -> void* { fail("ggml_backend_multi_buffer_alloc_buffer is not supported by Tenon"); });
+}
 
 }  // extern "C"
