@@ -2,8 +2,13 @@
 # would make every first configuration wait for test compilations.
 
 option(TENON_CUDA "Build the CUDA back end if nvcc is found" ON)
-# Code for one architecture also runs on the later ones with the same major number, as 80 does on 86 and 89.
-set(TENON_CUDA_ARCHITECTURES "75;80;90" CACHE STRING "GPUs to compile for; the last also gives PTX for newer ones")
+# Code for one architecture also runs on later ones with the same major number, as 80 does on 86 and 89, but not on a
+# Jetson's. The driver compiles the nearest earlier PTX for a GPU that has no code.
+set(usual_architectures 75 80 90)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+    list(INSERT usual_architectures 2 87)
+endif()
+set(TENON_CUDA_ARCHITECTURES "${usual_architectures}" CACHE STRING "GPUs to compile for; each also gives PTX for later ones")
 
 set(cuda_kernels "${PROJECT_SOURCE_DIR}/src/backends/cuda/module/ops.cu")
 tenon_sources(cuda_host_sources src/backends/cuda/module)
@@ -23,10 +28,10 @@ set(TENON_HAS_CUDA ON)
 set(nvcc_flags -std=c++20 -O2 --fmad=false --expt-relaxed-constexpr --threads=0 -ccbin "${CMAKE_CXX_COMPILER}"
     -Xcompiler=-fPIC,-fvisibility=hidden,-ffp-contract=off "-I${PROJECT_SOURCE_DIR}/src")
 foreach(architecture ${TENON_CUDA_ARCHITECTURES})
-    list(APPEND nvcc_flags "-gencode=arch=compute_${architecture},code=sm_${architecture}")
+    foreach(code sm compute)
+        list(APPEND nvcc_flags "-gencode=arch=compute_${architecture},code=${code}_${architecture}")
+    endforeach()
 endforeach()
-list(GET TENON_CUDA_ARCHITECTURES -1 newest)
-list(APPEND nvcc_flags "-gencode=arch=compute_${newest},code=compute_${newest}")
 if(TENON_WERROR)
     list(APPEND nvcc_flags --Werror=all-warnings)
 endif()

@@ -24,7 +24,7 @@ ARROWS: dict[str, set[str]] = {
     "runtime": {"compile"},
     "releases": {PUBLIC},
     "abi": {"runtime", "gguf", "releases"},
-    "exec": {"releases"},
+    "exec": {"base", "releases"},
     "memmap": {"base"},
     "models": {"base", PUBLIC},
     "cli": {"models", "exec", "memmap"},

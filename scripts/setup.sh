@@ -18,6 +18,8 @@ needs=(
     "libssl-dev <openssl/evp.h>"
     "ca-certificates"
 )
+# Tenon builds without these, and then has no Vulkan.
+vulkan=("glslc glslc" "libvulkan-dev <vulkan/vulkan_core.h>")
 purpose=${1:?usage: setup.sh build|test|package|gpu|r|arm|emulated-x86|sanitizers}
 if [ "$purpose" = r ] || [ "$purpose" = test ]; then
     needs+=("r-base-core Rscript" r-cran-cpp11 r-cran-knitr r-cran-markdown)
@@ -48,8 +50,6 @@ elif [ "$purpose" = test ]; then
         libclang-rt-19-dev
         "lld-19 ld.lld-19"
         r-cran-lintr r-cran-roxygen2 r-cran-testthat
-        "glslc glslc"
-        "libvulkan-dev <vulkan/vulkan_core.h>"
         "mesa-vulkan-drivers"
         "vulkan-validationlayers"
     )
@@ -79,15 +79,24 @@ is_present() {
 }
 
 missing=()
-for need in "${needs[@]}"; do
-    read -r package sign <<<"$need"
-    is_present "$package" "$sign" || missing+=("$package")
-done
+note_missing() {
+    for need in "$@"; do
+        read -r package sign <<<"$need"
+        is_present "$package" "$sign" || missing+=("$package")
+    done
+}
+note_missing "${needs[@]}"
+essential=${#missing[@]}
+note_missing "${vulkan[@]}"
 [ ${#missing[@]} -gt 0 ] || exit 0
 
 as_root=()
 [ "$(id -u)" = 0 ] || as_root=(sudo)
 if ! on_debian || { [ ${#as_root[@]} -gt 0 ] && ! command -v sudo >/dev/null; }; then
+    if [ "$essential" = 0 ] && [ "$purpose" != test ]; then
+        echo "Building without Vulkan. For it, install these or your system's equivalents: ${missing[*]}" >&2
+        exit 0
+    fi
     echo "Missing, by their Debian names: ${missing[*]}" >&2
     echo "Install these or your system's equivalents, then run make again." >&2
     exit 1

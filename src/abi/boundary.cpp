@@ -2,7 +2,6 @@
 
 #include <array>
 #include <atomic>
-#include <cctype>
 #include <cstdarg>
 #include <cstdio>
 #include <cstdlib>
@@ -10,6 +9,7 @@
 #include <mutex>
 #include <new>
 
+#include "base/escapes.h"
 #include "base/log.h"
 #include "tenon.h"
 
@@ -29,16 +29,17 @@ Handler handler;
 
 std::atomic<ggml_abort_callback_t> abort_callback{nullptr};
 
+void print_without_heap(const char* line) {
+    escapes::write(line, [](std::string_view piece) { std::fwrite(piece.data(), 1, piece.size(), stderr); });
+    std::fputc('\n', stderr);
+}
+
 [[noreturn]] void abort_with(const char* message) {
     std::fflush(stdout);
     if (const ggml_abort_callback_t callback = abort_callback.load()) {
         callback(message);
     } else {
-        // There may be no memory left to build an escaped copy in.
-        for (const char* at = message; *at != '\0'; ++at) {
-            std::fputc(std::iscntrl(static_cast<unsigned char>(*at)) != 0 && *at != '\n' ? '?' : *at, stderr);
-        }
-        std::fputc('\n', stderr);
+        print_without_heap(message);
     }
     std::abort();
 }
@@ -57,7 +58,7 @@ void log_recorded_error() noexcept {
     try {
         log_line(LogLevel::error, last_error.data());
     } catch (const std::exception&) {
-        std::fprintf(stderr, "%s\n", last_error.data());
+        print_without_heap(last_error.data());
     }
 }
 

@@ -87,12 +87,15 @@ void look_for_damage(const gguf::Input& input, const gguf::Header& header, std::
     if (extents.empty() || extents.back().end() > bytes.size()) return;
 
     const TensorFile file{bytes, extents};
-    const std::optional<Damage> excess = explain_excess(file, header.alignment());
-    if (excess && excess->spoils_tensors) fail("{} {}", input.name(), excess->explanation);
-    for (const std::optional<Damage>& doubt : {excess, explain_zero_tail(file)}) {
-        if (doubt)
-            log(LogLevel::warning, "warning: {}", with_clues(input.name() + " " + doubt->explanation, input.name()));
-    }
+    const auto report = [&](const std::optional<Damage>& damage, bool may_refuse) {
+        if (!damage) return;
+        const std::string complaint = input.name() + " " + damage->explanation;
+        if (may_refuse && damage->spoils_tensors) fail("{}", complaint);
+        log(LogLevel::warning, "warning: {}", with_clues(complaint, input.name()));
+    };
+    report(explain_excess(file, header.alignment()), true);
+    // Other files than models may well end in zeros: a cache that is part full, or an optimiser's state.
+    report(explain_zero_tail(file), header.entries().find("tokenizer.ggml.model") >= 0);
 }
 
 gguf_context* open_file(const std::string& path, gguf_init_params params) {

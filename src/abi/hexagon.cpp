@@ -31,8 +31,13 @@ runtime::Origin origin_of(const ggml_tensor& tensor, const device::Device& devic
     // A scheduler or a graph allocator will use its arena for something else.
     const bool stays = tensor.data != nullptr && tensor.buffer != nullptr && planned_arena(tensor) == nullptr &&
                        device.can_access(*tensor.buffer->buft->kind);
-    return {std::string(name_of(tensor)), label(tensor), (tensor.flags & GGML_TENSOR_FLAG_INPUT) != 0,
-            static_cast<std::byte*>(tensor.data), stays};
+    return {std::string(name_of(tensor)),
+            label(tensor),
+            (tensor.flags & GGML_TENSOR_FLAG_INPUT) != 0,
+            static_cast<std::byte*>(tensor.data),
+            stays,
+            tensor.data != nullptr && !is_elided(tensor) &&
+                (tensor.buffer == nullptr || tensor.buffer->buft->kind->is_host())};
 }
 
 /// Whatever memory the client gave to the nodes is set aside, so that it does not matter how the graph was allocated.

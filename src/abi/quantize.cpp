@@ -2,6 +2,7 @@
 
 #include "abi/boundary.h"
 #include "abi/tensor.h"
+#include "base/floating_point.h"
 #include "ggml-cpu.h"
 #include "types/half.h"
 #include "types/rows.h"
@@ -92,6 +93,7 @@ size_t ggml_quantize_chunk(ggml_type type, const float* src, void* dst, int64_t 
         require(start % n_per_row == 0, "ggml_quantize_chunk: element {} does not start a row of {}", start, n_per_row);
         require(src != nullptr && dst != nullptr, "ggml_quantize_chunk: the source or the destination is NULL");
 
+        const DefaultFloatingPoint mode;
         const int64_t stride = row_bytes(row.type, n_per_row);
         const int64_t first = start / n_per_row;
         for (int64_t i = first; i < first + nrows; ++i) {

@@ -39,6 +39,12 @@ public:
     void read(size_t offset, void* target, size_t bytes) const { memory_->read(start_ + offset, target, bytes); }
     void fill(size_t offset, uint8_t value, size_t bytes) { memory_->fill(start_ + offset, value, bytes); }
 
+    bool copy_on_device(const Storage& source, size_t bytes) {
+        const bool overlaps =
+            memory_ == source.memory_ && start_ < source.start_ + bytes && source.start_ < start_ + bytes;
+        return !overlaps && memory_->copy_on_device(start_, *source.memory_, source.start_, bytes);
+    }
+
 private:
     std::unique_ptr<device::Memory> borrowed_;
     device::Memory* memory_;
@@ -90,6 +96,7 @@ void copy_tensor(const ggml_tensor& source, ggml_tensor& destination) {
     Storage to(destination);
     if (from.is_host()) return to.write(0, source.data, bytes);
     if (to.is_host()) return from.read(0, destination.data, bytes);
+    if (to.copy_on_device(from, bytes)) return;
     std::vector<std::byte> staging(std::min<size_t>(bytes, 16 << 20));
     for (size_t done = 0; done < bytes; done += staging.size()) {
         const size_t part = std::min(staging.size(), bytes - done);

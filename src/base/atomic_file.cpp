@@ -11,7 +11,7 @@
 #include <random>
 
 #include "base/error.h"
-#include "base/paths.h"
+#include "base/folders.h"
 
 namespace tenon {
 namespace {
@@ -35,12 +35,12 @@ bool is_replaceable(const std::string& path) {
         return false;
     }
 #endif
-    return access(parent_folder(path).c_str(), W_OK) == 0;
+    return access(fs::path(path).replace_filename(".").c_str(), W_OK) == 0;
 }
 
 std::string temporary_beside(const std::string& path) {
     std::random_device random;
-    return format("{}/.tenon-{:08x}{:08x}.tmp", parent_folder(path), random(), random());
+    return fs::path(path).replace_filename(format(".tenon-{:08x}{:08x}.tmp", random(), random()));
 }
 
 /// A writer holds a lock on its temporary file, so one that can be locked was left by a process that died.
@@ -103,8 +103,8 @@ AtomicFile::AtomicFile(std::string path, IfIrreplaceable choice) : path_(std::mo
 }
 
 void AtomicFile::open_temporary() {
-    remove_abandoned_temporaries(parent_folder(target_));
-    file_ = open_unnamed(parent_folder(target_));
+    remove_abandoned_temporaries(fs::path(target_).replace_filename("."));
+    file_ = open_unnamed(fs::path(target_).replace_filename("."));
     if (file_) {
         flock(file_.get(), LOCK_EX);
         return;

@@ -1,11 +1,8 @@
 #include "base/cpu_features.h"
 
-#include <array>
-#include <cstdint>
+#include <fstream>
 
-#if defined(__x86_64__)
-#include <cpuid.h>
-#elif defined(__aarch64__)
+#if defined(__aarch64__)
 #include <asm/hwcap.h>
 #include <sys/auxv.h>
 #endif
@@ -13,68 +10,25 @@
 namespace tenon {
 namespace {
 
+CpuFeatures detect() {
+    CpuFeatures cpu;
 #if defined(__x86_64__)
-
-struct Leaf {
-    uint32_t eax = 0, ebx = 0, ecx = 0, edx = 0;
-};
-
-Leaf cpuid(uint32_t leaf, uint32_t subleaf = 0) {
-    Leaf result;
-    __get_cpuid_count(leaf, subleaf, &result.eax, &result.ebx, &result.ecx, &result.edx);
-    return result;
-}
-
-bool bit(uint32_t word, int index) {
-    return ((word >> index) & 1) != 0;
-}
-
-uint32_t registers_saved_by_os() {
-    if (!bit(cpuid(1).ecx, 27)) return 0;
-    uint32_t low = 0;
-    uint32_t high = 0;
-    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-    return low;
-}
-
-std::string brand() {
-    const std::array<Leaf, 4> text{cpuid(0x80000002), cpuid(0x80000003), cpuid(0x80000004), Leaf{}};
-    const std::string padded = reinterpret_cast<const char*>(text.data());
-    const size_t first = padded.find_first_not_of(' ');
-    return first == std::string::npos ? "x86-64" : padded.substr(first, padded.find_last_not_of(' ') + 1 - first);
-}
-
-CpuFeatures detect() {
-    const uint32_t saved = registers_saved_by_os();
-    const Leaf basic = cpuid(1);
-    const Leaf extended = cpuid(7);
-    const Leaf newer = extended.eax >= 1 ? cpuid(7, 1) : Leaf{};
-
-    CpuFeatures cpu;
-    cpu.model = brand();
-    cpu.sse3 = bit(basic.ecx, 0);
-    cpu.ssse3 = bit(basic.ecx, 9);
-    cpu.bmi2 = bit(extended.ebx, 8);
-    cpu.avx = (saved & 0x06) == 0x06 && bit(basic.ecx, 28);
-    cpu.fma = cpu.avx && bit(basic.ecx, 12);
-    cpu.f16c = cpu.avx && bit(basic.ecx, 29);
-    cpu.avx2 = cpu.avx && bit(extended.ebx, 5);
-    cpu.avx_vnni = cpu.avx2 && bit(newer.eax, 4);
-    cpu.avx512 = (saved & 0xe6) == 0xe6 && bit(extended.ebx, 16) && bit(extended.ebx, 17) && bit(extended.ebx, 30) &&
-                 bit(extended.ebx, 31);
-    cpu.avx512_vbmi = cpu.avx512 && bit(extended.ecx, 1);
-    cpu.avx512_vnni = cpu.avx512 && bit(extended.ecx, 11);
-    cpu.avx512_bf16 = cpu.avx512 && bit(newer.eax, 5);
-    return cpu;
-}
-
-#else
-
-CpuFeatures detect() {
-    CpuFeatures cpu;
-    cpu.model = "CPU";
-#if defined(__aarch64__)
-    cpu.model = "AArch64";
+    // A client's constructors may ask before the compiler's own have run.
+    __builtin_cpu_init();
+    cpu.sse3 = __builtin_cpu_supports("sse3");
+    cpu.ssse3 = __builtin_cpu_supports("ssse3");
+    cpu.bmi2 = __builtin_cpu_supports("bmi2");
+    cpu.avx = __builtin_cpu_supports("avx");
+    cpu.fma = __builtin_cpu_supports("fma");
+    cpu.f16c = __builtin_cpu_supports("f16c");
+    cpu.avx2 = __builtin_cpu_supports("avx2");
+    cpu.avx_vnni = __builtin_cpu_supports("avxvnni");
+    cpu.avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                 __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+    cpu.avx512_vbmi = cpu.avx512 && __builtin_cpu_supports("avx512vbmi");
+    cpu.avx512_vnni = cpu.avx512 && __builtin_cpu_supports("avx512vnni");
+    cpu.avx512_bf16 = cpu.avx512 && __builtin_cpu_supports("avx512bf16");
+#elif defined(__aarch64__)
     cpu.neon = true;
     cpu.dotprod = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
     cpu.i8mm = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
@@ -82,13 +36,25 @@ CpuFeatures detect() {
     return cpu;
 }
 
-#endif
+std::string read_model_name() {
+    constexpr std::string_view key = "model name\t: ";
+    std::ifstream listing("/proc/cpuinfo");
+    for (std::string line; std::getline(listing, line);) {
+        if (line.starts_with(key)) return line.substr(key.size());
+    }
+    return "CPU";
+}
 
 }  // namespace
 
 const CpuFeatures& cpu_features() {
-    static const auto* const features = new CpuFeatures(detect());
-    return *features;
+    static const CpuFeatures features = detect();
+    return features;
+}
+
+const char* cpu_model_name() {
+    static const auto* const name = new std::string(read_model_name());
+    return name->c_str();
 }
 
 }  // namespace tenon

@@ -1,12 +1,9 @@
 #pragma once
 
-#include <string>
-
 namespace tenon {
 
 /// What the processor has and the operating system has enabled.
 struct CpuFeatures {
-    std::string model;
     bool sse3 = false;
     bool ssse3 = false;
     bool avx = false;
@@ -26,5 +23,6 @@ struct CpuFeatures {
 };
 
 const CpuFeatures& cpu_features();
+const char* cpu_model_name();
 
 }  // namespace tenon

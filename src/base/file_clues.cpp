@@ -8,7 +8,7 @@
 #include <cstring>
 
 #include "base/error.h"
-#include "base/paths.h"
+#include "base/folders.h"
 
 namespace tenon {
 namespace {
@@ -38,11 +38,11 @@ std::string name_of_whole(const std::string& name) {
 }
 
 std::string clue_for(const std::string& path) {
-    const std::string name = file_name(path);
+    const std::string name = fs::path(path).filename();
     if (is_unfinished(name)) return "Its name is that of a download that has not finished.";
     const std::string whole = name_of_whole(name);
     std::vector<std::string> pieces;
-    for (const std::string& other : names_in(parent_folder(path))) {
+    for (const std::string& other : names_in(fs::path(path).replace_filename("."))) {
         if (name_of_whole(other) == (whole.empty() ? name : whole) && !is_unfinished(other)) pieces.push_back(other);
         if (other.starts_with(name + ".") && is_unfinished(other)) {
             return format("{} lies beside it, so its download has not finished; let that finish first.", other);

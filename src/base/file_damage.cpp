@@ -103,7 +103,9 @@ std::optional<Damage> explain_gap(const TensorFile& file, uint64_t begin, uint64
         begins_inside_row(file.bytes, touched.front(), begin) || ends_inside_row(file.bytes, touched.back(), end);
     if (!cuts_a_row && matrices < 2) return std::nullopt;
     const std::string others = touched.size() == 1 ? "" : format(" and the {} after it", touched.size() - 1);
-    const bool certain = cuts_a_row && follows_dense_data(file.bytes, begin);
+    // A trained model does not turn to zeros for good, wherever in a row that begins.
+    const bool stops = matrices >= 2 && end == file.bytes.size() && begin >= file.tensors.front().offset + shortest_gap;
+    const bool certain = (cuts_a_row || stops) && follows_dense_data(file.bytes, begin);
     return Damage{format("has zeros in place of data from byte {} to {}, in tensor {}{}: {}{}", Grouped{begin},
                          end == file.bytes.size() ? "its end" : describe(Grouped{end}), Quoted{touched.front().name},
                          others, certain ? "" : "unless it was made so, ", unfinished),

@@ -8,31 +8,22 @@
 #include <cerrno>
 #include <cstring>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 
 namespace tenon {
-namespace {
 
-struct Descriptor {
-    int number;
-    ~Descriptor() {
-        if (number >= 0) close(number);
-    }
-};
-
-}  // namespace
-
-MappedFile::MappedFile(const std::string& path) {
+MappedFile::MappedFile(const std::string& path) : path_(path) {
     // Without O_NONBLOCK, opening a named pipe would wait for a writer.
     const Descriptor file{open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
     struct stat status {};
-    if (file.number < 0 || fstat(file.number, &status) != 0) fail("cannot open {}: {}", path, std::strerror(errno));
+    if (!file || fstat(file.get(), &status) != 0) fail("cannot open {}: {}", path, std::strerror(errno));
     require(!S_ISDIR(status.st_mode), "{} is a folder, not a file", path);
     require(S_ISREG(status.st_mode), "{} is not a regular file", path);
 
     const auto size = static_cast<size_t>(status.st_size);
     if (size == 0) return;
-    void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.number, 0);
+    void* address = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
     if (address == MAP_FAILED) fail("cannot map {} ({} bytes): {}", path, Grouped{size}, std::strerror(errno));
     bytes_ = {static_cast<const std::byte*>(address), size};
 }

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <csignal>
@@ -13,6 +12,7 @@
 #include <mutex>
 #include <thread>
 
+#include "base/floating_point.h"
 #include "base/spin.h"
 
 namespace tenon {
@@ -42,19 +42,6 @@ public:
 
 private:
     sigset_t before_{};
-};
-
-/// Rounds to nearest and keeps subnormals in its scope, as do threads started there.
-class DefaultFloatingPoint {
-public:
-    DefaultFloatingPoint() {
-        std::fegetenv(&before_);
-        std::fesetenv(FE_DFL_ENV);
-    }
-    ~DefaultFloatingPoint() { std::fesetenv(&before_); }
-
-private:
-    std::fenv_t before_{};
 };
 
 }  // namespace

@@ -29,17 +29,13 @@ Setter number_setter(const std::string& names, Number& value, Number least, Numb
 }
 
 /// K, KiB and the like are powers of 1,024, and KB and the like of 1,000.
-std::optional<uint64_t> parse_size(const std::string& word) {
-    double number = 0;
-    const auto [stop, problem] = std::from_chars(word.data(), word.data() + word.size(), number);
-    std::string unit = CLI::detail::to_lower(CLI::detail::trim_copy(stop));
-    if (const size_t power = unit.empty() ? unit.npos : std::string_view("kmgt").find(unit[0]); power != unit.npos) {
-        unit.erase(0, 1);
-        number *= std::pow(unit == "b" ? 1000 : 1024, power + 1);
-        if (unit == "ib") unit.clear();
+std::map<std::string, double> size_units() {
+    std::map<std::string, double> units{{"b", 1}};
+    for (int power = 1; const std::string prefix : {"k", "m", "g", "t"}) {
+        units[prefix] = units[prefix + "ib"] = std::pow(1024, power);
+        units[prefix + "b"] = std::pow(1000, power++);
     }
-    if (problem != std::errc() || !(unit.empty() || unit == "b") || !(number >= 0 && number < 0x1p63)) return {};
-    return static_cast<uint64_t>(number);
+    return units;
 }
 
 }  // namespace
@@ -130,8 +126,13 @@ void Options::real(const char* names, float& value, float least, float most, con
 
 void Options::size(const char* names, std::optional<uint64_t>& value, const char* help) {
     const Setter set = [names, &value](const std::string& word) {
-        value = parse_size(word);
-        if (!value) throw UsageError(tenon::format("{} takes a size such as 8GiB or 500MB, not '{}'", names, word));
+        std::string number = word;
+        double bytes = 0;
+        if (!CLI::AsNumberWithUnit(size_units())(number).empty() || !CLI::detail::lexical_cast(number, bytes) ||
+            !(bytes >= 0 && bytes < 0x1p63)) {
+            throw UsageError(tenon::format("{} takes a size such as 8GiB or 500MB, not '{}'", names, word));
+        }
+        value = static_cast<uint64_t>(bytes);
     };
     parser_->add(names, "SIZE", set, help);
 }

@@ -43,8 +43,9 @@ std::string describe_memory(const MemoryUse& use) {
     return text;
 }
 
-void check_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) try {
-    require_memory(file, placement, options);
+/// Returns the threads that fit.
+int check_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) try {
+    return require_memory(file, placement, options);
 } catch (const OutOfMemory& error) {
     fail("{}. See tenon plan, or pass --no-memory-check to try anyway", error.what());
 }
@@ -126,9 +127,9 @@ public:
         }
         Tokenizer tokenizer = file.read_tokenizer();
         const std::vector<Token> tokens = encode_prompt(tokenizer, prompt);
-        const SessionOptions options = session_options(file.hyperparameters, std::ssize(tokens));
+        SessionOptions options = session_options(file.hyperparameters, std::ssize(tokens));
         session_flags_.fit(placement, file, options);
-        if (!skip_memory_check_) check_memory(file, placement, options);
+        if (!skip_memory_check_) options.threads = check_memory(file, placement, options);
         const Model model(std::move(file), placement, std::move(tokenizer), show_upload(line));
         if (options.context > model.hyperparameters().context) {
             note(tenon::format("The model was trained for a context of {} tokens; beyond that its text may be poor.",

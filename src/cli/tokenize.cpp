@@ -1,10 +1,10 @@
 #include <ggml-cpp.h>
 
+#include "base/folders.h"
 #include "base/log.h"
 #include "cli/command.h"
 #include "cli/model_argument.h"
 #include "cli/prompt_file.h"
-#include "models/hub/posix.h"
 #include "models/integrity/folder_checks.h"
 #include "models/integrity/quick_checks.h"
 #include "models/library.h"
@@ -31,7 +31,7 @@ void warn_if_cut(const gguf_context* gguf, const std::string& path) {
     if (last < 0) return;
     const uint64_t end =
         gguf_get_data_offset(gguf) + gguf_get_tensor_offset(gguf, last) + gguf_get_tensor_size(gguf, last);
-    const uint64_t size = file_size(path).value_or(end);
+    const uint64_t size = size_of_file(path).value_or(end);
     if (size >= end) return;
     log(LogLevel::warning, "warning: {} ends before its tensors do: {} of at least {} bytes. Download it again.", path,
         Grouped{size}, Grouped{end});

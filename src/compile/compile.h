@@ -90,6 +90,8 @@ struct Lifetime {
 
 /// One for each buffer.
 std::vector<Lifetime> find_lifetimes(const ir::Program& program);
+/// Whether every plan keeps the contents of this planned buffer until the run has ended.
+bool outlasts_run(const ir::Buffer& buffer);
 
 /// Every planned buffer starts at a multiple of this: a cache line, so that threads do not share one by accident.
 inline constexpr int64_t arena_alignment = 64;

@@ -46,6 +46,10 @@ void add_scratch(ir::Program& program, Devices devices) {
     }
 }
 
+bool outlasts_run(const ir::Buffer& buffer) {
+    return buffer.read_by_client() || (buffer.filled_by_client() && buffer.size <= largest_kept_input);
+}
+
 std::vector<Lifetime> find_lifetimes(const ir::Program& program) {
     std::vector<Lifetime> lifetimes(program.buffers.size());
     const auto end = static_cast<int32_t>(program.ops.size());
@@ -66,9 +70,8 @@ std::vector<Lifetime> find_lifetimes(const ir::Program& program) {
         const ir::Buffer& buffer = program.buffers[id];
         Lifetime& lifetime = lifetimes[id];
         const bool untouched = lifetime.first == ir::none;
-        const bool kept_input = buffer.filled_by_client() && (untouched || buffer.size <= largest_kept_input);
         if (buffer.filled_by_client() || (buffer.read_by_client() && untouched)) lifetime.first = 0;
-        if (buffer.read_by_client() || kept_input) lifetime.last = end;
+        if (outlasts_run(buffer) || (buffer.filled_by_client() && untouched)) lifetime.last = end;
     }
     return lifetimes;
 }

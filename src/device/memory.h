@@ -17,6 +17,11 @@ public:
     virtual void write(size_t offset, const void* source, size_t bytes) = 0;
     virtual void read(size_t offset, void* destination, size_t bytes) const = 0;
     virtual void fill(size_t offset, uint8_t value, size_t bytes) = 0;
+    /// Without going through the host. Returns false, with nothing done, unless `source` is on the same device.
+    virtual bool copy_on_device(size_t /*offset*/, const Memory& /*source*/, size_t /*source_offset*/,
+                                size_t /*bytes*/) {
+        return false;
+    }
 
     /// A hint that whole regions of it will be used, so that large pages waste nothing.
     virtual void expect_dense_use() {}

@@ -18,11 +18,13 @@ double multiply_adds(const ir::Program& program, const ir::Op& op) {
     if (operation.is<ir::OutProd>()) return each_sums(in(0).shape[1]);
     if (operation.is<ir::FlashAttention>()) return each_sums(2 * ir::read_attention({&op, 1})->key_count(program));
     if (operation.is<ir::LightningIndexer>()) return each_sums(in(0).shape[0] * in(0).shape[1]);
-    if (operation.is<ir::Conv2d>() || operation.is<ir::DepthwiseConv2d>() || operation.is<ir::ConvTranspose2d>()) {
+    if (operation.is<ir::DepthwiseConv2d>()) return each_sums(in(0).shape[0] * in(0).shape[1]);
+    if (operation.is<ir::Conv2d>() || operation.is<ir::ConvTranspose2d>()) {
         return each_sums(in(0).elements() / out.shape[2]);
     }
     if (operation.is<ir::ConvTranspose1d>()) return each_sums(in(0).elements() / out.shape[1]);
-    if (operation.is<ir::Conv3d>()) return each_sums(in(0).elements() / out.shape[3]);
+    if (operation.is<ir::Conv3d>())
+        return each_sums(in(0).elements() / in(0).shape[3] * operation.as<ir::Conv3d>().channels);
     if (operation.is<ir::SsmScan>()) return 4. * in(1).elements() * in(0).shape[0];
     if (operation.is<ir::GatedDeltaNet>() || operation.is<ir::RwkvWkv6>() || operation.is<ir::RwkvWkv7>() ||
         operation.is<ir::GatedLinearAttention>()) {

@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "base/escapes.h"
 #include "exec/advice.h"
 
 namespace tenon::exec {
@@ -89,9 +90,13 @@ void report(const char* pattern, ...) {
     va_start(arguments, pattern);
     std::vsnprintf(line.data() + prefix.size(), line.size() - prefix.size(), pattern, arguments);
     va_end(arguments);
-    const size_t length = std::strlen(line.data());
-    line[length] = '\n';
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), length + 1);
+    Path shown;
+    size_t length = 0;
+    escapes::write(line.data(), [&](std::string_view piece) {
+        if (length + piece.size() < shown.size()) length += piece.copy(shown.data() + length, piece.size());
+    });
+    shown[length] = '\n';
+    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, shown.data(), length + 1);
 }
 
 }  // namespace tenon::exec

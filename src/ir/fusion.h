@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <optional>
 
 #include "ir/ops.h"
@@ -93,6 +94,11 @@ struct Attention {
     /// How many each query attends to.
     int64_t key_count(const Program& program) const {
         return key_rows != none ? program.tensors[key_rows].shape[0] : program.tensors[keys].shape[1];
+    }
+    /// Kernels divide by the sum of the weights last. If they first divide each weight by 2^headroom, which is exact,
+    /// no weighted sum of values is larger than the largest value.
+    int headroom(const Program& program) const {
+        return static_cast<int>(std::bit_width(static_cast<uint64_t>(key_count(program))));
     }
 };
 

@@ -1,5 +1,6 @@
 # Memory maps: exported allocations in; a summary, a picture or a page out.
 
+find_package(nlohmann_json 3.9 REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(UTF8PROC REQUIRED IMPORTED_TARGET libutf8proc)
 
@@ -24,5 +25,5 @@ file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)
 tenon_sources(memmap_sources "${CMAKE_CURRENT_SOURCE_DIR}")
 add_library(tenon_memmap STATIC ${memmap_sources})
 target_include_directories(tenon_memmap PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(tenon_memmap PUBLIC tenon_base PRIVATE PkgConfig::UTF8PROC)
+target_link_libraries(tenon_memmap PUBLIC tenon_base PRIVATE PkgConfig::UTF8PROC nlohmann_json::nlohmann_json)
 tenon_precompile(tenon_memmap)

@@ -2,58 +2,16 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <regex>
 
 namespace tenon::memmap {
 namespace {
 
 /// The page's numbers are doubles.
-constexpr uint64_t count_limit = uint64_t{1} << 53;
+constexpr double count_limit = 0x1p53;
 
 constexpr std::string_view spaces[] = {" ", "\t", "\u00A0", "\u202F", "\u2009"};
-constexpr std::string_view thousands_marks[] = {",", ".", "'", "\u2019", " ", "\u00A0", "\u202F", "\u2009"};
-
-std::optional<uint64_t> parse_digits(std::string_view digits) {
-    uint64_t value = 0;
-    const char* end = digits.data() + digits.size();
-    const auto [stop, problem] = std::from_chars(digits.data(), end, value);
-    if (problem != std::errc() || stop != end || value >= count_limit) return std::nullopt;
-    return value;
-}
-
-/// Digits, perhaps in groups. Only the last group must have three, since India writes 10,48,576.
-std::optional<uint64_t> parse_grouped(std::string_view text) {
-    const size_t first = text.find_first_not_of("0123456789");
-    if (first == std::string_view::npos) return parse_digits(text);
-    if (first == 0 || first > 3 || text[0] == '0') return std::nullopt;
-    for (const std::string_view mark : thousands_marks) {
-        std::string digits(text.substr(0, first));
-        for (std::string_view rest = text.substr(first); rest.starts_with(mark);) {
-            rest.remove_prefix(mark.size());
-            if (rest.size() == 3) return parse_digits(digits.append(rest));
-            const size_t length = rest.find(mark);
-            if (length != 2 && length != 3) break;
-            digits += rest.substr(0, length);
-            rest.remove_prefix(length);
-        }
-    }
-    return std::nullopt;
-}
-
-std::optional<Count> parse_scientific(std::string_view mantissa, std::string_view exponent) {
-    if (exponent.starts_with('+')) exponent.remove_prefix(1);
-    const std::optional<uint64_t> power = parse_digits(exponent);
-    if (!power || *power > 16 || mantissa.empty()) return std::nullopt;
-
-    std::string digits(mantissa);
-    const size_t point = std::min(digits.find_first_of(".,"), digits.size());
-    digits.erase(point, 1);
-    const size_t whole = point + *power;
-    if (digits.find_first_not_of('0', whole) != std::string::npos) return std::nullopt;
-    const bool padded = digits.size() < whole;
-    digits.resize(whole, '0');
-    const std::optional<uint64_t> value = parse_digits(digits);
-    return value ? std::optional(Count{*value, padded}) : std::nullopt;
-}
 
 }  // namespace
 
@@ -110,15 +68,30 @@ std::string_view trimmed(std::string_view text) {
 }
 
 std::optional<Count> parse_count(std::string_view text) {
-    if (const size_t e = text.find_first_of("eE"); e != std::string_view::npos) {
-        return parse_scientific(text.substr(0, e), text.substr(e + 1));
+    // Only the last group must have three digits, since India writes 10,48,576.
+    static const std::regex grouped(
+        "([1-9]\\d{0,2}([,.' ]|\u2019|\u00A0|\u202F|\u2009)(?:\\d{2,3}\\2)*\\d{3})(?:[.,]00?)?");
+    static const std::regex plain(R"(\d+(?:[.,]00?)?|(\d[.,]?\d*[eE]\+?\d+))");
+    constexpr size_t longest = 40;
+    if (text.size() > longest) return std::nullopt;
+    std::string number(text);
+    bool rounded = false;
+    if (std::smatch parts; std::regex_match(number, parts, plain)) {
+        rounded = parts[1].matched;
+        std::ranges::replace(number, ',', '.');
+    } else if (std::regex_match(number, parts, grouped)) {
+        number = parts.str(1);
+        std::erase_if(number, [](char c) { return c < '0' || c > '9'; });
+    } else {
+        return std::nullopt;
     }
-    std::optional<uint64_t> value = parse_grouped(text);
-    const size_t point = text.find_last_not_of('0');
-    if (!value && point != std::string_view::npos && (text[point] == '.' || text[point] == ',')) {
-        value = parse_grouped(text.substr(0, point));
-    }
-    return value ? std::optional(Count{*value, false}) : std::nullopt;
+    double value = 0;
+    const auto problem = std::from_chars(number.data(), number.data() + number.size(), value).ec;
+    if (problem != std::errc() || value != std::floor(value) || value >= count_limit) return std::nullopt;
+    const auto count = static_cast<uint64_t>(value);
+    const auto written =
+        std::ranges::count_if(number.substr(0, number.find_first_of("eE")), [](char c) { return c != '.'; });
+    return Count{count, rounded && written < std::ssize(std::to_string(count))};
 }
 
 }  // namespace tenon::memmap

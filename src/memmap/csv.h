@@ -17,7 +17,7 @@ struct Record {
 /// ggml does not quote names. Lines end with LF, CRLF or CR.
 class CsvReader {
 public:
-    CsvReader(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
+    CsvReader(std::string_view text, char delimiter, size_t line) : rest_(text), delimiter_(delimiter), line_(line) {}
 
     /// The next record that is not blank.
     std::optional<Record> next();
@@ -31,7 +31,7 @@ private:
 
     std::string_view rest_;
     char delimiter_;
-    size_t line_ = 1;
+    size_t line_;
 };
 
 /// Without spaces at either end, the non-breaking ones included.
@@ -43,7 +43,8 @@ struct Count {
 };
 
 /// A whole number below 2^53 as a spreadsheet in any locale shows it: 1048576, 1,048,576, 1.048.576, 1 048 576,00 or
-/// 1.05E+06. Three digits after a mark are taken for thousands.
+/// 1.05E+06. Three digits after a mark are thousands, so 4096.000 is refused, and with it any column that has 512.000
+/// for 512.
 std::optional<Count> parse_count(std::string_view text);
 
 }  // namespace tenon::memmap

@@ -1,6 +1,7 @@
 #include "memmap/table.h"
 
 #include <algorithm>
+#include <regex>
 
 #include "base/error.h"
 #include "memmap/names.h"
@@ -17,8 +18,8 @@ constexpr std::array<std::string_view, column_count> column_names = {"tensor_id"
                                                                      "storage",     "scratch_offset",
                                                                      "scratch_size"};
 
-/// How many records may come before the header, as a title does.
-constexpr int most_title_rows = 20;
+/// The header must lie within this many bytes. A title may come before it.
+constexpr size_t most_opening_bytes = 4096;
 
 std::optional<size_t> column_named(std::string_view heading) {
     std::string name(trimmed(heading));
@@ -33,18 +34,6 @@ bool is_pointer(std::string_view text) {
            (text.size() == 16 && text.find_first_not_of("0123456789ABCDEF") == std::string_view::npos);
 }
 
-bool ends_in_three_zeros(std::string_view number) {
-    return number.ends_with(".000") || number.ends_with(",000");
-}
-
-/// "512.000" may have thousands or decimals. "0.000" and "4096.000" can only have decimals.
-bool shows_three_decimals(std::string_view number) {
-    if (!ends_in_three_zeros(number)) return false;
-    const auto all = parse_count(number);
-    const auto whole = parse_count(number.substr(0, number.size() - 4));
-    return all && whole && all->value == whole->value;
-}
-
 }  // namespace
 
 Table::Table(std::string_view text, std::string name) : name_(std::move(name)) {
@@ -55,35 +44,30 @@ Table::Table(std::string_view text, std::string name) : name_(std::move(name)) {
     while (std::optional<Record> record = reader.next()) {
         rejoin_name(record->fields, reader.delimiter());
         records_.push_back(std::move(*record));
-        for (size_t column = 0; column < column_count; ++column) {
-            if (shows_three_decimals(this->text(rows() - 1, static_cast<Column>(column)))) three_decimals_.set(column);
-        }
     }
 }
 
 CsvReader Table::read_header(std::string_view text) {
-    for (const char delimiter : {',', ';', '\t', '|'}) {
-        CsvReader reader(text, delimiter);
-        for (int skipped = 0; skipped <= most_title_rows; ++skipped) {
-            const std::optional<Record> record = reader.next();
-            if (!record) break;
-            const std::vector<std::string>& headings = record->fields;
-            if (std::ranges::count_if(headings, [](auto& name) { return column_named(name).has_value(); }) < 3)
-                continue;
-
-            width_ = headings.size();
-            for (size_t at = 0; at < width_; ++at) {
-                const std::optional<size_t> column = column_named(headings[at]);
-                if (!column) continue;
-                require(!positions_[*column], "{} has two columns named '{}'", name_, column_names[*column]);
-                positions_[*column] = at;
-            }
-            return reader;
-        }
-    }
     require(!text.empty(), "{} is empty", name_);
     require(!text.starts_with("PK\3\4"), "{} is a workbook or an archive; save it as CSV", name_);
-    fail("{} is not a table of allocations: it has no header such as tensor_id,tensor_view_src_id,...", name_);
+    // The header shows the delimiter: it is what follows a heading.
+    static const std::regex heading(R"((?:tensor|buffer)[ _-]id[ "]*([,;\t|]))", std::regex::icase);
+    std::cmatch found;
+    require(std::regex_search(text.data(), text.data() + std::min(text.size(), most_opening_bytes), found, heading),
+            "{} is not a table of allocations: it has no header such as tensor_id,tensor_view_src_id,...", name_);
+    const std::string_view title = text.substr(0, text.find_last_of("\r\n", found.position()) + 1);
+    const auto title_lines = std::max(std::ranges::count(title, '\n'), std::ranges::count(title, '\r'));
+    CsvReader reader(text.substr(title.size()), *found[1].first, title_lines + 1);
+
+    const std::vector<std::string> headings = reader.next().value_or(Record()).fields;
+    width_ = headings.size();
+    for (size_t at = 0; at < width_; ++at) {
+        const std::optional<size_t> column = column_named(headings[at]);
+        if (!column) continue;
+        require(!positions_[*column], "{} has two columns named '{}'", name_, column_names[*column]);
+        positions_[*column] = at;
+    }
+    return reader;
 }
 
 /// ggml does not quote names, so one with commas spills into the next fields. The buffer's id shows where it ends.
@@ -115,10 +99,8 @@ std::string_view Table::id(size_t row, Column column) const {
 }
 
 uint64_t Table::count(size_t row, Column column) {
-    std::string_view number = text(row, column);
-    if (three_decimals_[static_cast<size_t>(column)] && ends_in_three_zeros(number)) number.remove_suffix(4);
-    const std::optional<Count> parsed = parse_count(number);
-    if (!parsed) refuse(row, column, "a whole number from 0 to 2^53");
+    const std::optional<Count> parsed = parse_count(text(row, column));
+    if (!parsed) refuse(row, column, "a whole number from 0 to 2^53, without decimals");
     rounded_ |= parsed->rounded;
     return parsed->value;
 }

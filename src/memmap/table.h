@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <bitset>
 
 #include "memmap/csv.h"
 
@@ -58,7 +57,6 @@ private:
     std::array<std::optional<size_t>, column_count> positions_;
     size_t width_ = 0;
     std::vector<Record> records_;
-    std::bitset<column_count> three_decimals_;
     bool rounded_ = false;
 };
 

@@ -124,6 +124,11 @@ void check_weights(const Hyperparameters& model, const std::vector<StoredTensor>
 }
 
 Hyperparameters check_model(const Checkpoint& checkpoint, const std::string& path) {
+    require(std::ranges::none_of(checkpoint.tensors,
+                                 [](const StoredTensor& tensor) { return tensor.name.ends_with(".ssm_dt"); }),
+            "{} is laid out as in ollama's library (ssm_dt has no .bias), which only ollama reads. Get the model from "
+            "Hugging Face, as safetensors or as a GGUF file made for llama.cpp.",
+            path);
     try {
         Hyperparameters model = read_hyperparameters(checkpoint.metadata.get());
         check_weights(model, checkpoint.tensors);

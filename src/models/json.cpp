@@ -67,10 +67,11 @@ nlohmann::json parse_json(std::string text, const std::string& name) {
     try {
         return nlohmann::json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
     } catch (const nlohmann::json::exception& error) {
-        // Drop the library's error code, and its quotation of the input, which has no bound.
-        std::string_view cause = error.what();
-        cause.remove_prefix(cause.find("] ") + 2);
-        fail("{} is not valid JSON: {}", name, cause.substr(0, std::min<size_t>(cause.find("; last read"), 200)));
+        const auto* const syntax = dynamic_cast<const nlohmann::json::parse_error*>(&error);
+        require(syntax == nullptr || syntax->byte <= text.size(),
+                "{} is not valid JSON: it is cut short. Download it again.", name);
+        // The message quotes the input, without a bound.
+        fail("{} is not valid JSON: {}", name, std::string_view(error.what()).substr(0, 200));
     }
 }
 

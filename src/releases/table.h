@@ -22,14 +22,10 @@ enum Change : unsigned {
     state_in_rows = 1U << 3,
     /// ggml_gated_delta_net takes a state by heads and a count of snapshots, and gives those newest first.
     delta_net_counts_snapshots = 1U << 4,
-    /// The patches of a convolution are F16, or F32 for a BF16 kernel. Before, most had the kernel's type.
-    half_patches = 1U << 5,
     /// ggml_ssm_scan takes a count of snapshots.
-    scan_counts_snapshots = 1U << 6,
+    scan_counts_snapshots = 1U << 5,
     /// ggml_clamp leaves its input alone.
-    clamp_copies = 1U << 7,
-    /// The result of ggml_conv_1d has the batch after the filters in memory, as its shape says.
-    conv_1d_batch_last = 1U << 8,
+    clamp_copies = 1U << 6,
 };
 
 /// An op that takes the number after another's, and moves those that follow.
@@ -66,7 +62,6 @@ inline constexpr Release table[] = {
      .added_ops = {{{GGML_OP_LIGHTNING_INDEXER, GGML_OP_GATED_DELTA_NET}}}},
     {.version = {0, 17, 0},
      .new_function = "ggml_dsv4_hc_comb",
-     .changes = half_patches,
      .added_ops = {{{GGML_OP_DSV4_HC_COMB, GGML_OP_LIGHTNING_INDEXER},
                     {GGML_OP_DSV4_HC_PRE, GGML_OP_DSV4_HC_COMB},
                     {GGML_OP_DSV4_HC_POST, GGML_OP_DSV4_HC_PRE}}}},
@@ -74,7 +69,6 @@ inline constexpr Release table[] = {
     {.version = {0, 25, 3}, .changes = clamp_copies},
     {.version = {1, 0, 0},
      .new_function = "ggml_top_k_mask",
-     .changes = conv_1d_batch_last,
      .added_ops = {{{GGML_OP_TOP_K_MASK, GGML_OP_DSV4_HC_POST},
                     {GGML_OP_SLEEP, GGML_OP_GLU},
                     {GGML_OP_SIGMOID_BACK, GGML_OP_SLEEP}}},

@@ -13,6 +13,22 @@ public:
     void step(uint32_t token, int32_t position, std::span<float> logits);
 
 private:
+    struct Step {
+        uint32_t token;
+        int32_t position;
+    };
+
+    void run(Step step);
+    std::vector<std::byte> sample_state() const;
+    /// Recurrent state cannot be taken back, so the steps before `position` are run again.
+    void rewind_to(int32_t position);
+
+    /// The start of each part of the recurrent state, and what the last step left there.
+    std::vector<std::span<const std::byte>> state_samples_;
+    std::vector<std::byte> state_as_left_;
+    /// The steps that have made that state.
+    std::vector<Step> history_;
+
     std::unique_ptr<device::Memory> memory_;
     std::unique_ptr<device::Stepper> stepper_;
     std::span<const float> logits_;

@@ -1,5 +1,6 @@
 #include "runtime/execution.h"
 
+#include "base/floating_point.h"
 #include "runtime/checked_run.h"
 #include "runtime/registry.h"
 #include "runtime/switches.h"
@@ -25,6 +26,8 @@ void require_usable(const BoundProgram& bound, ir::TensorId id, const device::De
 }  // namespace
 
 device::Outcome Execution::start(const CompiledProgram& compiled, std::span<const ir::Op> ops, const Run& run) {
+    // Loading works out constants, such as the frequencies of RoPE.
+    const DefaultFloatingPoint mode;
     const bool checked = checking() == Checking::values;
     if (!loaded_ || run.streams != streams_ || checked) {
         unload();

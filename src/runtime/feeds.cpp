@@ -36,6 +36,7 @@ public:
         for (const ir::Op& op : program_.ops) {
             if (op.operation.is<ir::GetRows>()) find_look_up(op);
         }
+        find_recurrent_state();
         check_token();
         check_masks();
         for (const Feed& feed : result_.feeds) {
@@ -140,13 +141,30 @@ private:
         const ir::Op* const conversion = maker_of<ir::Copy>(id);
         const ir::Tensor& mask = tensor(conversion != nullptr ? conversion->inputs[0] : id);
         if (!is_unwritten_leaf(mask)) return;
-        add({Feed::Kind::mask, mask, 0, window_of(origin(mask))});
+        add({Feed::Kind::mask, mask, 0, window_of(mask)});
         result_.positions = std::min(result_.positions, mask.shape[0]);
     }
 
-    static int64_t window_of(const Origin& mask) {
+    /// Whether the client has filled the mask so that it hides cells from before those that it shows.
+    bool holds_window(const ir::Tensor& mask) const {
+        if (!origin(mask).is_readable || !holds_floats(mask.type) || !mask.has_dense_rows()) return false;
+        std::vector<float> row(mask.shape[0]);
+        info(mask.type).decode(origin(mask).data + mask.offset, row.data(), mask.shape[0]);
+        const auto is_hidden = [](float entry) { return entry <= -1e4F; };
+        const auto first_shown = std::ranges::find_if_not(row, is_hidden);
+        const auto after = std::find_if(first_shown, row.end(), [](float entry) { return entry != 0; });
+        return first_shown != row.begin() && after != first_shown && std::all_of(after, row.end(), is_hidden);
+    }
+
+    int64_t window_of(const ir::Tensor& entries) const {
+        const Origin& mask = origin(entries);
         const std::string& name = mask.name;
-        if (!contains(name, "window") && !contains(name, "swa")) return INT32_MAX;
+        if (std::ranges::none_of(std::array{"window", "swa", "slid", "local"},
+                                 [&](const char* word) { return contains(name, word); })) {
+            require(!holds_window(entries),
+                    "the mask {} slides. Give its window's length in its name, as in 'window_mask.512'.", mask.label);
+            return INT32_MAX;
+        }
         int32_t window = 0;
         std::from_chars(name.data() + name.find_last_not_of("0123456789") + 1, name.data() + name.size(), window);
         require(window > 0, "the name of the mask {} does not end with its window's length, as in 'window_mask.512'",
@@ -166,6 +184,15 @@ private:
         }
         add({Feed::Kind::token, indices});
         result_.tokens = std::min(result_.tokens, table.shape[1]);
+    }
+
+    void find_recurrent_state() {
+        const std::set<ir::BufferId> positions = fed_with(Feed::Kind::position);
+        for (const ir::Op& op : program_.ops) {
+            const bool by_position = op.operation.is<ir::SetRows>() && positions.contains(tensor(op.inputs[1]).buffer);
+            if (written_.contains(tensor(op.output).buffer) && !by_position)
+                result_.recurrent.push_back(tensor(op.output));
+        }
     }
 
     void check_token() const {

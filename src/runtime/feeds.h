@@ -17,6 +17,8 @@ struct Origin {
     std::byte* data = nullptr;
     /// Whether the device can go on using `data`.
     bool stays = false;
+    /// Whether the host can read `data`.
+    bool is_readable = false;
 };
 
 /// A graph for one token, as a Program with a buffer for each Origin. Those that an op makes are transient, and the
@@ -29,6 +31,8 @@ struct TokenGraph {
 
 struct Feeds {
     std::vector<device::Feed> feeds;
+    /// The state that is no cache by position, and so cannot be rewound by writing over a part.
+    std::vector<ir::Tensor> recurrent;
     /// The first token and the first position that are out of range.
     int64_t tokens = INT32_MAX;
     int64_t positions = INT32_MAX;

@@ -1,5 +1,7 @@
 #include "runtime/registry.h"
 
+#include <algorithm>
+
 #include "backends/cpu/device.h"
 #include "backends/cuda/module.h"
 #include "backends/hexagon/device.h"
@@ -7,13 +9,32 @@
 #include "backends/vulkan/device.h"
 
 namespace tenon::runtime {
+namespace {
+
+bool is_integrated(const device::Device* gpu) {
+    return gpu->kind() == device::DeviceKind::integrated_gpu;
+}
+
+/// Clients know a card that two back ends list by its bus address, but do not check integrated GPUs, which may have
+/// none.
+std::vector<const device::Device*> vulkan_devices() {
+    std::vector<const device::Device*> devices = vulkan::devices();
+    if (cuda::find_module() != nullptr && std::ranges::any_of(cuda::find_module()->devices, is_integrated)) {
+        std::erase_if(devices, [](const device::Device* gpu) {
+            return is_integrated(gpu) && std::string_view(gpu->description()).starts_with("NVIDIA");
+        });
+    }
+    return devices;
+}
+
+}  // namespace
 
 std::span<const Family> families() {
     // Never destroyed, because clients free their back ends from static destructors.
     static const auto* const found = [] {
         auto* const all = new std::vector<Family>;
         if (const cuda::Module* module = cuda::find_module()) all->push_back({"CUDA", module->devices});
-        if (!vulkan::devices().empty()) all->push_back({"Vulkan", vulkan::devices()});
+        if (auto devices = vulkan_devices(); !devices.empty()) all->push_back({"Vulkan", std::move(devices)});
         if (hexagon_device() != nullptr) all->push_back({"HTP", {hexagon_device()}});
         all->push_back({"CPU", {&cpu_device()}});
         return all;

@@ -32,7 +32,7 @@ TEST_F(Ops, AProductOfWrongShapesNamesBothAndTheContextStillWorks) {
 TEST_F(Ops, NullArgumentsAreErrors) {
     EXPECT_TRUE(refused(ggml_add_inplace(ctx, nullptr, b), "add: input 0 is missing"));
     EXPECT_TRUE(refused(ggml_set_rows(ctx, nullptr, a, position), "set_rows: input 2 is missing"));
-    EXPECT_TRUE(refused(ggml_conv_2d_s1_ph(ctx, nullptr, b), "im2col: input 0 is missing"));
+    EXPECT_TRUE(refused(ggml_conv_2d_s1_ph(ctx, nullptr, b), "conv_2d: input 0 is missing"));
     EXPECT_TRUE(refused(ggml_relu(nullptr, a), "NULL"));
     EXPECT_TRUE(refused(ggml_cpy(ctx, a, nullptr), "NULL"));
     EXPECT_TRUE(refused(ggml_cont(ctx, nullptr), "NULL"));
@@ -64,7 +64,7 @@ TEST_F(Ops, AnOffsetTooLargeForItsSlotIsNotCutShort) {
 
 TEST_F(Ops, OneMadeOfSeveralNodesGivesThemBackWhenItFails) {
     EXPECT_TRUE(refused(ggml_argsort_top_k(ctx, a, 5), "cannot choose 5 elements"));
-    EXPECT_TRUE(refused(ggml_conv_1d(ctx, turned, turned, 1, 0, 1), "is not contiguous"));
+    EXPECT_TRUE(refused(ggml_conv_1d(ctx, a, b, 1, 0, 1), "has 3 channels"));
 }
 
 TEST_F(Ops, SettersCheckTheNodeAndLeaveItAloneOnError) {

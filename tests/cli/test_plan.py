@@ -153,7 +153,16 @@ def test_run_refuses_a_context_beyond_the_limit_and_names_one_that_runs(tenon, t
     assert plan(tenon, tiny_gguf, "-c", largest)["total"] > 2**28
     assert run(largest - 1024)[0] == 0
     assert "largest context" in run(largest + 1024)[1]
-    assert run(largest + 1024, "--no-memory-check")[0] == 0
+    assert run(largest + 1024, "--no-memory-check", "-t", 1)[0] == 0
+
+
+def test_run_takes_the_threads_that_the_address_space_has_room_for(tenon, tiny_gguf):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (400_000 << 10, 400_000 << 10))
+
+    command = ["run", "-m", tiny_gguf, "-p", TEXT, "-n", 8, "--temp", 0]
+    limited = tenon.attempt(*command, "-t", 64, preexec_fn=limit)
+    assert (limited.returncode, limited.stdout) == (0, tenon.attempt(*command, "-t", 1).stdout)
 
 
 def test_run_refuses_more_than_the_machine_has(tenon, tiny_gguf):

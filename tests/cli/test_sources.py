@@ -1,16 +1,19 @@
 """What comes from a model's files is taken whole, and is only ever text."""
 
 import ctypes
+import functools
 import json
 import mmap
 import os
+import resource
 import shutil
+import subprocess
 
 import pytest
 
 import gguf
-from paths import LIB
-from tiny_models import edit_json
+from paths import LIB, TENON
+from tiny_models import edit_json, edit_tensors
 
 CONTROLS = "\u009b\x7f\u202e\x1b"
 
@@ -55,6 +58,64 @@ def test_a_source_that_changes_during_a_conversion_is_named(tenon, tiny_copy, ch
     message = process.communicate()[1].decode()
     assert process.returncode == 1
     assert "model.safetensors changed while it was read" in message
+
+
+def test_a_model_that_is_cut_short_while_it_runs_is_named(tenon, tiny_gguf, tmp_path):
+    model = shutil.copy(tiny_gguf, tmp_path / "running.gguf")
+    process = tenon.start("run", "-m", model, "-p", "a", "-n", 10**6, "-c", 10**5, "--ignore-eos", bufsize=0)
+    process.stdout.read(1)
+    os.truncate(model, 4096)
+    assert "running.gguf" in process.communicate()[1].decode()
+    assert process.returncode == 1
+
+
+def test_a_checkpoint_is_mapped_once(tenon, tiny_copy):
+    size = 1 << 30
+    weights = tiny_copy / "model.safetensors"
+    os.truncate(weights, weights.stat().st_size + size)
+    limit = functools.partial(resource.setrlimit, resource.RLIMIT_AS, (size * 3 // 2,) * 2)
+    result = tenon.attempt("convert", tiny_copy, "-o", tenon.folder / "once.gguf", "-t", 1, preexec_fn=limit)
+    assert result.returncode == 0, result.stderr
+
+
+def always_saying(folder, token):
+    """Makes the model choose this token whatever it has read."""
+
+    def choose(tensors):
+        for name in tensors:
+            if name.endswith(("o_proj.weight", "down_proj.weight")):
+                tensors[name] *= 1e-6
+        tensors["model.embed_tokens.weight"][:, 0] = 100
+        tensors["model.norm.weight"][0] = 1
+        tensors["lm_head.weight"][token, 0] = 100
+
+    edit_tensors(folder, choose)
+
+
+def add_token(folder, **changes):
+    added = json.loads((folder / "tokenizer.json").read_text())["added_tokens"]
+    token = {**added[0], "id": max(each["id"] for each in added) + 1} | changes
+    edit_json(folder / "tokenizer.json", added_tokens=[*added, token])
+    return token["id"]
+
+
+@pytest.mark.parametrize(("name", "count"), [("<|fim_pad|>", 0), ("<|file_sep|>", 0), ("<|other|>", 3)])
+def test_an_infill_ends_at_a_coder_models_own_tokens(tenon, tiny_copy, name, count):
+    always_saying(tiny_copy, add_token(tiny_copy, content=name, special=False))
+    assert tenon("run", "-m", tiny_copy, "-p", "a", "-n", 3, "--temp", 0) == name * count
+
+
+def test_generated_text_is_escaped_on_a_terminal_only(tenon, tiny_copy):
+    always_saying(tiny_copy, add_token(tiny_copy, content="\x1b[2J", special=False))
+    command = ["run", "-m", tiny_copy, "-p", "a", "-n", 1, "--temp", 0]
+    assert tenon(*command) == "\x1b[2J"
+    screen, terminal = os.openpty()
+    subprocess.run([TENON, *map(str, command)], stdout=terminal, env=tenon.environment, check=True)
+    assert os.read(screen, 100) == rb"\x1b[2J"
+
+
+def test_exec_escapes_a_programs_name(tenon):
+    assert not set(tenon.attempt("exec", "--", CONTROLS).stderr.decode()) & set(CONTROLS)
 
 
 def test_a_file_that_cannot_be_replaced_is_rewritten_from_its_own_mapping(tiny_gguf, tmp_path):

@@ -167,7 +167,7 @@ def test_a_download_that_stopped_in_a_file_of_full_length(tenon, tiny_gguf):
 
     for size in (24, 3000, tensors[5].field.offset + 12):
         assert "zeros in place of its header" in refusal(tenon, stopped(size))
-    for tensor, offset in [(tensors[9], 100), (tensors[-1], 50_000)]:
+    for tensor, offset in [(tensors[9], 100), (tensors[9], 0), (tensors[-1], 50_000)]:
         message = refusal(tenon, stopped(tensor.data_offset + offset), OF_WEIGHTS)
         assert "zeros in place of data" in message
         assert f"in tensor '{tensor.name}'" in message
@@ -238,7 +238,7 @@ def test_stock_llama_cpp_on_tenon_tells_the_cause_too(tenon, tiny_gguf):
         (whole[:200_000].ljust(len(whole), b"\0"), "zeros in place of data"),
     ]:
         result = tenon.attempt("exec", LLAMA / "bin" / "llama-simple", "-m", saved(tenon, content), "-n", 1, "a")
-        assert words.encode() in result.stderr
+        assert (result.returncode, words.encode() in result.stderr) == (1, True)
 
 
 @pytest.mark.parametrize("ending", [".part", ".crdownload", ".aria2", ".incomplete", ".downloadInProgress"])
@@ -377,8 +377,8 @@ def test_a_folder_whose_settings_did_not_arrive(tenon, tiny_copy, name):
         (bytes(len(whole)), "starts with zeros"),
         (whole[: len(whole) // 2], "cut short"),
         (whole[: len(whole) // 2].ljust(len(whole), b"\0"), "cut short"),
-        (whole.rstrip()[:-1] + b",}", "a comma too many"),
-        (whole.decode().replace('"', "“").encode(), "straight double quotes"),
+        (whole.rstrip()[:-1] + b",}", "unexpected '}'"),
+        (whole.decode().replace('"', "“").encode(), "invalid literal"),
     ]:
         (tiny_copy / name).write_bytes(content)
         message = tenon.refuses("inspect", tiny_copy)

@@ -11,6 +11,17 @@ TYPE_NAMES = {number: name for name, number in TYPES.items()}
 DTYPES = {"f32": "f4", "f16": "f2", "bf16": "u2", "i8": "i1", "i16": "i2", "i32": "i4", "i64": "i8"}
 
 
+# Where single precision overflows, vanishes or cancels on the way to a result, and F16 loses all: middle, half range.
+EXTREMES = {
+    "constant": (3.3, 0),
+    "offset": (1e4, 0.01),
+    "beyond_f16": (0, 1e6),
+    "huge": (0, 1e30),
+    "largest": (2e38, 1e38),
+    "tiny": (0, 1e-25),
+}
+
+
 def padded(shape):
     return [*shape, 1, 1, 1][:4]
 
@@ -21,8 +32,10 @@ class Graph:
     Libraries quantise differently, so the first run adds its quantised inputs to `blocks` and the others reuse them.
     """
 
-    def __init__(self, library, name, blocks):
+    def __init__(self, library, name, blocks, is_stock):
         self.library = library
+        self.expected = None
+        self._is_stock = is_stock
         self.rng = np.random.default_rng(zlib.crc32(name.encode()))
         self.called = set()
         self.callbacks = []
@@ -68,6 +81,17 @@ class Graph:
         axes = {"permuted": (0, 2, 1, 3), "transposed": (1, 0, 2, 3), "channels": (2, 0, 1, 3)}[layout]
         return self.permute(dense([shape[axis] for axis in axes]), *axes)
 
+    def unusual(self, shape, kind="f32", layout="dense", plain_kind="f32", **bounds):
+        """`random`, in a type or layout that stock's op aborts on. So stock gets a dense copy of `plain_kind`."""
+        tensor = self.random(shape, kind, layout, **bounds)
+        return self.cast(self.cont(tensor), TYPES[plain_kind]) if self._is_stock else tensor
+
+    def extreme(self, shape, distribution):
+        """Floats of one of the EXTREMES: an input, and its values as doubles."""
+        mean, deviation = EXTREMES[distribution]
+        values = (mean + deviation * self.rng.uniform(-1, 1, shape[::-1])).astype("f4")
+        return self.tensor(values), values.astype("f8")
+
     def indices(self, shape, limit, kind="i32", distinct=False):
         """Integers below `limit`; if `distinct`, none occurs twice in a row."""
         if not distinct:
@@ -108,7 +132,7 @@ class Graph:
         values = [self._values(tensor) for tensor in (result, result.contents.view_src) if tensor]
         library.backend_buffer_free(buffer)
         library.free(self._context)
-        return {"status": status, "nodes": nodes, "values": values}
+        return {"status": status, "nodes": nodes, "values": values, "expected": self.expected}
 
     def _describe(self, pointer):
         node = pointer.contents

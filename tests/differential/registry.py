@@ -28,6 +28,7 @@ class Case:
     tolerance: float
     unordered: bool
     on_stock: bool
+    same_nodes: bool
     only: str | None
 
     @property
@@ -46,17 +47,18 @@ def by_kind(options):
     return ROUNDING.get(options.get("kind", "f32"), EIGHT_BIT)
 
 
-def case(tolerance=by_kind, unordered=False, on_stock=True, only=None, **choices):
+def case(tolerance=by_kind, unordered=False, on_stock=True, same_nodes=True, only=None, **choices):
     """`tolerance` is a bound, or a function of the options. With `unordered`, rows are sorted before comparison.
 
-    `only` names the one release that has what the case uses.
+    `only` names the one release that has what the case uses. A case that is not `on_stock` sets `expected` on its
+    graph. Without `same_nodes`, only the result must be stock's.
     """
 
     def register(build):
         for values in itertools.product(*choices.values()):
             options = dict(zip(choices, values, strict=True))
             bound = tolerance(options) if callable(tolerance) else tolerance
-            CASES.append(Case(build, options, bound, unordered, on_stock, only))
+            CASES.append(Case(build, options, bound, unordered, on_stock, same_nodes and on_stock, only))
         return build
 
     return register

@@ -43,7 +43,7 @@ def main():
             continue
         # If the library aborts, the last name printed is the case that did it.
         print(case.name, file=sys.stderr, flush=True)
-        graph = Graph(library, case.name, blocks.setdefault(case.name, {}))
+        graph = Graph(library, case.name, blocks.setdefault(case.name, {}), arguments.stock)
         results[case.name] = graph.run(case.build(graph, **case.options), backend)
         called |= graph.called
 

@@ -122,7 +122,7 @@ SAVED_AGAIN = {
     "commas": lambda plan: plan.text(cell="{:,}".format),
     "dots": lambda plan: plan.text(cell=lambda n: f"{n:,}".replace(",", ".") + ",00", delimiter=";"),
     "narrow spaces": lambda plan: plan.text(cell=lambda n: f"{n:,}".replace(",", "\u202f")),
-    "three decimals": lambda plan: plan.text(cell="{:.3f}".format),
+    "two decimals": lambda plan: plan.text(cell="{:.2f}".format),
     "exponents": lambda plan: plan.text(cell="{:.8E}".format),
 }
 
@@ -136,7 +136,7 @@ def test_reads_utf16_with_tabs(summary):
     assert summary(small().text(delimiter="\t"), "utf-16") == summary(small().text())
 
 
-def test_three_zeros_are_thousands_unless_the_column_shows_decimals(summary):
+def test_three_zeros_are_thousands(summary):
     plan = with_names(["x"])
     plan.rows[0]["size"] = "512.000"
     assert "CPU compute: 500 KiB" in summary(plan.text())
@@ -155,6 +155,7 @@ def test_says_what_a_spreadsheet_has_lost(summary):
     [
         ("size", "-5", "size is '-5', but should be a whole number"),
         ("size", "1.5", "size is '1.5', but should be a whole number"),
+        ("size", "4096.000", "size is '4096.000', but should be a whole number"),
         ("size", "1,2345", "size is '1,2345', but should be a whole number"),
         ("offset", str(2**63), f"offset is '{2**63}', but should be a whole number"),
         ("offset", "####", "offset is '####', but should be a whole number"),

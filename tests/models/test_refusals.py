@@ -63,6 +63,7 @@ def test_config(tenon, tiny_copy, changes, expected):
         (lambda t: t.update({"model.layers.0.self_attn.o_proj.bias": t[NORM].copy()}), "1.self_attn.o_proj.bias' is"),
         (lambda t: t.update({"extra\n\x1b[2J": t[NORM].copy()}), "is no part of a llama model"),
         (lambda t: t.update({NORM: t[NORM].astype(np.int32)}), "its type is I32"),
+        (lambda t: t.update({"lm_head.bias": t["lm_head.weight"][:, 0].copy()}), "has no such bias"),
         (lambda t: t[UP].put(70, np.nan), "'blk.1.ffn_up.weight' holds the value nan"),
         (lambda t: t[UP].put(70, 1e6), "too large for f16"),
     ],
@@ -70,6 +71,27 @@ def test_config(tenon, tiny_copy, changes, expected):
 def test_tensors(tenon, tiny_copy, change, expected):
     edit_tensors(tiny_copy, change)
     assert expected in refusal(tenon, tiny_copy, "--type", "f16")
+
+
+@pytest.mark.parametrize(
+    ("file", "changes", "expected"),
+    [
+        ("generation_config.json", {"suppress_tokens": [5]}, "'suppress_tokens' is not supported"),
+        ("generation_config.json", {"stop_strings": ["oak"]}, "'stop_strings' is not supported"),
+        ("tokenizer_config.json", {"split_special_tokens": True}, "split_special_tokens is not false"),
+        ("tokenizer_config.json", {"sp_model_kwargs": {"enable_sampling": True}}, "'sp_model_kwargs'"),
+        ("config.json", {"model_type": "mistral", "sliding_window": 9}, "would ignore the sliding_window"),
+        ("config.json", {"rope_parameters": {"rope_type": "yarn", "factor": 2, "beta_fast": 8}}, "beta_fast"),
+    ],
+)
+def test_settings_that_the_converted_file_would_lose(tenon, tiny_copy, file, changes, expected):
+    edit_json(tiny_copy / file, **changes)
+    assert expected in refusal(tenon, tiny_copy)
+
+
+def test_a_window_that_is_as_long_as_the_context_is_converted(tenon, tiny_copy):
+    edit_json(tiny_copy / "config.json", model_type="mistral", sliding_window=9, max_position_embeddings=9)
+    assert gguf.GGUFReader(tenon.convert(tiny_copy)).fields["llama.context_length"].contents() == 9
 
 
 def test_a_folder_with_an_adapter(tenon, tiny_copy):
@@ -151,6 +173,8 @@ def test_shard_index(tenon, tmp_path):
         ({"llama.expert_count": 8}, {}, "llama.expert_count is 8"),
         ({"llama.attention.causal": False}, {}, "llama.attention.causal"),
         ({"llama.attention.sliding_window_pattern": [True]}, {}, "1 entries for 3 layers"),
+        ({"tokenizer.ggml.pre": None}, {}, "there is no tokenizer.ggml.pre"),
+        ({}, {"blk.0.ssm_dt": np.zeros(4, np.float32)}, "ollama's library"),
         ({}, {"blk.2.attn_k.weight": None}, "'blk.2.attn_k.weight' is missing"),
         ({}, {"output.weight": np.zeros((100, 64), np.float32)}, "'output.weight' has shape [64, 100]"),
         ({}, {"output.weight": np.zeros((384, 64), np.int32)}, "'output.weight' has type i32"),

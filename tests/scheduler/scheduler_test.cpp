@@ -105,6 +105,32 @@ TEST_F(Scheduler, AnObserverInstalledAfterAllocationSeesEveryNodeAndItsSources) 
     expect_output(17);
 }
 
+TEST_F(Scheduler, PointersOutlastThePlansThatComputingNeeds) {
+    // Unfused, the scores need a larger arena.
+    constexpr int64_t tokens = 256;
+    input = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, tokens, width);
+    ggml_tensor* const keys = ggml_new_tensor_2d(context.get(), GGML_TYPE_F32, width, tokens);
+    ggml_tensor* const weights = ggml_soft_max(context.get(), ggml_mul_mat(context.get(), keys, keys));
+    output = ggml_scale(context.get(), ggml_mul_mat(context.get(), input, weights), 1);
+    graph = graph_of(output);
+    allocate(0);
+    fill(keys, 0);
+    const std::span values(static_cast<float*>(input->data), width * tokens);
+    const std::span results(static_cast<float*>(output->data), width * tokens);
+    const auto observer = [](ggml_tensor*, bool, void*) { return true; };
+    for (int round = 1; round <= 6; ++round) {
+        ggml_backend_sched_set_eval_callback(scheduler.get(), round == 2 || round == 3 ? +observer : nullptr, nullptr);
+        const float factor = round < 5 ? 1 : 2;
+        std::memcpy(output->op_params, &factor, sizeof factor);
+        std::ranges::fill(values, static_cast<float>(round));
+        compute();
+        EXPECT_EQ(input->data, values.data());
+        EXPECT_EQ(output->data, results.data());
+        EXPECT_FLOAT_EQ(results.back(), factor * static_cast<float>(round));
+        expect_output(factor * static_cast<float>(round));
+    }
+}
+
 TEST_F(Scheduler, SplitsAGraphBetweenBackEndsWithoutAllocating) {
     const ggml_backend_ptr reference(ggml_backend_init_by_name("Reference", nullptr));
     scheduler = new_scheduler({cpu.get(), reference.get()});

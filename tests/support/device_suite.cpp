@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 
 #include "support/cases.h"
+#include "support/extreme_cases.h"
 
 namespace tenon::testing {
 namespace {
@@ -64,7 +66,53 @@ void DeviceSuite::check(const std::function<void(Trial&)>& build, Support suppor
         if (std::ranges::max(trial.compiled(device, true).ops, {}, &ir::Op::step_size).step_size == 1) continue;
         ASSERT_LE(relative_error(trial.run(device, {.fused = true}), expected), tolerance) << "when fused";
     }
-    EXPECT_TRUE(tried > 0 || support == Support::optional) << "every trial was too large";
+    EXPECT_GT(tried, 0) << "every trial was too large, or beyond the device";
+}
+
+void DeviceSuite::check_once(const std::function<void(Trial&)>& build, double tolerance) {
+    Trial trial(next_seed_++);
+    build(trial);
+    const Values expected = trial.expected();
+    for (const bool fused : {false, true}) {
+        EXPECT_LE(relative_error(trial.run(*device_, {.fused = fused}), expected), tolerance)
+            << trial.description() << (fused ? ", fused" : "");
+    }
+}
+
+TEST_P(DeviceSuite, ExtremeValuesLoseNoRangeOrPrecision) {
+    for (const auto& builders : {cases::extreme_norms(), cases::extreme_sums(), cases::extreme_attention()}) {
+        for (const auto& build : builders) check_once(build, 1e-10);
+    }
+    for (const auto& build : cases::extreme_projections()) check_once(build, GetParam().product_tolerance);
+    check_once(
+        [](Trial& trial) {
+            trial.keep(
+                trial.apply(ir::Mean{}, {trial.tensor(Type::f32, {300, 1, 1, 1}, Values(300, 3e38F), Spacing::dense)}));
+        },
+        1e-10);
+}
+
+TEST_P(DeviceSuite, FunctionsAreAccurateAtEveryMagnitude) {
+    Values inputs{0};
+    for (int power = -240; power <= 240; ++power) {
+        for (const float sign : {1.0F, -1.0F}) inputs.push_back(sign * std::pow(1.445F, static_cast<float>(power)));
+    }
+    std::erase_if(inputs, [](float x) { return std::fpclassify(x) == FP_SUBNORMAL; });
+    for (int function = 0; function <= static_cast<int>(ir::UnaryFunction::hard_swish); ++function) {
+        Trial trial(0);
+        trial.keep(trial.apply(ir::Unary{ir::UnaryFunction(function), 0.1F, 0.8F, 0.5F, -1e-6F},
+                               {trial.tensor(Type::f32, {std::ssize(inputs), 1, 1, 1}, inputs, Spacing::dense)}));
+        const Values actual = trial.run(*device_);
+        const Values expected = trial.expected();
+        for (size_t i = 0; i < inputs.size(); ++i) {
+            // Tails and zeros of a function need only be small beside its argument.
+            const double allowed = 1e-4 * std::abs(expected[i]) + 1e-6 * std::min(std::abs(inputs[i]), 1.0F) +
+                                   std::numeric_limits<float>::min();
+            if (std::isnan(expected[i]) || actual[i] == expected[i]) continue;
+            ASSERT_LE(std::abs(actual[i] - expected[i]), std::isfinite(allowed) ? allowed : 0)
+                << format("function {} of {} is {}, not {}", function, inputs[i], expected[i], actual[i]);
+        }
+    }
 }
 
 TEST_P(DeviceSuite, MemoryAndTransfersKeepTheirOrder) {
@@ -84,6 +132,19 @@ TEST_P(DeviceSuite, MemoryAndTransfersKeepTheirOrder) {
     EXPECT_TRUE(seen == sent);
     memory->read(4000, seen.data(), 4);
     EXPECT_EQ(seen[0], sent[1000]);
+}
+
+TEST_P(DeviceSuite, CopiesWithinItsOwnMemoryStayOnTheDevice) {
+    if (device_->memory().is_host()) GTEST_SKIP() << "its memory is the host's";
+    const auto from = device_->memory().allocate(100);
+    const auto to = device_->memory().allocate(100);
+    from->write(10, "joint", 5);
+    to->fill(0, '.', 100);
+    ASSERT_TRUE(to->copy_on_device(21, *from, 10, 5));
+    std::string seen(7, ' ');
+    to->read(20, seen.data(), seen.size());
+    EXPECT_EQ(seen, ".joint.");
+    EXPECT_FALSE(to->copy_on_device(0, *device::host_memory().allocate(8), 0, 8));
 }
 
 TEST_P(DeviceSuite, Elementwise) {
@@ -108,18 +169,6 @@ TEST_P(DeviceSuite, Elementwise) {
     }
     for (const G function : {G::swiglu, G::geglu, G::swiglu_clamp}) {
         check([&](Trial& trial) { cases::gated_unit(trial, function); });
-    }
-    for (int function = 0; function <= static_cast<int>(F::hard_swish); ++function) {
-        check(
-            [&](Trial& trial) {
-                Values x = trial.normal(70, 3);
-                if (F(function) == F::sqrt || F(function) == F::log) {
-                    for (float& value : x) value = std::abs(value);
-                }
-                trial.keep(trial.apply(ir::Unary{F(function), 0.1F, 0.8F, 0.5F, -1e-6F},
-                                       {trial.tensor(Type::f32, {35, 2, 1, 1}, x, Spacing::scattered)}));
-            },
-            Support::optional);
     }
 }
 

@@ -35,9 +35,11 @@ protected:
         if (device_ == nullptr) GTEST_SKIP() << "there is no such device";
     }
 
-    /// Whether a device may leave a case's ops to the CPU, because the case goes beyond what models use.
+    /// Whether a device may leave some of a case's trials to the CPU, because they go beyond what models use.
     enum class Support { required, optional };
     void check(const std::function<void(Trial&)>& build, Support support = Support::required);
+    /// One trial, unfused and fused.
+    void check_once(const std::function<void(Trial&)>& build, double tolerance);
 
     const device::Device* device_ = nullptr;
     uint32_t next_seed_ = 0;

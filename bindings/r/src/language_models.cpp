@@ -46,11 +46,10 @@ std::string continue_text(LanguageModel& loaded, const char* prompt, int limit, 
     const models::Model& model = loaded.model;
     models::Sampler sampler({.top_k = top_k, .top_p = top_p, .min_p = min_p, .temperature = temperature, .seed = seed});
     const std::vector<models::Token> tokens = models::encode_prompt(model.tokenizer(), prompt);
-    const models::SessionOptions options{
-        .context = std::min(model.hyperparameters().context, std::ssize(tokens) + limit),
-        .threads = ggml_get_n_threads(),
-        .cancelled = interrupted};
-    models::require_memory(loaded.file, model.weights().placement(), options);
+    models::SessionOptions options{.context = std::min(model.hyperparameters().context, std::ssize(tokens) + limit),
+                                   .threads = ggml_get_n_threads(),
+                                   .cancelled = interrupted};
+    options.threads = models::require_memory(loaded.file, model.weights().placement(), options);
     models::Session session(model, options);
     session.evaluate(tokens);
 

@@ -12,8 +12,8 @@
 #include "abi/tensor.h"
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "base/folders.h"
 #include "base/log.h"
-#include "base/paths.h"
 #include "ggml-alloc.h"
 
 namespace tenon::abi {

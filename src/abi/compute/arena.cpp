@@ -59,6 +59,17 @@ void Arenas::house(const PlannedGraph& graph) {
     }
 }
 
+void Arenas::show(std::span<const std::shared_ptr<device::Memory>> memories) {
+    for (size_t arena = 0; arena < buffers_.size(); ++arena) buffers_[arena]->memory = memories[arena];
+}
+
+void Arenas::point(ggml_tensor& tensor, int arena, std::byte* address) const {
+    tensor.buffer = buffers_[arena].get();
+    tensor.data = address != nullptr ? address : placeholder(*tensor.buffer);
+    // `extra` is the back end's own field. A copy of the address there shows that the plan chose it.
+    extra_of(tensor) = tensor.data;
+}
+
 void Arenas::publish(const PlannedGraph& graph) const {
     for (ir::TensorId id = 0; id < graph.tensors.size(); ++id) {
         ggml_tensor& tensor = graph.tensors[id];
@@ -66,10 +77,7 @@ void Arenas::publish(const PlannedGraph& graph) const {
         std::byte* const base = graph.compiled().addresses[placed.buffer];
         const ir::Buffer& buffer = graph.program().buffers[placed.buffer];
         if (buffer.storage != ir::Storage::external) {
-            tensor.buffer = buffers_[buffer.arena].get();
-            tensor.data = buffer.storage == ir::Storage::elided ? placeholder(*tensor.buffer) : base + placed.offset;
-            // `extra` is the back end's own field. A copy of the address there shows that the plan chose it.
-            extra_of(tensor) = tensor.data;
+            point(tensor, buffer.arena, buffer.storage == ir::Storage::elided ? nullptr : base + placed.offset);
         } else if (tensor.view_src != nullptr && base != nullptr) {
             if (tensor.buffer == nullptr) tensor.buffer = tensor.view_src->buffer;
             if (tensor.data == nullptr) tensor.data = base + placed.offset;

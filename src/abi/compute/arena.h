@@ -40,6 +40,11 @@ public:
     /// The graph that is housed, or null.
     const PlannedGraph* tenant() const { return tenant_; }
 
+    /// Makes the buffers stand for this memory, one for each arena, until the next `reserve`.
+    void show(std::span<const std::shared_ptr<device::Memory>> memories);
+    /// Puts a tensor at an address in an arena, or with null marks it as elided.
+    void point(ggml_tensor& tensor, int arena, std::byte* address) const;
+
 private:
     void publish(const PlannedGraph& graph) const;
 

@@ -29,6 +29,10 @@ public:
         client_.owners.resize(program().buffers.size());
         client_.node_ops = std::ssize(program().ops);
         keep_what_the_client_may_read();
+        for (ir::BufferId id = 0; id < std::ssize(program().buffers); ++id) {
+            const ir::Buffer& buffer = program().buffers[id];
+            if (buffer.filled_by_client() || buffer.read_by_client()) client_.exchanged.push_back(id);
+        }
         return {std::move(client_), std::move(bound_)};
     }
 

@@ -19,6 +19,9 @@ struct ClientTensors {
     /// How many of the graph's nodes became ops.
     int64_t node_ops = 0;
 
+    /// The planned buffers that the client fills or reads.
+    std::vector<ir::BufferId> exchanged = {};
+
     /// It refers to this.
     runtime::Naming naming() const;
 };

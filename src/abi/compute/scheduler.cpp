@@ -98,6 +98,7 @@ void Scheduler::forget_graph() {
         log_line(LogLevel::error, error.what());
     }
     allocation_.reset();
+    promised_.reset();
     arenas_.vacate();
     copy_.restore();
     current_ = {};
@@ -158,10 +159,25 @@ void Scheduler::allocate(const ggml_cgraph& graph) {
 }
 
 ggml_status Scheduler::compute(const ggml_cgraph& graph, Wait wait) {
+    if (!allocation_) allocate(graph);
     // A Program that could be observed still serves when the observer has gone.
-    const bool suits = allocation_ && allocation_->target.devices == devices_of(backends_) &&
-                       (allocation_->target.observed || observer_ == nullptr);
-    if (!suits || !allocation_->snapshot.matches(graph)) allocate(graph);
+    const bool suits =
+        allocation_->target.devices == devices_of(backends_) && (allocation_->target.observed || observer_ == nullptr);
+    return suits && allocation_->snapshot.matches(graph) ? compute_planned(graph, wait)
+                                                         : compute_replanned(graph, wait);
+}
+
+ggml_status Scheduler::compute_replanned(const ggml_cgraph& graph, Wait wait) {
+    PromisedAddresses promised = promised_ ? std::move(*promised_) : PromisedAddresses(current_, arenas_);
+    allocate(graph);
+    if (!promised.can_take(current_) || !promised.differs_from(current_, arenas_)) return compute_planned(graph, wait);
+    const ggml_status status = compute_planned(graph, Wait::yes);
+    promised.return_from(current_, arenas_);
+    promised_ = std::move(promised);
+    return status;
+}
+
+ggml_status Scheduler::compute_planned(const ggml_cgraph& graph, Wait wait) {
     return observer_ != nullptr ? compute_observed(graph) : run(current_, backends_, wait);
 }
 

@@ -7,6 +7,7 @@
 
 #include "abi/compute/arena.h"
 #include "abi/compute/execution.h"
+#include "abi/compute/promised_addresses.h"
 #include "abi/compute/snapshot.h"
 #include "abi/graph.h"
 
@@ -78,6 +79,8 @@ private:
     void plan(const ggml_cgraph& graph, const Sizes& spare);
     std::vector<size_t> by_backend(const Sizes& sizes) const;
     void forget_graph();
+    ggml_status compute_replanned(const ggml_cgraph& graph, Wait wait);
+    ggml_status compute_planned(const ggml_cgraph& graph, Wait wait);
     ggml_status compute_observed(const ggml_cgraph& graph);
 
     std::vector<ggml_backend_t> backends_;
@@ -95,6 +98,8 @@ private:
     /// The nodes and leaves of the last graph that was planned.
     int last_size_ = 0;
     std::optional<Allocation> allocation_;
+    /// Set once `compute` has had to replace the plan that the client allocated.
+    std::optional<PromisedAddresses> promised_;
 };
 
 }  // namespace tenon::abi

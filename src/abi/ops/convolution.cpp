@@ -37,29 +37,25 @@ const Mapping col2im_1d_op{GGML_OP_COL2IM_1D, "COL2IM_1D", "col2im_1d(x)", [](Sl
                                return operation(ir::Col2Im1d{s.integer(0), s.integer(1), s.integer(2)});
                            }};
 
-/// `earlier` is what the function chose before all came to agree. Without it, that is the kernel's type.
-Wanted patches_for(const ggml_tensor* kernel, std::optional<ggml_type> earlier = std::nullopt) {
-    if (!client_has(releases::half_patches)) return {.type = earlier};
-    return {.type = deref(kernel, "the kernel").type == GGML_TYPE_BF16 ? GGML_TYPE_F32 : GGML_TYPE_F16};
+/// The composite convolutions give F32, whatever the image's type.
+ggml_tensor* as_floats(ggml_context* ctx, ggml_tensor* image) {
+    if (deref(image, "the image").type == GGML_TYPE_F32) return image;
+    ggml_tensor* copy = new_node(ctx, GGML_OP_CPY, {image}, {}, {.type = GGML_TYPE_F32});
+    copy->src[1] = copy;
+    return copy;
 }
 
-ggml_tensor* patches_1d(ggml_context* ctx, ggml_tensor* kernel, ggml_tensor* signal, int stride, int padding,
-                        int dilation) {
-    return new_node(ctx, GGML_OP_IM2COL, {kernel, signal}, {stride, 0, padding, 0, dilation, 0, false},
-                    patches_for(kernel, GGML_TYPE_F16));
+/// [w, channel, n] as [w, 1, channel, n].
+ggml_tensor* one_row_high(ggml_context* ctx, ggml_tensor* signal) {
+    if (shape_of(signal)[3] != 1) fail("conv_1d: {} has more than three axes", label(*signal));
+    return permuted(ctx, signal, {0, 2, 3, 1});
 }
 
-/// Every patch times every filter: [patch, filter].
-ggml_tensor* filtered(ggml_context* ctx, ggml_tensor* patches, ggml_tensor* kernel, int64_t filters) {
-    const int64_t taps = patches->ne[0];
-    ggml_tensor* rows = reshaped(ctx, patches, {taps, layout_of(*patches).rows(), 1, 1});
-    return new_node(ctx, GGML_OP_MUL_MAT, {rows, reshaped(ctx, kernel, {taps, filters, 1, 1})});
-}
-
-/// Gives `product` this shape, then exchanges axes 2 and 3, so that the batch comes after the filters.
-ggml_tensor* batch_last(ggml_context* ctx, ggml_tensor* product, const ir::Shape& shape) {
-    ggml_tensor* exchanged = permuted(ctx, reshaped(ctx, product, shape), {0, 1, 3, 2});
-    return made_dense(ctx, exchanged, shape_of(exchanged));
+/// `kernel` is that of the two-dimensional `op`.
+ggml_tensor* along_rows(ggml_context* ctx, ggml_op op, ggml_tensor* kernel, ggml_tensor* signal, ir::Slide x) {
+    ggml_tensor* rows = one_row_high(ctx, as_floats(ctx, signal));
+    ggml_tensor* result = new_node(ctx, op, {kernel, rows}, {x.stride, 1, x.padding, 0, x.dilation, 1});
+    return reshaped(ctx, result, {result->ne[0], result->ne[2], result->ne[3], 1});
 }
 
 /// A NULL kernel is left for the function that uses the result to report.
@@ -131,18 +127,13 @@ ggml_tensor* ggml_col2im_1d(ggml_context* ctx, ggml_tensor* a, int s0, int oc, i
     return build(ctx, GGML_OP_COL2IM_1D, {a}, {s0, oc, p0});
 }
 
-// The rest are products with patches. They make no more nodes than ggml, because clients size contexts and graphs by
-// the count.
+// ggml makes the rest from im2col and a product, which passes the image through F16 and stores it many times over.
+// These use the direct ops. They make no more nodes than ggml, because clients size contexts and graphs by the count.
 
 ggml_tensor* ggml_conv_1d(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, int s0, int p0, int d0) {
     return guard([&] {
         const Rollback rollback(ctx);
-        ggml_tensor* patches = patches_1d(ctx, a, b, s0, p0, d0);
-        ggml_tensor* product = filtered(ctx, patches, a, a->ne[2]);
-        const auto [taps, places, signals, one] = shape_of(patches);
-        if (!client_has(releases::conv_1d_batch_last)) return reshaped(ctx, product, {places, a->ne[2], signals, 1});
-        ggml_tensor* exchanged = permuted(ctx, reshaped(ctx, product, {places, signals, a->ne[2], 1}), {0, 2, 1, 3});
-        return made_dense(ctx, exchanged, shape_of(exchanged));
+        return along_rows(ctx, GGML_OP_CONV_2D, one_row_high(ctx, a), b, {s0, p0, d0});
     });
 }
 
@@ -153,10 +144,7 @@ ggml_tensor* ggml_conv_1d_ph(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, 
 ggml_tensor* ggml_conv_1d_dw(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, int s0, int p0, int d0) {
     return guard([&] {
         const Rollback rollback(ctx);
-        const ir::Shape signal = shape_of(b);
-        ggml_tensor* each_channel = reshaped(ctx, b, {signal[0], 1, signal[1], signal[2]});
-        ggml_tensor* product = new_node(ctx, GGML_OP_MUL_MAT, {patches_1d(ctx, a, each_channel, s0, p0, d0), a});
-        return reshaped(ctx, product, {product->ne[0], product->ne[2], 1, 1});
+        return along_rows(ctx, GGML_OP_CONV_2D_DW, one_row_high(ctx, a), b, {s0, p0, d0});
     });
 }
 
@@ -168,9 +156,7 @@ ggml_tensor* ggml_conv_2d(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, int
                           int d1) {
     return guard([&] {
         const Rollback rollback(ctx);
-        ggml_tensor* patches = new_node(ctx, GGML_OP_IM2COL, {a, b}, {s0, s1, p0, p1, d0, d1, true}, patches_for(a));
-        const auto [taps, width, height, images] = shape_of(patches);
-        return batch_last(ctx, filtered(ctx, patches, a, a->ne[3]), {width, height, images, a->ne[3]});
+        return new_node(ctx, GGML_OP_CONV_2D, {a, as_floats(ctx, b)}, {s0, s1, p0, p1, d0, d1});
     });
 }
 
@@ -187,17 +173,8 @@ ggml_tensor* ggml_conv_2d_dw(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, 
     return guard([&] {
         const Rollback rollback(ctx);
         const ir::Shape kernel = shape_of(a);
-        const auto [in_width, in_height, channels, images] = shape_of(b);
-        // Each channel is treated as an image of its own.
-        ggml_tensor* kernels = reshaped(ctx, a, {kernel[0], kernel[1], 1, kernel[2] * kernel[3]});
-        ggml_tensor* planes = reshaped(ctx, b, {in_width, in_height, 1, channels * images});
-        ggml_tensor* patches = new_node(ctx, GGML_OP_IM2COL, {kernels, planes}, {s0, s1, p0, p1, d0, d1, true},
-                                        patches_for(a, GGML_TYPE_F16));
-        const auto [taps, width, height, plane_count] = shape_of(patches);
-        ggml_tensor* rows = reshaped(ctx, patches, {taps, width * height, channels, images});
-        ggml_tensor* product =
-            new_node(ctx, GGML_OP_MUL_MAT, {reshaped(ctx, kernels, {taps, 1, kernels->ne[3], 1}), rows});
-        return reshaped(ctx, product, {width, height, channels, images});
+        ggml_tensor* planes = reshaped(ctx, a, {kernel[0], kernel[1], 1, kernel[2] * kernel[3]});
+        return new_node(ctx, GGML_OP_CONV_2D_DW, {planes, as_floats(ctx, b)}, {s0, s1, p0, p1, d0, d1});
     });
 }
 
@@ -206,15 +183,10 @@ ggml_tensor* ggml_conv_3d(ggml_context* ctx, ggml_tensor* a, ggml_tensor* b, int
     return guard([&] {
         const Rollback rollback(ctx);
         const Slot channels = narrowed(IC, "conv_3d: the channel count");
-        ggml_tensor* patches =
-            new_node(ctx, GGML_OP_IM2COL_3D, {a, b}, {s0, s1, s2, p0, p1, p2, d0, d1, d2, channels}, patches_for(a));
-        const int64_t filters = a->ne[3] / IC;
-        const int64_t volumes = b->ne[3] / IC;
-        if (volumes == 0) fail("conv_3d: {} has fewer than {} channels", label(*b), IC);
-        const auto [taps, width, height, slices] = shape_of(patches);
-        const int64_t depth = slices / volumes;
-        ggml_tensor* result =
-            batch_last(ctx, filtered(ctx, patches, a, filters), {width * height, depth, volumes, filters});
-        return reshaped(ctx, result, {width, height, depth, filters * volumes});
+        require(IC > 0, "conv_3d: there must be at least one channel");
+        return new_node(
+            ctx, GGML_OP_CONV_3D, {a, as_floats(ctx, b)},
+            {s0, s1, s2, p0, p1, p2, d0, d1, d2, channels, narrowed(shape_of(b)[3] / IC, "conv_3d: the batch"),
+             narrowed(shape_of(a)[3] / IC, "conv_3d: the filter count")});
     });
 }

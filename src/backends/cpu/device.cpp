@@ -37,18 +37,18 @@ public:
             for (auto& phase : phases)
                 builder.add(trace ? traced(std::move(phase), step) : std::move(phase), footprint);
         }
-        return make_executable(std::move(builder).finish(), crew_);
+        return make_executable(std::move(builder).finish(), workers_);
     }
 
     void reserve(const ir::Program& program, ir::Step step, device::Addresses addresses, int threads) override {
         Phases phases;
         add_phases({{program, step, kernels_}, addresses}, phases);
-        for (const auto& phase : phases) crew_->furnish(*phase, threads);
+        for (const auto& phase : phases) workers_->furnish(*phase, threads);
     }
 
 private:
     const Kernels& kernels_;
-    std::shared_ptr<Crew> crew_ = std::make_shared<Crew>();
+    std::shared_ptr<WorkerPool> workers_ = std::make_shared<WorkerPool>();
 };
 
 class CpuDevice final : public device::HostDevice {
@@ -56,7 +56,7 @@ public:
     explicit CpuDevice(const Kernels& kernels) : kernels_(kernels) {}
 
     const char* name() const override { return "CPU"; }
-    const char* description() const override { return cpu_features().model.c_str(); }
+    const char* description() const override { return cpu_model_name(); }
     std::vector<device::Feature> features() const override { return {{"TENON_CPU", kernels_.name}}; }
     device::Limits measure(int threads) const override { return measure_limits(kernels_, threads); }
 

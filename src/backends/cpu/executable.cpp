@@ -55,7 +55,7 @@ struct alignas(64) Progress {
 
 /// Fetches the start of a thread's next share of weights while it has nothing else to do. Memory is the limit in
 /// decode, and would otherwise lie idle during attention and at every meeting.
-class Forager {
+class IdlePrefetcher {
 public:
     void aim_at(const Streams& streams) {
         if (streams.start == streams_.start) return;
@@ -88,9 +88,9 @@ int64_t items_between_polls(const Phase& phase) {
 }
 
 /// Tells a thread whether the run has been halted. That of the calling thread also asks the caller, and halts it.
-class Lookout {
+class StopPoller {
 public:
-    Lookout(std::atomic<bool>& halted, const std::function<bool()>& should_stop, int thread)
+    StopPoller(std::atomic<bool>& halted, const std::function<bool()>& should_stop, int thread)
         : halted_(halted), should_stop_(thread == 0 && should_stop ? &should_stop : nullptr) {}
 
     bool halted() {
@@ -119,8 +119,8 @@ private:
 
 class StagedExecutable final : public device::Executable {
 public:
-    StagedExecutable(std::vector<Stage> stages, std::shared_ptr<Crew> crew)
-        : stages_(std::move(stages)), crew_(std::move(crew)), progress_(stages_.size()) {
+    StagedExecutable(std::vector<Stage> stages, std::shared_ptr<WorkerPool> workers)
+        : stages_(std::move(stages)), workers_(std::move(workers)), progress_(stages_.size()) {
         for (const Stage& stage : stages_) {
             for (const auto& phase : stage) {
                 jobs_.push_back({phase.get(), 0, phase->grain(), items_between_polls(*phase)});
@@ -131,7 +131,7 @@ public:
 
     device::Outcome run(const device::RunOptions& options) override {
         prepare(options);
-        ThreadPool& pool = options.pool != nullptr ? *options.pool : crew_->pool;
+        ThreadPool& pool = options.pool != nullptr ? *options.pool : workers_->threads;
         pool.run(threads_, [this](int thread) {
             try {
                 work(thread);
@@ -140,7 +140,7 @@ public:
             }
         });
         for (int thread = 0; thread < threads_; ++thread) {
-            std::vector<TraceEvent>& events = crew_->workers[thread].events;
+            std::vector<TraceEvent>& events = workers_->each[thread].events;
             if (!events.empty()) write_trace(thread, std::exchange(events, {}));
         }
         if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
@@ -157,13 +157,13 @@ private:
 
     void prepare(const device::RunOptions& options) {
         const int threads = worth_threads_ ? std::clamp(options.threads, 1, max_threads) : 1;
-        if (std::ssize(crew_->workers) < threads) crew_->workers.resize(threads);
+        if (std::ssize(workers_->each) < threads) workers_->each.resize(threads);
         if (threads != threads_) {
-            for (const Job& job : jobs_) crew_->furnish(*job.phase, threads);
+            for (const Job& job : jobs_) workers_->furnish(*job.phase, threads);
             divide_among(threads);
         }
         for (int thread = 0; thread < threads_; ++thread) {
-            Worker& worker = crew_->workers[thread];
+            Worker& worker = workers_->each[thread];
             worker.options = &options;
             worker.threads = threads_;
         }
@@ -199,7 +199,7 @@ private:
     }
 
     /// Runs what it can get of one thread's share of a job, and returns how many items that was.
-    int64_t drain(size_t index, int owner, bool own, Worker& worker, Lookout& lookout) {
+    int64_t drain(size_t index, int owner, bool own, Worker& worker, StopPoller& poller) {
         const Job& job = jobs_[index];
         Share& share = shares_[index * threads_ + owner];
         int64_t done = 0;
@@ -211,20 +211,20 @@ private:
                 job.phase->run(first, first + count, worker);
                 first += count;
                 done += count;
-                if (count == job.items_between_polls && lookout.halted()) return done;
+                if (count == job.items_between_polls && poller.halted()) return done;
             }
         }
         return done;
     }
 
     void work(int thread) {
-        Worker& worker = crew_->workers[thread];
+        Worker& worker = workers_->each[thread];
         worker.start(nullptr);
-        Lookout lookout(halted_, worker.options->should_stop, thread);
-        Forager forager;
+        StopPoller poller(halted_, worker.options->should_stop, thread);
+        IdlePrefetcher prefetcher;
         size_t first_job = 0;
         for (size_t stage = 0; stage < stages_.size(); ++stage) {
-            if (lookout.halted()) return;
+            if (poller.halted()) return;
 
             const size_t end_job = first_job + stages_[stage].size();
             std::atomic<int64_t>& items_left = progress_[stage].items_left;
@@ -233,24 +233,24 @@ private:
                 const int owner = thread + step < threads_ ? thread + step : thread + step - threads_;
                 int64_t done = 0;
                 for (size_t job = first_job; job < end_job; ++job) {
-                    done += drain(job, owner, step == 0, worker, lookout);
+                    done += drain(job, owner, step == 0, worker, poller);
                     if (halted_.load(std::memory_order_relaxed)) return;
                 }
                 over = done > 0 ? items_left.fetch_sub(done) == done : items_left.load() == 0;
             }
             // The first lines are on their way while the next stage prepares its activations.
-            forager.aim_at(streams_[(stage + 1) * threads_ + thread]);
-            forager.fetch(4096);
+            prefetcher.aim_at(streams_[(stage + 1) * threads_ + thread]);
+            prefetcher.fetch(4096);
             for (Spin spin; !over && items_left.load() != 0;) {
-                if (lookout.halted_while_waiting()) return;
-                if (!forager.fetch(512)) spin.wait();
+                if (poller.halted_while_waiting()) return;
+                if (!prefetcher.fetch(512)) spin.wait();
             }
             first_job = end_job;
         }
     }
 
     std::vector<Stage> stages_;
-    std::shared_ptr<Crew> crew_;
+    std::shared_ptr<WorkerPool> workers_;
     std::vector<Job> jobs_;
     bool worth_threads_ = false;
 
@@ -266,14 +266,14 @@ private:
 
 }  // namespace
 
-void Crew::furnish(const Phase& phase, int threads) {
-    threads = std::clamp(threads, 1, max_threads);
-    if (std::ssize(workers) < threads) workers.resize(threads);
-    for (int thread = 0; thread < threads; ++thread) phase.furnish(workers[thread]);
+void WorkerPool::furnish(const Phase& phase, int count) {
+    count = std::clamp(count, 1, max_threads);
+    if (std::ssize(each) < count) each.resize(count);
+    for (int thread = 0; thread < count; ++thread) phase.furnish(each[thread]);
 }
 
-std::unique_ptr<device::Executable> make_executable(std::vector<Stage> stages, std::shared_ptr<Crew> crew) {
-    return std::make_unique<StagedExecutable>(std::move(stages), std::move(crew));
+std::unique_ptr<device::Executable> make_executable(std::vector<Stage> stages, std::shared_ptr<WorkerPool> workers) {
+    return std::make_unique<StagedExecutable>(std::move(stages), std::move(workers));
 }
 
 }  // namespace tenon::cpu

@@ -10,15 +10,15 @@
 namespace tenon::cpu {
 
 /// A back end's threads and their private memory, shared by all that it loads.
-struct Crew {
-    ThreadPool pool;
-    std::deque<Worker> workers;
+struct WorkerPool {
+    ThreadPool threads;
+    std::deque<Worker> each;
 
     /// Workers' memory only ever grows, so this holds for good.
-    void furnish(const Phase& phase, int threads);
+    void furnish(const Phase& phase, int count);
 };
 
 /// Runs all the stages in one dispatch of the pool.
-std::unique_ptr<device::Executable> make_executable(std::vector<Stage> stages, std::shared_ptr<Crew> crew);
+std::unique_ptr<device::Executable> make_executable(std::vector<Stage> stages, std::shared_ptr<WorkerPool> workers);
 
 }  // namespace tenon::cpu

@@ -16,7 +16,10 @@ enum class Arithmetic { add, subtract, multiply, divide };
 enum class Activation { identity, relu, sigmoid, silu, gelu, gelu_erf, gelu_quick };
 
 struct Normalization {
-    bool centered;
+    /// What a row is divided by: the root of its mean square, its standard deviation, or its length.
+    enum class Kind { rms, centered, length };
+
+    Kind kind;
     float epsilon;
     /// Either may be null.
     const float* weight;
@@ -48,7 +51,6 @@ struct RowKernels {
     void (*weighted_sum)(const float* const* rows, const float* weights, int64_t terms, float* out, int64_t count);
 
     void (*normalize)(const Normalization& norm, const float* x, float* out, int64_t count);
-    float (*sum_of_squares)(const float* x, int64_t count);
     /// Of scale * x + slope * mask, and of one more logit, `sink`. `mask` may be null.
     void (*softmax)(const float* x, float scale, const float* mask, float slope, float sink, float* out, int64_t count);
 
@@ -119,6 +121,7 @@ struct ProductKernels {
     /// From this many columns on, it pays to unpack `panel_rows` rows into a panel whose vector lanes are rows.
     int64_t min_panel_columns;
     int64_t panel_rows;
+    /// A panel of F32 weights is plain: for each element of the rows, that element of every row.
     int64_t (*panel_bytes)(int64_t length);
     void (*pack_panel)(const Weights& weights, int64_t first_row, int64_t rows, std::byte* panel);
     /// At most `max_tile_columns` columns. Meanwhile it fetches the weights that will be packed next.
@@ -152,6 +155,8 @@ struct Attention {
     Type mask_type;
     /// The row of each key, with negative numbers for masked keys. Null if keys are their own rows.
     const int32_t* key_rows;
+    /// ir::Attention::headroom.
+    float headroom;
 };
 
 /// One query row, and its attention over some of the keys before it is normalised.
@@ -160,8 +165,8 @@ struct Query {
     /// May be null.
     const std::byte* mask;
     float slope;
-    /// Results: the sum of 2^(score - max) * value, the largest score, and the sum of the 2^(score - max).
-    /// Scores are in units of log 2.
+    /// Results: the sum of weight * value, the largest score, and the sum of the weights. A weight is
+    /// exp(score - max) / 2^headroom.
     float* weighted;
     float max;
     float sum;

@@ -16,7 +16,8 @@ std::string module_path() {
     if (dlopen("libcuda.so.1", RTLD_LAZY) == nullptr) return {};
     std::string path = beside_library("libtenon-cuda.so");
     if (access(path.c_str(), F_OK) == 0) return path;
-    log(LogLevel::debug, "there is a CUDA driver, but no {}", path);
+    log(LogLevel::warning,
+        "CUDA is not used: there is an NVIDIA driver, but no {}. Install nvcc and cuBLAS, and run make.", path);
     return {};
 }
 

@@ -167,6 +167,8 @@ uint32_t setting(const char* name, uint32_t fallback) {
 }
 
 std::unique_ptr<Transport> find_transport() {
+    const char* const wanted = std::getenv("GGML_HEXAGON_NDEV");
+    if (wanted != nullptr && std::string_view(wanted) == "0") return nullptr;
     const char* const emulate = std::getenv("TENON_HEXAGON_EMULATOR");
     if (emulate != nullptr && std::string_view(emulate) == "1") {
         std::string program = beside_library("tenon-hexagon-emulator");
@@ -175,8 +177,11 @@ std::unique_ptr<Transport> find_transport() {
         return nullptr;
     }
     std::unique_ptr<Transport> real = fastrpc_transport();
-    if (!real || access(beside_library("libtenon_skel.so").c_str(), R_OK) != 0) return nullptr;
-    return real;
+    const std::string skeleton = beside_library("libtenon_skel.so");
+    if (!real || access(skeleton.c_str(), R_OK) == 0) return real;
+    log(LogLevel::warning, "Hexagon is not used: there is no {}. Install clang-19 and lld-19, and build again.",
+        skeleton);
+    return nullptr;
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "backends/hexagon/wire/fastrpc.h"
 #include "backends/hexagon/wire/protocol.h"
 #include "base/error.h"
+#include "base/log.h"
 
 namespace tenon::hexagon {
 namespace {
@@ -29,6 +30,8 @@ constexpr const char* skeleton_uri = "file:///libtenon_skel.so?tenon_skel_handle
 
 struct Library {
     void* (*rpcmem_alloc2)(int heap, uint32_t flags, size_t size);
+    /// Older libraries have only this, for less than 2 GiB.
+    void* (*rpcmem_alloc)(int heap, uint32_t flags, int size);
     void (*rpcmem_free)(void* memory);
     int (*rpcmem_to_fd)(void* memory);
     int (*fastrpc_mmap)(int domain, int descriptor, void* address, int offset, size_t size, int flags);
@@ -44,13 +47,19 @@ struct Library {
             function = reinterpret_cast<Function>(dlsym(library, name));
             return function != nullptr;
         };
-        return find(rpcmem_alloc2, "rpcmem_alloc2") && find(rpcmem_free, "rpcmem_free") &&
-               find(rpcmem_to_fd, "rpcmem_to_fd") && find(fastrpc_mmap, "fastrpc_mmap") &&
-               find(fastrpc_munmap, "fastrpc_munmap") && find(remote_handle_control, "remote_handle_control") &&
+        return (find(rpcmem_alloc2, "rpcmem_alloc2") || find(rpcmem_alloc, "rpcmem_alloc")) &&
+               find(rpcmem_free, "rpcmem_free") && find(rpcmem_to_fd, "rpcmem_to_fd") &&
+               find(fastrpc_mmap, "fastrpc_mmap") && find(fastrpc_munmap, "fastrpc_munmap") &&
+               find(remote_handle_control, "remote_handle_control") &&
                find(remote_session_control, "remote_session_control") &&
                find(remote_handle64_open, "remote_handle64_open") &&
                find(remote_handle64_invoke, "remote_handle64_invoke") &&
                find(remote_handle64_close, "remote_handle64_close");
+    }
+
+    void* allocate(size_t size) const {
+        if (rpcmem_alloc2 != nullptr) return rpcmem_alloc2(system_heap, cached, size);
+        return size <= INT32_MAX ? rpcmem_alloc(system_heap, cached, static_cast<int>(size)) : nullptr;
     }
 
     bool has_hvx() const {
@@ -166,7 +175,7 @@ public:
     double slowest_rate() const override { return 1e8; }
 
     SharedBytes allocate(size_t size) override {
-        void* const memory = library_.rpcmem_alloc2(system_heap, cached, size);
+        void* const memory = library_.allocate(size);
         if (memory == nullptr) return {};
         return {static_cast<std::byte*>(memory), size, library_.rpcmem_to_fd(memory)};
     }
@@ -186,9 +195,14 @@ private:
 std::unique_ptr<Transport> fastrpc_transport() {
     // Never closed, since it runs threads of its own.
     void* const loaded = dlopen("libcdsprpc.so", RTLD_NOW | RTLD_LOCAL);
+    if (loaded == nullptr) return nullptr;
     Library functions{};
-    if (loaded == nullptr || !functions.bind(loaded) || !functions.has_hvx()) return nullptr;
-    return std::make_unique<FastRpcTransport>(functions);
+    const char* const obstacle = !functions.bind(loaded) ? "libcdsprpc.so is too old"
+                                 : !functions.has_hvx()  ? "the DSP has no vector unit"
+                                                         : nullptr;
+    if (obstacle == nullptr) return std::make_unique<FastRpcTransport>(functions);
+    log(LogLevel::warning, "Hexagon is not used: {}", obstacle);
+    return nullptr;
 }
 
 }  // namespace tenon::hexagon

@@ -59,7 +59,13 @@ public:
     bool is_host() const override { return residence_ == Residence::host; }
 
     std::unique_ptr<device::Memory> allocate(size_t bytes) const override {
-        return gpu_.get().heap.allocate(bytes, residence_);
+        try {
+            return gpu_.get().heap.allocate(bytes, residence_);
+        } catch (const OutOfMemory&) {
+            if (!is_host()) throw;
+            // Memory that cannot be pinned is only slower to copy.
+            return device::host_memory().allocate(bytes);
+        }
     }
 
 private:

@@ -1,11 +1,12 @@
 #include "backends/vulkan/driver.h"
 
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdlib>
+#include <sstream>
 
+#include "backends/vulkan/environment.h"
 #include "base/log.h"
 #include "device/bus_address.h"
 
@@ -17,14 +18,6 @@ Api loaded_api;
 bool is_on(const char* variable) {
     const char* const value = std::getenv(variable);
     return value != nullptr && std::string_view(value) == "1";
-}
-
-/// The loader maps every installed driver, which is slow, so it is left alone on a machine that has no GPU.
-bool may_have_gpu() {
-    const auto exists = [](const char* path) { return access(path, F_OK) == 0; };
-    return std::getenv("VK_ICD_FILENAMES") != nullptr || std::getenv("VK_DRIVER_FILES") != nullptr ||
-           std::ranges::any_of(std::array{"/dev/dri", "/dev/nvidiactl", "/dev/dxg", "/dev/kgsl-3d0", "/dev/mali0"},
-                               exists);
 }
 
 VKAPI_ATTR VkBool32 VKAPI_CALL log_finding(VkDebugUtilsMessageSeverityFlagBitsEXT /*severity*/,
@@ -57,7 +50,8 @@ VkInstance open_instance() {
     const VkResult result =
         reinterpret_cast<PFN_vkCreateInstance>(find(nullptr, "vkCreateInstance"))(&settings, nullptr, &instance);
     require(result != VK_ERROR_LAYER_NOT_PRESENT, "TENON_VULKAN_VALIDATE is set, but {} is not installed", layer);
-    if (result != VK_SUCCESS) return nullptr;
+    if (result == VK_ERROR_INCOMPATIBLE_DRIVER) return nullptr;
+    require(result == VK_SUCCESS, "its drivers do not start: error {}", static_cast<int>(result));
 
 #define TENON_LOAD(name)                                                          \
     loaded_api.name = reinterpret_cast<PFN_vk##name>(find(instance, "vk" #name)); \
@@ -174,6 +168,19 @@ bool same_hardware(const Adapter& a, const Adapter& b) {
     return a.properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU && uuid(a) == uuid(b);
 }
 
+/// `indices` count all that the loader lists, as in ggml.
+std::vector<VkPhysicalDevice> pick(const std::vector<VkPhysicalDevice>& all, std::string indices) {
+    std::ranges::replace(indices, ',', ' ');
+    std::istringstream words(indices);
+    std::vector<VkPhysicalDevice> picked;
+    for (int64_t index = 0; words >> index;) {
+        require(index >= 0 && index < std::ssize(all), "GGML_VK_VISIBLE_DEVICES has {}, and there are {} devices",
+                index, all.size());
+        if (std::ranges::count(picked, all[index]) == 0) picked.push_back(all[index]);
+    }
+    return picked;
+}
+
 }  // namespace
 
 const Api& vk = loaded_api;
@@ -187,9 +194,10 @@ device::MemoryUse Adapter::memory_use() const {
     device::MemoryUse use{0, 0};
     for (uint32_t i = 0; i < memory.memoryHeapCount; ++i) {
         const VkMemoryHeap& heap = memory.memoryHeaps[i];
-        if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0 || heap.size <= use.total) continue;
+        if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) == 0) continue;
         const uint64_t left = budget.heapBudget[i] - std::min(budget.heapBudget[i], budget.heapUsage[i]);
-        use = {reports_budget ? left : heap.size, heap.size};
+        use.free += reports_budget ? left : heap.size;
+        use.total += heap.size;
     }
     return use;
 }
@@ -219,13 +227,15 @@ void Adapter::check(VkResult result, const char* action) const {
 }
 
 std::vector<Adapter> find_adapters() {
-    const bool software = is_on("TENON_VULKAN_SOFTWARE");
-    VkInstance instance = software || may_have_gpu() ? open_instance() : nullptr;
+    const char* const visible = std::getenv("GGML_VK_VISIBLE_DEVICES");
+    const bool software = is_on("TENON_VULKAN_SOFTWARE") || visible != nullptr;
+    VkInstance instance = !is_disabled() && (software || may_have_gpu()) ? open_instance() : nullptr;
     if (instance == nullptr) return {};
 
+    auto handles = list_of<VkPhysicalDevice>([&](auto... out) { vk.EnumeratePhysicalDevices(instance, out...); });
+    if (visible != nullptr) handles = pick(handles, visible);
     std::vector<Adapter> adapters;
-    for (VkPhysicalDevice handle :
-         list_of<VkPhysicalDevice>([&](auto... out) { vk.EnumeratePhysicalDevices(instance, out...); })) {
+    for (VkPhysicalDevice handle : handles) {
         Adapter adapter{};
         adapter.handle = handle;
         vk.GetPhysicalDeviceProperties(handle, &adapter.properties);
@@ -238,10 +248,11 @@ std::vector<Adapter> find_adapters() {
             adapters.push_back(adapter);
         }
     }
-    std::ranges::stable_sort(adapters, {}, [](const Adapter& adapter) {
+    const auto rank = [](const Adapter& adapter) {
         const VkPhysicalDeviceType type = adapter.properties.deviceType;
         return type == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ? 0 : type == VK_PHYSICAL_DEVICE_TYPE_CPU ? 2 : 1;
-    });
+    };
+    if (visible == nullptr) std::ranges::stable_sort(adapters, {}, rank);
     for (size_t i = 0; i < adapters.size(); ++i) adapters[i].name = format("Vulkan{}", i);
     return adapters;
 }

@@ -57,7 +57,7 @@ struct Adapter {
     bool reports_budget;
     std::optional<device::Feature> bus_address;
 
-    /// Of its largest heap of device memory.
+    /// Of all its heaps of device memory.
     device::MemoryUse memory_use() const;
     VkDevice create_device() const;
 

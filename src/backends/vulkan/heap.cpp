@@ -61,6 +61,13 @@ public:
     }
 
     void fill(size_t offset, uint8_t value, size_t bytes) override { heap_.fill({&buffer_, offset}, value, bytes); }
+
+    bool copy_on_device(size_t offset, const Memory& source, size_t source_offset, size_t bytes) override {
+        const auto* const own = dynamic_cast<const DeviceMemory*>(&source);
+        if (own == nullptr || &own->heap_ != &heap_) return false;
+        heap_.copy({&buffer_, offset}, {&own->buffer_, source_offset}, bytes);
+        return true;
+    }
 };
 
 class Heap::PinnedMemory final : public Allocation {

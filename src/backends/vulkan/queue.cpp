@@ -1,6 +1,7 @@
 #include "backends/vulkan/queue.h"
 
 #include <algorithm>
+#include <bitset>
 
 namespace tenon::vulkan {
 
@@ -34,16 +35,19 @@ void Buffer::allocate(const Adapter& adapter, Residence residence) {
     flags.flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT;
     auto request = blank<VkMemoryAllocateInfo>(VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags);
     request.allocationSize = needs.size;
-    // Vulkan lists the better of two suitable types first.
+    // Vulkan lists the better of two suitable types first. When its heap is full, the next heap has its turn.
     const auto allocate_with = [&](VkMemoryPropertyFlags wanted) {
+        std::bitset<VK_MAX_MEMORY_HEAPS> full;
         for (uint32_t i = 0; i < adapter.memory.memoryTypeCount; ++i) {
             const VkMemoryType& type = adapter.memory.memoryTypes[i];
             if ((needs.memoryTypeBits >> i & 1) == 0 || (type.propertyFlags & wanted) != wanted ||
-                adapter.memory.memoryHeaps[type.heapIndex].size < needs.size) {
+                full[type.heapIndex] || adapter.memory.memoryHeaps[type.heapIndex].size < needs.size) {
                 continue;
             }
             request.memoryTypeIndex = i;
-            return vk.AllocateMemory(device_, &request, nullptr, &memory_);
+            const VkResult result = vk.AllocateMemory(device_, &request, nullptr, &memory_);
+            if (result != VK_ERROR_OUT_OF_DEVICE_MEMORY) return result;
+            full.set(type.heapIndex);
         }
         return VK_ERROR_OUT_OF_DEVICE_MEMORY;
     };

@@ -13,7 +13,7 @@ struct Shader {
 /// One for each file in shaders/, defined by cmake/vulkan.cmake.
 namespace shaders {
 extern const Shader attention, attention_merge, delta_net, elementwise, move, norm, peak, product_streamed,
-    product_tiled, rank, rope, route, softmax, ssm_conv;
+    product_tiled, rank, rope, route, softmax, ssm_conv, sum;
 }
 
 }  // namespace tenon::vulkan

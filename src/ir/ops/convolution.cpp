@@ -1,5 +1,7 @@
 #include "ir/ops/convolution.h"
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "ir/ops/lengths.h"
 
@@ -65,8 +67,9 @@ TensorType Conv2d::result(const Input& kernel, const Input& image) const {
 
 TensorType DepthwiseConv2d::result(const Input& kernel, const Input& image) const {
     require(kernel.shape[2] == 1, "axis 2 of the kernel {} must have length 1", kernel);
-    require_channels(kernel, 3, image, 2);
-    return {image.type, {places(x, 0, kernel, image), places(y, 1, kernel, image), image.shape[2], image.shape[3]}};
+    const auto [fewer, channels] = std::minmax(kernel.shape[3], image.shape[2]);
+    if (fewer == 0 || channels % fewer != 0) require_channels(kernel, 3, image, 2);
+    return {image.type, {places(x, 0, kernel, image), places(y, 1, kernel, image), channels, image.shape[3]}};
 }
 
 TensorType Conv3d::result(const Input& kernel, const Input& volume) const {

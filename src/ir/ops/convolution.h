@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <utility>
+
 #include "ir/ops/input.h"
 
 // Convolutions, in the machine-learning sense: the kernel is not flipped. Padding is zeros.
@@ -15,6 +18,15 @@ struct Slide {
 
     /// Where tap `tap` of the kernel falls for output `place`. In the padding, this is outside the input.
     int64_t source(int64_t place, int64_t tap) const { return place * stride + tap * dilation - padding; }
+
+    /// Of `count` strides from `start`, the first that falls within an input of this length, and the one after the
+    /// last.
+    std::pair<int64_t, int64_t> steps_inside(int64_t start, int64_t count, int64_t length) const {
+        const auto steps_to = [&](int64_t target) {
+            return std::clamp<int64_t>(stride == 1 ? target - start : (target - start + stride - 1) / stride, 0, count);
+        };
+        return {steps_to(0), steps_to(length)};
+    }
 };
 
 /// Lays out as a row the patch under each placing of a kernel, so that a convolution becomes a MulMat.
@@ -54,7 +66,8 @@ struct Conv2d {
     TensorType result(const Input& kernel, const Input& image) const;
 };
 
-/// Each channel of `image` [w, h, channel, n] under its own plane of `kernel` [kw, kh, 1, channel].
+/// Each channel of `image` [w, h, channel, n] under its own plane of `kernel` [kw, kh, 1, channel]. If one has
+/// several times the channels of the other, each of the other's serves a run of neighbours.
 struct DepthwiseConv2d {
     static constexpr std::string_view name = "conv_2d_dw";
 

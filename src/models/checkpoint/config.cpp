@@ -296,6 +296,15 @@ Config read_config(const std::string& path) {
         "{} adds an adapter to the model, which is not supported. Merge it with PEFT's merge_and_unload, or remove it "
         "to use the base model.",
         adapter);
+    const std::string generation = std::filesystem::path(path).replace_filename("generation_config.json");
+    if (std::filesystem::exists(generation, absent)) {
+        const json settings = read_json_file(generation);
+        try {
+            require_known_generation_keys(settings);
+        } catch (const Error& error) {
+            fail("{}: {}", generation, error.what());
+        }
+    }
     const json document = read_json_file(path);
     try {
         Config config = read_fields(Fields(document));

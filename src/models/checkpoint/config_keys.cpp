@@ -55,24 +55,47 @@ constexpr std::string_view harmless[] = {
     // Of how `transformers` loads, stores and returns.
     "attn_implementation", "auto_map", "is_decoder", "chunk_size_feed_forward", "dtype", "mamba_ssm_dtype",
     "output_attentions", "output_hidden_states", "return_dict", "tf_legacy_loss", "tokenizer_class", "torch_dtype",
-    "torchscript", "use_bfloat16", "use_cache",
+    "torchscript", "cache_implementation", "chat_format", "trust_remote_code", "use_bfloat16", "use_cache",
     // Of sampling, which is the user's to choose.
     "diversity_penalty", "do_sample", "early_stopping", "encoder_no_repeat_ngram_size", "length_penalty", "max_length",
     "min_length", "no_repeat_ngram_size", "num_beam_groups", "num_beams", "num_return_sequences", "output_scores",
     "remove_invalid_values", "repetition_penalty", "return_dict_in_generate", "temperature", "top_k", "top_p",
-    "typical_p",
+    "typical_p", "epsilon_cutoff", "eta_cutoff", "frequency_penalty", "max_new_tokens", "max_time", "min_new_tokens",
+    "min_p", "presence_penalty", "renormalize_logits", "output_logits", "top_h",
     // Of other programs, and of parts that text does not pass through. For text, all sections of RoPE have one
     // position.
     "is_llama_config", "mrope_interleaved", "mtp_num_hidden_layers", "mtp_use_dedicated_embeddings",
     "transformers.js_config", "unsloth_fixed", "use_mrope", "vision_config"};
 
-/// Switches that are implemented one way only.
-constexpr std::pair<std::string_view, bool> fixed[] = {
-    {"add_cross_attention", false}, {"attn_output_gate", true},  {"is_causal", true},
-    {"is_encoder_decoder", false},  {"rope_interleaved", false}, {"tie_encoder_decoder", false}};
+/// A switch that is implemented one way only.
+using Switch = std::pair<std::string_view, bool>;
+constexpr Switch fixed[] = {{"add_cross_attention", false},
+                            {"attn_output_gate", true},
+                            {"do_lower_case", false},
+                            {"fix_mistral_regex", false},
+                            {"is_causal", true},
+                            {"is_encoder_decoder", false},
+                            {"rope_interleaved", false},
+                            {"split_special_tokens", false},
+                            {"tie_encoder_decoder", false},
+                            {"token_healing", false}};
+
+/// With a tokenizer.json, that file says how text is split, and most of these have no say.
+constexpr std::string_view known_of_tokenizers[] = {
+    "add_prefix_space", "added_tokens_decoder", "additional_special_tokens", "chat_template", "extra_special_tokens",
+    "legacy", "model_specific_special_tokens", "pretokenize_regex", "vocab_size",
+    // Of batches.
+    "max_len", "model_input_names", "model_max_length", "pad_to_multiple_of", "pad_token_type_id", "padding",
+    "padding_side", "stride", "trim_offsets", "truncation", "truncation_side", "truncation_strategy",
+    // Of loading.
+    "backend", "from_slow", "is_local", "local_files_only", "merges_file", "model_type", "name_or_path",
+    "processor_class", "special_tokens_map_file", "tokenizer_file", "use_fast", "vocab_file",
+    // Of what becomes of the text afterwards, and of chat templates.
+    "clean_up_tokenization_spaces", "errors", "response_schema", "response_template", "spaces_between_special_tokens",
+    "use_default_system_prompt"};
 
 bool is_harmless(std::string_view key) {
-    return key.starts_with('_') || key.ends_with("_token_id") || key.ends_with("_version") ||
+    return key.starts_with('_') || key.ends_with("_token_id") || key.ends_with("_token") || key.ends_with("_version") ||
            key.ends_with("dropout") || std::ranges::count(harmless, key) != 0;
 }
 
@@ -80,7 +103,7 @@ void require_known(const json& section, std::span<const std::string_view> known)
     for (const auto& [key, value] : section.items()) {
         // `empty` also holds for null.
         if (value.empty() || is_harmless(key) || std::ranges::count(known, key) != 0) continue;
-        const auto* const only = std::ranges::find(fixed, key, &std::pair<std::string_view, bool>::first);
+        const auto* const only = std::ranges::find(fixed, key, &Switch::first);
         if (only != std::end(fixed)) {
             require(value == only->second, "{} is not {}, and only that is supported", key, only->second);
         } else if (value.is_object() && (key == "rope_scaling" || key == "rope_parameters")) {
@@ -97,6 +120,14 @@ void require_known(const json& section, std::span<const std::string_view> known)
 
 void require_known_keys(const json& config) {
     require_known(config, honoured);
+}
+
+void require_known_generation_keys(const json& settings) {
+    require_known(settings, {});
+}
+
+void require_known_tokenizer_keys(const json& settings) {
+    require_known(settings, known_of_tokenizers);
 }
 
 }  // namespace tenon::models

@@ -8,4 +8,8 @@ namespace tenon::models {
 /// text model's results as they are.
 void require_known_keys(const nlohmann::json& config);
 
+/// Likewise for generation_config.json, and for tokenizer_config.json.
+void require_known_generation_keys(const nlohmann::json& settings);
+void require_known_tokenizer_keys(const nlohmann::json& settings);
+
 }  // namespace tenon::models

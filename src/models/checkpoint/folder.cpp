@@ -45,7 +45,8 @@ void normalise(std::vector<StoredTensor>& tensors, bool tied_embeddings) {
 void refuse_ignored_biases(const std::vector<StoredTensor>& tensors, const Config& config) {
     for (const StoredTensor& tensor : tensors) {
         const auto is_in_name = [&](const std::string& part) { return tensor.name.find(part) != std::string::npos; };
-        require(!tensor.name.ends_with("_proj.bias") || std::ranges::any_of(config.biased, is_in_name),
+        const bool is_switched = tensor.name.ends_with("_proj.bias") || tensor.name == "lm_head.bias";
+        require(!is_switched || std::ranges::any_of(config.biased, is_in_name),
                 "there is a tensor '{}', but by config.json's model_type, attention_bias and mlp_bias the model has no "
                 "such bias",
                 tensor.name);

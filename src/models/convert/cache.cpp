@@ -74,6 +74,7 @@ std::string runnable_gguf(const LocatedModel& model, ConvertOptions options) {
         fs::path(converted_models_folder()) / tenon::format("{}{:016x}.gguf", stem, stable_hash(state + TENON_VERSION));
 
     if (!is_usable(cached)) {
+        options.for_cache = true;
         convert(model, cached, options);
         remove_older_states(cached, stem);
     } else {

@@ -14,6 +14,18 @@
 namespace tenon::models {
 namespace {
 
+/// In the architectures that are converted, llama.cpp reads neither of these, and would compute something else.
+void refuse_what_llama_cpp_ignores(const Hyperparameters& model, const std::string& path) {
+    const bool any_slides = model.sliding_layers.empty() || std::ranges::count(model.sliding_layers, true) != 0;
+    require(
+        model.window == 0 || model.window >= model.context || !any_slides,
+        "{0}: llama.cpp would ignore the sliding_window of {1} tokens. Run the folder itself with tenon run, or lower "
+        "max_position_embeddings in config.json to {1}, within which the window changes nothing.",
+        path, model.window);
+    require(model.rope.beta_fast == Rope().beta_fast && model.rope.beta_slow == Rope().beta_slow,
+            "{}: llama.cpp would ignore YaRN's beta_fast and beta_slow. Run the folder itself with tenon run.", path);
+}
+
 gguf_context_ptr make_header(Checkpoint& source, const std::vector<ggml_type>& types) {
     // These describe the layout of the files that are read.
     for (const char* key : {"split.no", "split.count", "split.tensors.count", "general.alignment"}) {
@@ -66,6 +78,8 @@ Converted convert(const LocatedModel& model, const std::string& output, const Co
     require_weights(source, model.path);
     map_whole(source);
     const Hyperparameters hyperparameters = check_model(source, model.path);
+    if (model.kind == LocatedModel::Kind::folder && !options.for_cache)
+        refuse_what_llama_cpp_ignores(hyperparameters, model.path);
     refuse_overwrite(output, source.sources);
     AtomicFile file(output);
 

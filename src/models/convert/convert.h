@@ -15,6 +15,8 @@ struct ConvertOptions {
     /// Called with the bytes of tensor data written, and to be written.
     std::function<void(uint64_t done, uint64_t total)> progress;
     /// Polled between slabs of rows; true throws Cancelled.
+    /// Whether only Tenon will read the file, so that it may use keys which llama.cpp passes over.
+    bool for_cache = false;
     std::function<bool()> cancelled;
 };
 

@@ -9,7 +9,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
-#include "models/hub/posix.h"
+#include "base/folders.h"
 #include "models/hub/text_file.h"
 
 namespace tenon::models {
@@ -32,7 +32,7 @@ std::vector<std::string> visible_names(const std::string& folder) {
 void add_files(const std::string& folder, const std::string& prefix, int levels_left, Listing& listing) {
     for (const std::string& name : visible_names(folder)) {
         const std::string path = format("{}/{}", folder, name);
-        if (const auto size = file_size(path)) {
+        if (const auto size = size_of_file(path)) {
             listing.add(prefix + name, {*size, {}, {}, {}});
         } else if (levels_left > 0) {
             add_files(path, format("{}{}/", prefix, name), levels_left - 1, listing);
@@ -41,7 +41,7 @@ void add_files(const std::string& folder, const std::string& prefix, int levels_
 }
 
 void write_whole(const std::string& path, std::string_view text) {
-    create_folders(parent_folder(path));
+    create_folders(fs::path(path).parent_path());
     AtomicFile file(path);
     file.write(text);
     file.commit();
@@ -55,7 +55,7 @@ RepositoryCache::RepositoryCache(const std::string& cache_folder, const std::str
 
 std::string RepositoryCache::main_commit() const {
     const std::string path = folder_ + "/refs/main";
-    const std::string commit = file_size(path) ? read_file(path).substr(0, 40) : std::string();
+    const std::string commit = size_of_file(path) ? read_file(path).substr(0, 40) : std::string();
     return is_hex(commit, 40) ? commit : std::string();
 }
 
@@ -101,16 +101,17 @@ void RepositoryCache::save(const Listing& listing) const {
     write_whole(format("{}/trees/{}.json", folder_, listing.commit), saved.dump(1));
 }
 
-void RepositoryCache::link(const std::string& commit, const std::string& path, const RemoteFile& file) const {
+void RepositoryCache::link(const std::string& commit, const std::string& path, const RemoteFile& file,
+                           bool uses_links) const {
     const std::string place = snapshot(commit) + "/" + path;
-    create_folders(parent_folder(place));
+    create_folders(fs::path(place).parent_path());
     std::string target = "../../blobs/" + file.hash();
     for (auto depth = std::ranges::count(path, '/'); depth > 0; --depth) target.insert(0, "../");
 
     unlink(place.c_str());
-    if (symlink(target.c_str(), place.c_str()) == 0) return;
+    if (uses_links && symlink(target.c_str(), place.c_str()) == 0) return;
     // On a file system without links, such as exFAT, the blob itself moves.
-    const bool no_links = errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
+    const bool no_links = !uses_links || errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
     if (!no_links || std::rename(blob(file).c_str(), place.c_str()) != 0) fail_on_file("create", place);
 }
 

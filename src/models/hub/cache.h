@@ -35,7 +35,7 @@ public:
     void save(const Listing& listing) const;
 
     /// Puts a downloaded blob in a snapshot.
-    void link(const std::string& commit, const std::string& path, const RemoteFile& file) const;
+    void link(const std::string& commit, const std::string& path, const RemoteFile& file, bool uses_links) const;
 
 private:
     std::string folder_, locks_;

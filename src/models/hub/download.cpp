@@ -23,7 +23,7 @@ class Transfer {
 public:
     Transfer(const Download& job, HttpClient& http, const LocateOptions& options)
         : job_(job), http_(http), options_(options) {
-        create_folders(parent_folder(partial_path_));
+        create_folders(fs::path(partial_path_).parent_path());
         partial_ = Descriptor(open(partial_path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
         if (!partial_) fail_on_file("write", partial_path_);
         done_ = lseek(partial_.get(), 0, SEEK_END);
@@ -58,7 +58,7 @@ private:
         const uint64_t needed = job_.file.size - done_;
         require(needed <= room,
                 "{} needs {} bytes, and {} has only {} free. Make room, or set HF_HOME to another disk.", what_,
-                Grouped{needed}, parent_folder(partial_path_), Grouped{room});
+                Grouped{needed}, fs::path(partial_path_).parent_path().string(), Grouped{room});
     }
 
     void start_over() {
@@ -155,7 +155,7 @@ void download(const Download& job, HttpClient& http, const LocateOptions& option
 }
 
 Descriptor lock_file(const std::string& path, const std::string& purpose, const HttpClient& http) {
-    create_folders(parent_folder(path));
+    create_folders(fs::path(path).parent_path());
     for (int waits = 0;; ++waits) {
         Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
         if (!file) fail_on_file("create", path);

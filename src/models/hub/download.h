@@ -2,10 +2,11 @@
 
 #include <string>
 
+#include "base/descriptor.h"
+#include "base/folders.h"
 #include "models/hub/http.h"
 #include "models/hub/listing.h"
 #include "models/hub/locate.h"
-#include "models/hub/posix.h"
 
 namespace tenon::models {
 

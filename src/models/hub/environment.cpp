@@ -5,9 +5,11 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <regex>
+#include <utility>
 
 #include "base/error.h"
-#include "models/hub/posix.h"
+#include "base/folders.h"
 #include "models/hub/text_file.h"
 
 namespace tenon::models {
@@ -41,8 +43,20 @@ double seconds(const char* name) {
     return value > 0 ? value : usual;
 }
 
+/// Replaces $NAME and ${NAME}, where such a variable is set.
+std::string with_variables(const std::string& text) {
+    static const std::regex mention(R"(\$(\w+)|\$\{(\w+)\})");
+    std::string result;
+    std::string rest = text;
+    for (std::smatch found; std::regex_search(rest, found, mention); rest = found.suffix()) {
+        const char* const value = std::getenv((found.str(1) + found.str(2)).c_str());
+        result += found.prefix().str() + (value != nullptr ? value : found.str());
+    }
+    return result + rest;
+}
+
 std::string path(std::initializer_list<const char*> names, const std::string& otherwise) {
-    std::string value = variable(names, otherwise);
+    std::string value = with_variables(variable(names, otherwise));
     if (value != "~" && !value.starts_with("~/")) return value;
     std::string home = variable({"HOME"});
     if (const passwd* user = home.empty() ? getpwuid(getuid()) : nullptr) home = user->pw_dir;
@@ -61,6 +75,8 @@ HubEnvironment::HubEnvironment()
       cache_folder(path({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, hub_home() + "/hub")),
       assets_folder(path({"HF_ASSETS_CACHE", "HUGGINGFACE_ASSETS_CACHE"}, hub_home() + "/assets")),
       offline(is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"})),
+      uses_links(!is_on({"HF_HUB_DISABLE_SYMLINKS"})),
+      shows_progress(!is_on({"HF_HUB_DISABLE_PROGRESS_BARS"})),
       metadata_timeout(seconds("HF_HUB_ETAG_TIMEOUT")),
       download_timeout(seconds("HF_HUB_DOWNLOAD_TIMEOUT")),
       ca_file(variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"})),
@@ -75,7 +91,7 @@ Credential find_credential() {
     Credential credential{trimmed(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})), "HF_TOKEN"};
     if (credential.token.empty()) {
         credential.source = path({"HF_TOKEN_PATH"}, hub_home() + "/token");
-        if (file_size(credential.source)) credential.token = trimmed(read_text_file(credential.source));
+        if (size_of_file(credential.source)) credential.token = trimmed(read_text_file(credential.source));
     }
     require(std::ranges::all_of(credential.token, [](char c) { return c > ' ' && c < 0x7F; }),
             "the token in {} has spaces or other characters that no token has", credential.source);

@@ -12,6 +12,8 @@ struct HubEnvironment {
     std::string cache_folder;
     std::string assets_folder;
     bool offline;
+    bool uses_links;
+    bool shows_progress;
     double metadata_timeout;  ///< seconds without an answer
     double download_timeout;  ///< seconds without a byte
     std::string ca_file, ca_folder;
@@ -21,6 +23,7 @@ struct HubEnvironment {
 struct Credential {
     std::string token;   ///< empty if there is none
     std::string source;  ///< the variable or the file, for messages
+    bool refused = false;
 };
 
 Credential find_credential();

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <cmath>
 #include <ctime>
+#include <regex>
 #include <thread>
 #include <utility>
 
@@ -60,15 +61,25 @@ struct Origin {
     bool operator==(const Origin&) const = default;
 };
 
-/// Retry-After is a number of seconds or a date.
+/// Retry-After is a number of seconds or a date. The hub's own limits come as `RateLimit: "api";r=0;t=55`.
 double asked_wait(const Response& response) {
     const std::string value = response.header("retry-after");
     if (const auto seconds = to_number(value)) return static_cast<double>(*seconds);
-    return std::max(0.0, std::difftime(curl_getdate(value.c_str(), nullptr), std::time(nullptr)));
+    if (!value.empty()) return std::max(0.0, std::difftime(curl_getdate(value.c_str(), nullptr), std::time(nullptr)));
+    if (response.status != 429) return 0;
+    static const std::regex exhausted(R"(;\s*r\s*=\s*0\s*;\s*t\s*=\s*(\d{1,9}))");
+    const std::string limits = response.header("ratelimit").substr(0, 500);
+    std::smatch found;
+    return std::regex_search(limits, found, exhausted) ? std::stod(found[1]) : 0;
+}
+
+/// Keeps text from a server to one short line.
+std::string shortened(std::string_view text) {
+    return std::string(text.substr(0, std::min<size_t>(text.find('\n'), 200)));
 }
 
 [[noreturn]] void fail_with_code(CURLcode code, const std::string& host, const char* detail) {
-    const std::string cause = printable(*detail != '\0' ? detail : curl_easy_strerror(code));
+    const std::string cause = shortened(*detail != '\0' ? detail : curl_easy_strerror(code));
     switch (code) {
         case CURLE_COULDNT_RESOLVE_PROXY:
         case CURLE_COULDNT_RESOLVE_HOST:
@@ -222,6 +233,18 @@ HttpClient::HttpClient(const HubEnvironment& environment, std::function<bool()> 
 HttpClient::~HttpClient() = default;
 
 Response HttpClient::fetch(const Request& request) {
+    Response response = follow(request, credential_.token);
+    if (response.status != 401 || !response.from_hub || credential_.token.empty()) return response;
+    // The hub refuses a login that has expired even for what is public.
+    Response anonymous = follow(request, {});
+    if (anonymous.status == 401 || anonymous.status == 403) return response;
+    log(LogLevel::warning, "warning: the hub refused the token in {}; going on without it", credential_.source);
+    credential_.token.clear();
+    credential_.refused = true;
+    return anonymous;
+}
+
+Response HttpClient::follow(const Request& request, const std::string& token) {
     const Origin hub(environment_.endpoint);
     std::string url = request.url;
     bool at_hub = true;
@@ -234,7 +257,7 @@ Response HttpClient::fetch(const Request& request) {
         at_hub = at_hub && origin == hub;
         Exchange exchange{request};
         exchange.response.from_hub = at_hub;
-        session_->perform(url, origin, at_hub ? credential_.token : std::string(), exchange);
+        session_->perform(url, origin, at_hub ? token : std::string(), exchange);
 
         const long status = exchange.response.status;
         if (status == 408 || status == 429 || status >= 500) {
@@ -249,7 +272,8 @@ Response HttpClient::fetch(const Request& request) {
 }
 
 void HttpClient::with_retries(const std::function<void()>& attempt, const std::function<uint64_t()>& progress) const {
-    constexpr double longest_wait = 120;
+    // The hub counts requests in windows of five minutes.
+    constexpr double longest_wait = 310;
     uint64_t furthest = progress ? progress() : 0;
     for (int failures = 1;; ++failures) {
         try {
@@ -266,7 +290,7 @@ void HttpClient::with_retries(const std::function<void()>& attempt, const std::f
                 throw NetworkError(format("{}. Try again in {:.0f} seconds.", error.what(), error.wait),
                                    Outlook::lasting);
             }
-            if (error.wait > 2) log(LogLevel::info, "{}; waiting {:.0f} seconds", error.what(), error.wait);
+            if (error.wait >= 1) log(LogLevel::info, "{}; waiting {:.0f} seconds", error.what(), error.wait);
             const double end = now() + std::max(error.wait, std::ldexp(0.125, failures));
             while (now() < end) {
                 throw_if_cancelled();
@@ -279,9 +303,9 @@ void HttpClient::with_retries(const std::function<void()>& attempt, const std::f
 void HttpClient::fail_with_status(const Response& response, const std::string& what) const {
     const long status = response.status;
     if (!response.from_hub) fail("cannot download {}: the hub's file server answered {}", what, status);
-    const std::string said = printable(response.header("x-error-message"));
+    const std::string said = shortened(response.header("x-error-message"));
     const std::string answer = said.empty() ? format("{}", status) : format("{}: {}", status, said);
-    if (status == 401 && credential_.token.empty()) {
+    if (status == 401 && credential_.token.empty() && !credential_.refused) {
         // The hub does not tell strangers whether a private model exists.
         fail("{} does not exist on the hub, or is private or gated ({}). Check the name, or set HF_TOKEN.", what,
              answer);
@@ -306,13 +330,6 @@ std::string escape_path(std::string_view path) {
         escaped += plain ? std::string(1, c) : format("%{:02X}", static_cast<uint8_t>(c));
     }
     return escaped;
-}
-
-std::string printable(std::string_view text) {
-    std::string line(text.substr(0, 200));
-    std::ranges::replace_if(
-        line, [](uint8_t c) { return c < ' ' || c == 0x7F; }, '?');
-    return line;
 }
 
 }  // namespace tenon::models

@@ -56,7 +56,8 @@ public:
     HttpClient(const HubEnvironment& environment, std::function<bool()> cancelled);
     ~HttpClient();
 
-    /// One attempt, following redirects. Throws NetworkError for no answer, and for 408, 429 and 5xx.
+    /// One attempt, following redirects. Throws NetworkError for no answer, and for 408, 429 and 5xx. A token
+    /// that the hub refuses is dropped, if the request succeeds without it.
     Response fetch(const Request& request);
 
     /// Repeats `attempt` after growing pauses while it throws NetworkErrors that may pass. An attempt after which
@@ -71,6 +72,8 @@ public:
 private:
     class Session;
 
+    Response follow(const Request& request, const std::string& token);
+
     const HubEnvironment& environment_;
     std::function<bool()> cancelled_;
     Credential credential_;
@@ -79,8 +82,5 @@ private:
 
 /// Percent-encodes all but slashes and unreserved characters.
 std::string escape_path(std::string_view path);
-
-/// Keeps text from a server to one short line with no control characters.
-std::string printable(std::string_view text);
 
 }  // namespace tenon::models

@@ -39,7 +39,9 @@ std::optional<ModelName> parse_model_name(const std::string& model) {
 
 class HubModel {
 public:
-    HubModel(ModelName name, const LocateOptions& options) : name_(std::move(name)), options_(options) {}
+    HubModel(ModelName name, const LocateOptions& options) : name_(std::move(name)), options_(options) {
+        if (!environment_.shows_progress) options_.progress = {};
+    }
 
     LocatedModel locate() {
         const std::string commit = cache_.main_commit();
@@ -70,7 +72,7 @@ private:
     }
 
     bool is_cached(const Listing& listing, const std::string& path) const {
-        return file_size(cache_.snapshot(listing.commit) + "/" + path) == listing.files.at(path).size;
+        return size_of_file(cache_.snapshot(listing.commit) + "/" + path) == listing.files.at(path).size;
     }
 
     std::optional<LocatedModel> from_cache(const Listing& listing) const {
@@ -168,15 +170,15 @@ private:
         }
         const Descriptor lock = lock_file(cache_.lock(file), path, http());
         if (is_cached(listing, path)) return;
-        if (file_size(cache_.blob(file)) != file.size) {
+        if (size_of_file(cache_.blob(file)) != file.size) {
             download({url, name_.repository, path, file, cache_.blob(file), environment_.download_timeout}, http(),
                      options_);
         }
-        cache_.link(listing.commit, path, file);
+        cache_.link(listing.commit, path, file, environment_.uses_links);
     }
 
     const ModelName name_;
-    const LocateOptions& options_;
+    LocateOptions options_;
     const HubEnvironment environment_;
     const RepositoryCache cache_{environment_.cache_folder, name_.repository};
     std::unique_ptr<HttpClient> http_;

@@ -1,12 +1,14 @@
 #include "models/hub/selection.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <vector>
 
-#include "models/hub/http.h"
+#include "base/error.h"
+#include "base/quoted.h"
 #include "models/hub/text_file.h"
 
 namespace tenon::models {
@@ -45,7 +47,9 @@ GgufModel model_of(const std::string& path) {
 bool is_companion(const std::string& stem) {
     const std::string name = upper_case(stem.substr(stem.rfind('/') + 1));
     return name.find("MMPROJ") != std::string::npos || name.starts_with("IMATRIX") || name.ends_with(".IMATRIX") ||
-           name.starts_with("MTP-") || name.starts_with("._");
+           name.starts_with("._") ||
+           std::ranges::any_of(std::array{"MTP-", "EAGLE3-", "DFLASH-", "DSPARK-"},
+                               [&](const char* kind) { return name.starts_with(kind); });
 }
 
 std::vector<GgufModel> gguf_models(const Listing& listing) {
@@ -119,7 +123,7 @@ void obtain_all(const std::set<std::string>& paths, const ModelName& name, const
                 const Obtain& obtain) {
     for (const std::string& path : paths) {
         require(listing.files.contains(path), "{} lacks {}, which is a part of the model", name.repository,
-                printable(path));
+                Quoted{path});
     }
     for (const std::string& path : paths) obtain(path);
 }

@@ -13,8 +13,8 @@ std::string read_file(const std::string& path);
 
 enum class LineEnds { keep, to_newline };
 
-/// The text in UTF-8, without a byte-order mark. UTF-16 and UTF-32 are recognised and converted. An archive,
-/// a document or a model is refused.
+/// The text in UTF-8, without a byte-order mark. UTF-16 and UTF-32 need theirs. An archive, a document, a model
+/// and anything else with a zero byte is refused.
 std::string read_text_file(const std::string& path, LineEnds line_ends = LineEnds::keep);
 
 /// A JSON object. Python's NaN and Infinity are read as strings. A syntax error is reported with its line and column.

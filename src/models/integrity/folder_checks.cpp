@@ -5,13 +5,14 @@
 #include <algorithm>
 #include <set>
 
+#include "base/descriptor.h"
 #include "base/error.h"
 #include "base/file_clues.h"
 #include "base/file_damage.h"
 #include "base/file_kind.h"
+#include "base/folders.h"
 #include "base/mapped_file.h"
 #include "models/checkpoint/config.h"
-#include "models/hub/posix.h"
 #include "models/hub/text_file.h"
 
 namespace tenon::models {
@@ -99,7 +100,7 @@ void check_settings_files(const std::string& path, bool need_weights) {
     const Folder folder(path);
     const bool has_tokenizer =
         folder.has("tokenizer.json") || folder.has("tokenizer.model") || folder.has("vocab.json");
-    const bool has_config = folder.has("config.json") || file_size(folder.path("config.json"));
+    const bool has_config = folder.has("config.json") || size_of_file(folder.path("config.json"));
     if (!has_config && (need_weights || (!has_tokenizer && !folder.names_ending({".gguf"}).empty()))) {
         fail_without_config(folder, path);
     }

@@ -2,8 +2,8 @@
 
 #include "base/error.h"
 #include "base/file_clues.h"
+#include "base/folders.h"
 #include "base/log.h"
-#include "models/hub/posix.h"
 #include "models/integrity/folder_checks.h"
 #include "models/integrity/weight_files.h"
 
@@ -35,7 +35,7 @@ void require_whole(const WeightFile& file) {
         log(LogLevel::warning, "warning: {}", complaint(damage->explanation));
     }
     // aria2 fetches pieces in any order, and removes this file when it has them all.
-    if (file_size(file.path + ".aria2")) log(LogLevel::warning, "warning: {}", complaint("may have gaps."));
+    if (size_of_file(file.path + ".aria2")) log(LogLevel::warning, "warning: {}", complaint("may have gaps."));
 }
 
 }  // namespace

@@ -5,21 +5,8 @@
 #include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/quoted.h"
-#include "models/hub/posix.h"
 
 namespace tenon::models {
-namespace {
-
-/// A folder's sources are not in the order of its mapped files, but no two shards have the same header.
-std::string path_among(const std::vector<std::string>& sources, std::string_view bytes) {
-    for (const std::string& path : sources) {
-        if (file_size(path) != bytes.size()) continue;
-        if (as_text(MappedFile(path).bytes()).starts_with(bytes.substr(0, size_t{1} << 16))) return path;
-    }
-    return "a file of weights";
-}
-
-}  // namespace
 
 std::optional<std::string> WeightFile::explain_cut() const {
     const auto cut = std::ranges::find_if(extents, [&](const Extent& tensor) { return tensor.end() > bytes.size(); });
@@ -43,7 +30,7 @@ std::vector<WeightFile> weight_files(Checkpoint& checkpoint) {
     std::vector<WeightFile> files(checkpoint.files.size());
     for (size_t i = 0; i < files.size(); ++i) {
         files[i].bytes = as_text(checkpoint.files[i].bytes());
-        files[i].path = is_gguf ? checkpoint.sources[i] : path_among(checkpoint.sources, files[i].bytes);
+        files[i].path = checkpoint.files[i].path();
         // Later parts have the first one's alignment or, as llama-gguf-split writes them, the default.
         const size_t least = i == 0 ? 1 : GGUF_DEFAULT_ALIGNMENT;
         if (is_gguf) files[i].alignment = std::max(gguf_get_alignment(checkpoint.metadata.get()), least);

@@ -5,9 +5,9 @@
 #include <map>
 
 #include "base/arithmetic.h"
+#include "base/available_memory.h"
 #include "base/error.h"
 #include "models/graph/runner.h"
-#include "models/memory/available.h"
 
 namespace tenon::models {
 namespace {
@@ -65,16 +65,26 @@ uint64_t address_space(const MemoryUse& use, const ModelFile& file) {
     return bytes;
 }
 
+// For what is in no buffer: graphs, compiled Programs and the sampler; and a thread's workspace.
+constexpr uint64_t heap_bytes = 32 << 20;
+constexpr uint64_t heap_bytes_per_thread = 2 << 20;
+
+int threads_that_fit(const MemoryUse& use, const ModelFile& file, int wanted) {
+    const std::optional<uint64_t> space = free_address_space();
+    if (!space) return wanted;
+    const uint64_t spare = excess(*space, address_space(use, file) + heap_bytes + heap_bytes_per_thread);
+    return static_cast<int>(
+        std::min<uint64_t>(wanted, 1 + spare / (address_space_per_thread() + heap_bytes_per_thread)));
+}
+
 std::vector<Limit> present_limits(const ModelFile& file, const Placement& placement, int threads) {
     std::vector<Limit> limits;
-    const auto add_host_limit = [&](const char* name, std::optional<uint64_t> bytes, auto needed) {
-        // For what is in no buffer: graphs, compiled Programs, threads' workspaces and the sampler.
-        const uint64_t heap = (32 + uint64_t{2} * threads) << 20;
-        if (bytes) limits.push_back({name, excess(*bytes, heap), needed});
+    const auto add_host_limit = [&](const char* name, std::optional<uint64_t> bytes, int users, auto needed) {
+        if (bytes) limits.push_back({name, excess(*bytes, heap_bytes + heap_bytes_per_thread * users), needed});
     };
-    add_host_limit("in the system", free_system_memory(), &MemoryUse::on_host);
-    add_host_limit("under the control group's limit", free_cgroup_memory(), &MemoryUse::on_host);
-    add_host_limit("under the address-space limit (ulimit -v)", free_address_space(threads),
+    add_host_limit("in the system", free_system_memory(), threads, &MemoryUse::on_host);
+    add_host_limit("under the control group's limit", free_cgroup_memory(), threads, &MemoryUse::on_host);
+    add_host_limit("under the address-space limit (ulimit -v)", free_address_space(), 1,
                    [&file](const MemoryUse& use) { return address_space(use, file); });
 
     const std::vector<ggml_backend_dev_t> devices = placement.devices();
@@ -119,20 +129,20 @@ int64_t fit_layers(const ModelFile& file, Placement placement, const SessionOpti
     return fitting;
 }
 
-void require_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) {
+int require_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) {
     Planner planner(file, placement, options);
     const std::vector<Limit> limits = present_limits(file, placement, planner.options().threads);
     const auto tightest = [&](const MemoryUse& use) -> const Limit& {
         return *std::ranges::max_element(
             limits, {}, [&](const Limit& limit) { return excess(limit.needed(use), limit.available); });
     };
-    if (limits.empty()) return;
+    if (limits.empty()) return planner.options().threads;
     const Fit fit = planner.fit([&](const MemoryUse& use) {
         const Limit& limit = tightest(use);
         return excess(limit.needed(use), limit.available);
     });
     const int64_t context = planner.options().context;
-    if (fit.context == context) return;
+    if (fit.context == context) return threads_that_fit(planner.plan(context), file, planner.options().threads);
 
     const MemoryUse& use = planner.plan(context);
     const Limit& limit = tightest(use);

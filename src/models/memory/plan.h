@@ -22,8 +22,9 @@ Fit fit_context(const ModelFile& file, const Placement& placement, const Session
 int64_t fit_layers(const ModelFile& file, Placement placement, const SessionOptions& options);
 
 /// Throws OutOfMemory, naming the largest context that fits, unless the plan is within what the system, the control
-/// group, the address-space limit and the device have free.
-void require_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options);
+/// group, the address-space limit and the device have free. Returns how many of the threads the address space
+/// then has room for; results do not depend on that.
+[[nodiscard]] int require_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options);
 
 /// "1,234.5 MiB"
 std::string in_mebibytes(uint64_t bytes);

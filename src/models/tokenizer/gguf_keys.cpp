@@ -126,14 +126,12 @@ void apply_stock_rules(const Metadata& metadata, Vocabulary& vocabulary) {
     const std::optional<std::string> name = metadata.text(key::pre);
     if (name == unnamed_pre_tokenizer) return;
     if (!name) {
-        log(LogLevel::warning, "warning: the model has no {}, so text may be split wrongly. Convert it again.",
-            key::pre);
+        fail("there is no {}, which says how text is split. Get a newer file, or use the model's Hugging Face folder.",
+             key::pre);
     }
-    const PreTokenizer* named = find_pre_tokenizer(name.value_or("default"));
-    if (named == nullptr) {
-        fail("the pre-tokenizer '{}' is not supported. Use the model's Hugging Face folder instead.",
-             name.value_or(""));
-    }
+    const PreTokenizer* named = find_pre_tokenizer(*name);
+    require(named != nullptr, "the pre-tokenizer '{}' is not supported. Use the model's Hugging Face folder instead.",
+            *name);
     vocabulary.word_patterns = named->patterns;
     vocabulary.ignore_merges = named->ignore_merges;
     vocabulary.add_bos = named->add_bos;

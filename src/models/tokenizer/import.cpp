@@ -5,8 +5,9 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/folders.h"
 #include "base/log.h"
-#include "models/hub/posix.h"
+#include "models/checkpoint/config_keys.h"
 #include "models/hub/text_file.h"
 #include "models/json.h"
 #include "models/tokenizer/import_formats.h"
@@ -23,8 +24,7 @@ auto reading(const std::string& path, const Read& read) {
     try {
         return read();
     } catch (const json::exception& error) {
-        const std::string_view message = error.what();
-        fail("{}: {}", path, message.substr(message.find("] ") + 2, 200));
+        fail("{}: {}", path, std::string_view(error.what()).substr(0, 200));
     } catch (const Error& error) {
         fail("{}: {}", path, error.what());
     }
@@ -33,7 +33,7 @@ auto reading(const std::string& path, const Read& read) {
 /// A JSON file that the folder need not have.
 struct Settings {
     Settings(const std::string& folder, const char* name)
-        : path(folder + "/" + name), values(file_size(path) ? read_json_file(path) : json::object()) {}
+        : path(folder + "/" + name), values(size_of_file(path) ? read_json_file(path) : json::object()) {}
 
     const json& operator[](const char* name) const { return member(values, name); }
 
@@ -58,6 +58,7 @@ public:
 
     Vocabulary run(size_t size) {
         read_main_file();
+        reading(tokenizer_.path, [&] { require_known_tokenizer_keys(tokenizer_.values); });
         reading(tokenizer_.path, [&] { add_configured_tokens(); });
         if (!has_pipeline_) add_listed_tokens();
         reading(tokenizer_.path, [&] { assign_roles(); });
@@ -69,7 +70,7 @@ public:
 
 private:
     std::string path(const char* name) const { return folder_ + "/" + name; }
-    bool has(const char* name) const { return file_size(path(name)).has_value(); }
+    bool has(const char* name) const { return size_of_file(path(name)).has_value(); }
 
     void read_main_file() {
         if (has("tokenizer.json")) {
@@ -218,18 +219,24 @@ private:
             if (const std::string* name = name_of(token)) names.insert(*name);
         }
         for (Token token = 0; !names.empty() && token < std::ssize(vocabulary_.tokens); ++token) {
-            if (names.erase(vocabulary_.tokens[token]) != 0) make_special(token);
+            const bool is_settled = has_pipeline_ && vocabulary_.kinds[token] != TokenKind::normal;
+            if (names.erase(vocabulary_.tokens[token]) != 0 && !is_settled) make_special(token);
         }
     }
 
     void assign_roles() {
         Vocabulary& v = vocabulary_;
         const Token eos = role("eos", v.eos);
-        if (!has_pipeline_) {
-            make_special(eos == v.eos ? eos : no_token);
-            for (const char* name : {"unk_token", "pad_token"}) make_special(named(setting(name)));
-            make_all_special(setting("additional_special_tokens"));
+        if (!has_pipeline_) make_special(eos == v.eos ? eos : no_token);
+        for (const char* name : {"additional_special_tokens", "extra_special_tokens", "model_specific_special_tokens"})
+            make_all_special(setting(name));
+        json singly_named = json::array();
+        for (const Settings* settings : {&tokenizer_, &special_}) {
+            for (const auto& [key, value] : settings->values.items()) {
+                if (key.ends_with("_token")) singly_named.push_back(setting(key.c_str()));
+            }
         }
+        make_all_special(singly_named);
         for (const char* name : {"bos_token", "eos_token"}) make_special(named(setting(name)));
 
         if (!has_template_ || !v.add_bos) v.bos = role("bos", v.bos);

@@ -36,6 +36,24 @@ std::string add_missing_prefix(const Vocabulary& vocabulary, std::string_view te
     return wanted && !marked.starts_with(space) ? space + marked : marked;
 }
 
+/// SentencePiece looks for its user-defined pieces once spaces are marked, whichever way a file spells them. Where
+/// there is a list of merges, that leads to them.
+bool is_spaced_piece(const Vocabulary& vocabulary, Token token) {
+    const std::string& name = vocabulary.tokens[token];
+    return vocabulary.model == TokenizerModel::sentencepiece && vocabulary.merges.empty() &&
+           vocabulary.kinds[token] == TokenKind::user_defined &&
+           (name.find(space_mark) != std::string::npos || name.find_first_not_of(' ') == std::string::npos);
+}
+
+AddedTokens spaced_pieces(const Vocabulary& vocabulary) {
+    std::vector<AddedTokens::Entry> entries;
+    for (Token token = 0; token < std::ssize(vocabulary.tokens); ++token) {
+        if (is_spaced_piece(vocabulary, token))
+            entries.push_back({mark_spaces(vocabulary, vocabulary.tokens[token]), token, 0, false});
+    }
+    return AddedTokens(std::move(entries));
+}
+
 AddedTokens added_tokens(const Vocabulary& vocabulary, bool late) {
     std::vector<AddedTokens::Entry> entries;
     for (Token token = 0; token < std::ssize(vocabulary.tokens); ++token) {
@@ -43,8 +61,9 @@ AddedTokens added_tokens(const Vocabulary& vocabulary, bool late) {
         if (!is_special(kind) && kind != TokenKind::user_defined) continue;
         const auto found = vocabulary.matching.find(token);
         const uint32_t bits = found == vocabulary.matching.end() ? 0 : found->second;
-        if (((bits & matching::late) != 0) != late) continue;
         const std::string& name = vocabulary.tokens[token];
+        if (((bits & matching::late) != 0) != late || (name.starts_with(' ') && is_spaced_piece(vocabulary, token)))
+            continue;
         entries.push_back(
             {bits & matching::normalized ? normalize(vocabulary, name) : name, token, bits, is_special(kind)});
     }
@@ -59,6 +78,7 @@ struct Tokenizer::State {
     Vocabulary vocabulary;
     AddedTokens early_tokens = added_tokens(vocabulary, false);
     AddedTokens late_tokens = added_tokens(vocabulary, true);
+    AddedTokens spaced = spaced_pieces(vocabulary);
     WordSplitter splitter{vocabulary.word_patterns};
     WordEncoder encoder{vocabulary};
 };
@@ -93,10 +113,10 @@ std::vector<Token> Tokenizer::encode(std::string_view text, EncodeOptions option
     if (options.add_special && rules.add_bos) tokens.push_back(rules.bos);
     for_plain_text(state_->early_tokens, text, [&](std::string_view raw) {
         for_plain_text(state_->late_tokens, normalize(rules, raw), [&](std::string_view normalized) {
-            const std::string prefixed = add_missing_prefix(rules, normalized, at_start);
-            for (const std::string_view word : state_->splitter.split(prefixed)) {
-                state_->encoder.encode(word, scratch, tokens);
-            }
+            for_plain_text(state_->spaced, add_missing_prefix(rules, normalized, at_start), [&](std::string_view rest) {
+                for (const std::string_view word : state_->splitter.split(rest))
+                    state_->encoder.encode(word, scratch, tokens);
+            });
         });
     });
     if (options.add_special && rules.add_eos) tokens.push_back(rules.eos);

@@ -1,4 +1,5 @@
 #include "kernel_check.h"
+#include "support/extreme_cases.h"
 
 namespace tenon::testing {
 namespace {
@@ -42,6 +43,12 @@ TEST(CpuRows, GatedUnitsFromOneTensorOrTwo) {
 
 TEST(CpuRows, Norms) {
     check_kernels(30, float_tolerance, cases::norms);
+}
+
+TEST(CpuRows, ExtremeValues) {
+    for (const auto& builders : {cases::extreme_norms(), cases::extreme_attention()}) {
+        for (const auto& build : builders) check_kernels(2, float_tolerance, build);
+    }
 }
 
 TEST(CpuRows, NormsFusedWithWeightAndBias) {

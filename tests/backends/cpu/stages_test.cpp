@@ -69,7 +69,7 @@ struct Relay {
                 ++done[stage];
             }));
         }
-        return make_executable(std::move(stages), std::make_shared<Crew>());
+        return make_executable(std::move(stages), std::make_shared<WorkerPool>());
     }
 };
 
@@ -113,7 +113,8 @@ TEST(CpuExecutable, TheCallerGoesOnPollingWhileOnlyAWorkerHasWork) {
     options.threads = 2;
     int polls = 0;
     options.should_stop = [&] { return asked = ++polls == 3; };
-    EXPECT_EQ(make_executable(std::move(stages), std::make_shared<Crew>())->run(options), device::Outcome::stopped);
+    EXPECT_EQ(make_executable(std::move(stages), std::make_shared<WorkerPool>())->run(options),
+              device::Outcome::stopped);
 }
 
 }  // namespace

@@ -3,6 +3,9 @@
 import ctypes
 import os
 import re
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +87,15 @@ def test_a_driver_that_does_not_work_gives_a_warning_and_the_cpu(tenon):
     result = tenon.attempt("devices")
     assert (result.returncode, b"CPU" in result.stdout, b"CUDA" in result.stdout) == (0, True, False)
     assert result.stderr.startswith(b"CUDA: ")
+
+
+def test_a_driver_without_the_module_is_reported(tenon):
+    shutil.copy(LIB / "libggml-base.so.0", tenon.folder)
+    cc("-shared", "-xc", "-", "-o", tenon.folder / "libcuda.so.1", input="int nothing;")
+    count = f"import ctypes; ctypes.CDLL('{tenon.folder}/libggml-base.so.0').ggml_backend_dev_count()"
+    environment = {"LD_LIBRARY_PATH": str(tenon.folder)}
+    log = subprocess.run([sys.executable, "-c", count], env=environment, capture_output=True, text=True).stderr
+    assert "there is an NVIDIA driver, but no" in log
 
 
 def test_a_module_that_cannot_be_opened_is_named(tenon):

@@ -10,14 +10,14 @@ import gguf
 from clients.tiny_models import write_model
 from native import cc
 from paths import LIB, LLAMA, ROOT
-from tiny_models import QWEN35, TEXT, normalised_error, save_model, stock
+from tiny_models import QWEN35, TEXT, normalised_error, rewrite_gguf, save_model, stock
 
 STEPS = 32
 # Each character is a token.
 PROMPT = "A joiner cuts the tenon a little"
 # Rounding activations to 8 bits turns the least difference into a step, which later layers and tokens inherit.
 TOLERANCE = 3e-3
-FAMILIES = {"llama": {}, "qwen35": QWEN35, "sliding": {"model_type": "mistral", "sliding_window": 5}}
+FAMILIES = {"llama": {}, "qwen35": QWEN35}
 
 
 @pytest.fixture
@@ -29,9 +29,16 @@ def tenon(tenon):
 @pytest.fixture(scope="module")
 def converted(module_tenon):
     folder = functools.cache(lambda family: save_model(module_tenon.folder / family, **FAMILIES[family]))
-    return functools.cache(
-        lambda family, kind: module_tenon.convert(folder(family), "--type", kind, name=f"{family}-{kind}.gguf")
-    )
+
+    @functools.cache
+    def model(family, kind):
+        if family != "sliding":
+            return module_tenon.convert(folder(family), "--type", kind, name=f"{family}-{kind}.gguf")
+        window = {"llama.attention.sliding_window": 5}
+        floats = rewrite_gguf(model("llama", "f32"), module_tenon.folder / "sliding.gguf", window, {})
+        return module_tenon.convert(floats, "--type", kind, name=f"{family}-{kind}.gguf")
+
+    return model
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +75,7 @@ def check_shadowed(tenon, library, *arguments):
 
 
 @pytest.mark.parametrize(("kind", "flash"), [("q8_0", "on"), ("q4_0", "on"), ("q4_0", "off")])
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*FAMILIES, "sliding"])
 def test_steps_give_the_cpus_logits_with_one_message_each(tenon, converted, shadow_library, family, kind, flash):
     options = ["-p", "T", "-n", STEPS + 1, "--seed", 1, "--ignore-eos", "-c", 256, "-fa", flash]
     check_shadowed(tenon, shadow_library, "run", "-m", converted(family, kind), *options)

@@ -36,7 +36,9 @@ def self_test(**variables):
 def test_a_dsp_is_listed_only_if_there_is_one_and_listing_starts_nothing():
     assert "HTP0" not in run(TENON, "devices").stdout
     assert "HTP0" not in run(TENON, "devices", TENON_HEXAGON_EMULATOR="0").stdout
-    assert "HTP0" not in run(TENON, "devices", **STAND_IN, STAND_IN_FAULT="no_hvx").stdout
+    assert "HTP0" not in run(TENON, "devices", **STAND_IN, GGML_HEXAGON_NDEV="0").stdout
+    weak = run(TENON, "devices", **STAND_IN, STAND_IN_FAULT="no_hvx")
+    assert ("HTP0" in weak.stdout, "no vector unit" in weak.stderr) == (False, True)
     assert "HTP0: Hexagon DSP, emulated" in run(TENON, "devices", TENON_HEXAGON_EMULATOR="1", PATH="").stdout
     real = run(TENON, "devices", **STAND_IN)
     assert "HTP0: Hexagon DSP\n" in real.stdout
@@ -55,6 +57,10 @@ def test_a_dsp_that_cannot_start_gives_a_reason(variables, reason):
     results, log = self_test(**variables)
     assert results == "False -1 -1"
     assert reason in log
+
+
+def test_a_library_from_before_rpcmem_alloc2_serves():
+    assert self_test(LD_LIBRARY_PATH=str(BUILD / "tests/old_fastrpc"))[0] == "True 0 0"
 
 
 def test_the_self_test_passes_through_fastrpc_and_names_the_dsps_library():

@@ -16,7 +16,7 @@ foreach(subgroup 4 8 32)
     math(EXPR bits "${subgroup} * 32")
     # Random products need the most pipelines, so at the other sizes each type has only fixed shapes.
     if(subgroup GREATER 4)
-        set(filter "--gtest_filter=-*.Products/*:*.BatchedAndExpertProducts/*:*.Projections/*:*.LargeSums*:*.MoreWorkgroups*")
+        set(filter "--gtest_filter=-*.Products/*:*.BatchedAndExpertProducts/*:*.Projections/*:*.LargeSums*:*.Extreme*:*.MoreWorkgroups*")
     endif()
     add_test(NAME Vulkan.SubgroupsOf${subgroup} COMMAND test_backends_vulkan ${filter})
     set_tests_properties(Vulkan.SubgroupsOf${subgroup} PROPERTIES

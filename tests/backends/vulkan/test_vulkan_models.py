@@ -80,6 +80,23 @@ def test_software_devices_are_listed_only_on_request(tenon, run):
     assert "Vulkan" not in run("devices")[0]
 
 
+@pytest.mark.parametrize(
+    ("variable", "value", "count"),
+    [
+        ("GGML_DISABLE_VULKAN", "1", 0),
+        ("GGML_VK_VISIBLE_DEVICES", "", 0),
+        ("GGML_VK_VISIBLE_DEVICES", "1", 1),
+        ("GGML_VK_VISIBLE_DEVICES", "1,0", 2),
+        ("GGML_VK_VISIBLE_DEVICES", "2", 0),
+    ],
+)
+def test_ggmls_variables_hide_devices(tenon, run, variable, value, count):
+    tenon.environment[variable] = value
+    listed, log = run("devices")
+    assert len(re.findall(r"^Vulkan\d", listed, re.M)) == count
+    assert (variable in log) == (value == "2")
+
+
 def test_without_a_driver_the_command_starts_quietly(tenon):
     tenon.environment |= {"TENON_VULKAN_SOFTWARE": "1", "VK_ICD_FILENAMES": str(tenon.folder / "none.json")}
     result = tenon.attempt("devices")

@@ -1,10 +1,10 @@
-"""All but beyond_stock keep to what stock ggml's CPU back end computes correctly."""
+"""All but extremes keep to what stock ggml's CPU back end computes correctly."""
 
 from differential.cases import (
     attention,
-    beyond_stock,
     custom,
     elementwise,
+    extremes,
     hyper_connection,
     image,
     matrix,
@@ -12,15 +12,16 @@ from differential.cases import (
     recurrent,
     rows,
     sparse_attention,
+    unusual_inputs,
 )
 from differential.registry import cases_of
 
 __all__ = [
     "attention",
-    "beyond_stock",
     "cases_of",
     "custom",
     "elementwise",
+    "extremes",
     "hyper_connection",
     "image",
     "matrix",
@@ -28,4 +29,5 @@ __all__ = [
     "recurrent",
     "rows",
     "sparse_attention",
+    "unusual_inputs",
 ]

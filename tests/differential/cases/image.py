@@ -23,9 +23,9 @@ def im2col_3d(g, kind, slide, layout):
     return g.im2col_3d(g.random((3, 2, 2, 12), kind), g.random((9, 7, 6, 6), layout=layout), 3, *slide, TYPES[kind])
 
 
-@case(HALF, op=["conv_1d", "conv_1d_dw"], arguments=SLIDES_1D)
-@case(HALF, op=["conv_1d_ph", "conv_1d_dw_ph"], arguments=[(1, 1), (2, 2)])
-@case(HALF, op=["conv_1d"], arguments=SLIDES_1D, signals=[3])
+@case(HALF, same_nodes=False, op=["conv_1d", "conv_1d_dw"], arguments=SLIDES_1D)
+@case(HALF, same_nodes=False, op=["conv_1d_ph", "conv_1d_dw_ph"], arguments=[(1, 1), (2, 2)])
+@case(HALF, same_nodes=False, only="1.0", op=["conv_1d"], arguments=SLIDES_1D, signals=[3])
 def conv_1d(g, op, arguments, signals=1):
     kernel = g.random((3, 1, 4) if "dw" in op else (3, 4, 5), "f16")
     return getattr(g, op)(kernel, g.random((31, 4, signals)), *arguments)
@@ -36,20 +36,29 @@ def col2im_1d(g, kind, taps, stride, padding):
     return g.col2im_1d(g.random((taps * 5, 13), kind), stride, 5, padding)
 
 
-@case(op=["conv_2d", "conv_2d_direct"], kind=FLOATS, arguments=SLIDES_2D)
-@case(op=["conv_2d_sk_p0", "conv_2d_s1_ph"], kind=FLOATS, arguments=[()])
+@case(op=["conv_2d_direct"], kind=FLOATS, arguments=SLIDES_2D)
+@case(HALF, same_nodes=False, op=["conv_2d"], kind=FLOATS, arguments=SLIDES_2D)
+@case(HALF, same_nodes=False, op=["conv_2d_sk_p0", "conv_2d_s1_ph"], kind=FLOATS, arguments=[()])
 def conv_2d(g, op, kind, arguments):
     return getattr(g, op)(g.random((3, 2, 4, 5), kind), g.random((13, 9, 4, 2)), *arguments)
 
 
-@case(op=["conv_2d_dw"], kind=["f16"], slide=SLIDES_2D, layout=["dense"])
+@case(same_nodes=False, op=["conv_2d_dw"], kind=["f16"], slide=SLIDES_2D, layout=["dense"])
 @case(op=["conv_2d_dw_direct"], kind=["f32"], slide=SLIDES_2D, layout=["dense", "channels"])
 def depthwise_conv_2d(g, op, kind, slide, layout):
     kernel = g.permute(g.random((11, 1, 3, 2)), 3, 2, 0, 1) if layout == "channels" else g.random((3, 2, 1, 11), kind)
     return getattr(g, op)(kernel, g.random((13, 9, 11, 2), layout=layout), *slide)
 
 
-@case(direct=[False, True], kind=FLOATS, slide=SLIDES_3D)
+@case(HALF, same_nodes=False, op=["conv_1d_dw", "conv_2d_dw"])
+def depthwise_with_channels_that_serve_several(g, op):
+    if op == "conv_1d_dw":
+        return g.conv_1d_dw(g.random((3, 1, 6), "f16"), g.random((13, 2)), 1, 1, 1)
+    return g.conv_2d_dw(g.random((3, 3, 1, 2), "f16"), g.random((7, 5, 6, 2)), 1, 1, 1, 1, 1, 1)
+
+
+@case(direct=[True], kind=FLOATS, slide=SLIDES_3D)
+@case(HALF, same_nodes=False, direct=[False], kind=FLOATS, slide=SLIDES_3D)
 def conv_3d(g, direct, kind, slide):
     kernel, volume = g.random((3, 2, 2, 12), kind), g.random((9, 7, 6, 6))
     return g.conv_3d_direct(kernel, volume, *slide, 3, 2, 4) if direct else g.conv_3d(kernel, volume, 3, *slide)

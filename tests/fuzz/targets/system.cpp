@@ -1,9 +1,9 @@
 // What is read from the system: the programs and libraries that `tenon exec` inspects, and control groups.
 
+#include "base/available_memory.h"
 #include "base/thread_pool.h"
 #include "exec/installation.h"
 #include "fuzz/harness.h"
-#include "models/memory/available.h"
 
 namespace tenon::fuzz {
 namespace {
@@ -23,8 +23,8 @@ void read_limits(std::string_view input) {
               {"proc/meminfo", "proc/self/cgroup", "sys/fs/cgroup/a/memory.max", "sys/fs/cgroup/a/memory.current",
                "sys/fs/cgroup/a/memory.stat", "sys/fs/cgroup/memory/memory.limit_in_bytes", "a/cpu.max",
                "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"});
-    models::free_system_memory(scratch_folder());
-    models::free_cgroup_memory(scratch_folder());
+    free_system_memory(scratch_folder());
+    free_cgroup_memory(scratch_folder());
     expect(cpu_quota(scratch_folder(), "/a/b").value_or(1) >= 0, "a quota is a number, and not negative");
 }
 

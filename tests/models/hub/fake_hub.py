@@ -62,6 +62,7 @@ class FakeHub:
         self.files = files
         self.commit = "1" * 40
         self.token = None  # required, if set
+        self.expired_token = None
         self.bare = False  # a mirror that knows no commits
         self.page_size = 1000
         self.edit_entry = lambda entry: entry
@@ -98,7 +99,8 @@ class FakeHub:
 
         revision = "main" if self.bare or "/main" in path else self.commit
         file = path.removeprefix(f"/{NAME}/resolve/{revision}/")
-        if server == "hub" and self.token and token != f"Bearer {self.token}":
+        lacks_token = self.token and token != f"Bearer {self.token}"
+        if server == "hub" and (lacks_token or token == f"Bearer {self.expired_token}"):
             request.reply(401)
         elif path == f"/api/models/{NAME}/revision/main" and not self.bare:
             request.reply(200, json.dumps({"id": NAME, "sha": self.commit}).encode())

@@ -108,8 +108,6 @@ TEST_F(Files, TextIsDecodedToUtf8) {
         {"\xFF\xFEh\0\x3D\xD8\0\xDE"sv, "h\U0001F600"},
         {"\xFE\xFF\0h\x4F\x60"sv, "h\u4F60"},
         {"\xFF\xFE\0\0h\0\0\0"sv, "h"},
-        {"h\0i\0"sv, "hi"},
-        {"zero\0s"sv, "zero\0s"sv},
         {"caf\xE9", "caf\xE9"},
         {"", ""},
     };
@@ -129,7 +127,9 @@ TEST_F(Files, JsonErrorsNameTheFileAndTheCause) {
         {"[1]", "not an object"},
         {std::string(100000, '['), "nested"},
         {"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"},
-        {"\xFF\xFE{", "middle of a character"},
+        {"\xFF\xFE{", "not valid UTF-16 at byte 2"},
+        {std::string("{\0}\0"sv), "UTF-16 without a byte-order mark"},
+        {R"({"a": "b)", "cut short"},
     };
     for (const auto& entry : cases) {
         const std::string message = error_of([&] { read_json_file(saved(entry.first)); });

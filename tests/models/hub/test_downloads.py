@@ -192,7 +192,7 @@ def test_an_earlier_commit_serves_when_the_hub_is_gone(hub, user, content):
 )
 def test_a_tag_picks_one_quantisation(hub, user, content, tag, chosen):
     names = ["model-Q4_K", "model-BF16", "model.f16", "mmproj-F16", "model-IQ2_S-imat", "a-Q2_K", "b-Q2_K"]
-    names += ["mtp-model-Q4_K"]
+    names += ["mtp-model-Q4_K", "eagle3-model-Q4_K", "dflash-model-F16"]
     names += [f"Q6_K/model-Q6_K-0000{part}-of-00002" for part in (1, 2)]
     hub.files |= {f"{name}.gguf": content for name in names}
     user.succeeds(NAME + tag)
@@ -234,6 +234,34 @@ def test_passing_faults_are_survived(hub, user, content, faults, resumed):
     user.succeeds(HF_HUB_DOWNLOAD_TIMEOUT="2")
     assert user.cached() == [content]
     assert [seen.range is not None for seen in hub.downloads()] == resumed
+
+
+def test_a_rate_limit_is_waited_out(hub, user):
+    hub.faults["listing"] = [(429, b"", {"RateLimit": '"resolvers";r=9;t=200, "api";r=0;t=2'})]
+    start = time.monotonic()
+    process = user.start()
+    assert "waiting 2 seconds" in process.communicate(timeout=60)[1]
+    assert (process.returncode, time.monotonic() - start >= 2) == (0, True)
+
+
+def test_a_public_model_needs_no_valid_login(hub, user):
+    hub.expired_token = "hf_expired"
+    user.succeeds(HF_TOKEN="hf_expired")
+    assert hub.downloaded() == [FILE]
+
+
+def test_the_hubs_variables_for_paths_links_and_progress(hub, user, content):
+    settings = {"HF_HUB_DISABLE_SYMLINKS": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+    assert user.start(HF_HUB_CACHE="${HOME}/$DISK", DISK="large", **settings).communicate(timeout=60)[1] == ""
+    [file] = (user.home / "large").rglob(FILE)
+    assert (file.is_symlink(), file.read_bytes()) == (False, content)
+
+
+def test_named_chat_templates_and_an_adapters_settings_are_downloaded(folder_hub, user):
+    others = {"additional_chat_templates/tool_use.jinja": b"tools", "adapter_config.json": b"{}"}
+    folder_hub.files |= others
+    user.succeeds()
+    assert set(others) <= set(folder_hub.downloaded())
 
 
 def test_a_busy_hub_is_asked_again(hub, user):

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "models/memory/available.h"
+#include "base/available_memory.h"
 
 namespace tenon::models {
 namespace {

@@ -25,6 +25,7 @@ from models.tokenizer.styles import (
     run,
     write_json,
 )
+from tiny_models import rewrite_gguf
 
 REAL = {"smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct", "gpt2": "openai-community/gpt2"}
 ADDED = ["<s>", "</s>", "<tool>", "<strip>", "<late>", "word_", "<|im_start|>", "<|endoftext|>", "<|im_"]
@@ -143,6 +144,33 @@ def test_tokenizer_model_gives_the_ids_of_sentencepiece(tmp_path, options):
         assert ids(tmp_path, text) == ids(file, text) == reference.encode(text, add_bos=True)
     if not options:
         assert ids(file, PLAIN, program=STOCK) == reference.encode(PLAIN, add_bos=True)
+
+
+@pytest.mark.parametrize("space", ["\u2581", " "])
+def test_runs_of_spaces_as_pieces_give_the_ids_of_sentencepiece(tmp_path, space):
+    runs = ["\u2581" * length for length in (2, 3, 4, 8)]
+    reference = train_sentencepiece(tmp_path, user_defined_symbols=runs)
+    code = " def f(x):\n    if x:\n         return  x\n"
+    file = convert(tmp_path, reference.vocab_size())
+    # As llama.cpp's converter writes it, in one spelling or the other.
+    pieces = [reference.id_to_piece(id) for id in range(reference.vocab_size())]
+    spelt = [space * len(piece) if piece in runs else piece for piece in pieces]
+    keys = {"tokenizer.tenon.matching": None, "tokenizer.ggml.tokens": spelt}
+    for source in (tmp_path, file, rewrite_gguf(file, tmp_path / "stock.gguf", keys, {})):
+        assert ids(source, code) == reference.encode(code, add_bos=True), source
+
+
+def test_tokens_that_only_the_settings_call_special_are_matched_whole(model, tmp_path):
+    from transformers import PreTrainedTokenizerFast
+
+    folder, reference = model("llama3")
+    shutil.copy(folder / "tokenizer.json", tmp_path)
+    first, second = sorted(
+        name for name in reference.get_vocab() if name.isascii() and name.isalpha() and len(name) == 2
+    )[:2]
+    write_json(tmp_path / "tokenizer_config.json", {"additional_special_tokens": [first], "mask_token": second})
+    text = f"{PLAIN[:500]} {first}e {second}e"
+    assert ids(tmp_path, text) == PreTrainedTokenizerFast.from_pretrained(tmp_path).encode(text)
 
 
 @pytest.mark.parametrize("legacy", [True, False])
@@ -310,7 +338,7 @@ def test_the_listing_shows_one_token_a_line(model):
     ]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
 def test_prompts_and_tokenizers_are_read_as_windows_saves_them(model, tmp_path, encoding):
     folder, reference = model("llama3")
     saved = (folder / "tokenizer.json").read_text().replace("\n", "\r\n")

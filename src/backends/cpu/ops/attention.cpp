@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <limits>
-#include <numbers>
 
 #include "backends/cpu/ops/rows.h"
 #include "base/arithmetic.h"
@@ -66,6 +65,7 @@ public:
     AttentionStep(const BoundStep& step, const ir::Attention& form)
         : split(step, form),
           form_(form),
+          headroom_(form.headroom(step.program)),
           kernels_(step.kernels),
           q_(step.view(form.queries)),
           k_(step.view(form.keys)),
@@ -110,7 +110,8 @@ public:
                                   split.value_length,
                                   form_.from_products,
                                   mask_.type,
-                                  key_rows_ ? key_rows_.row<int32_t>(sequence) : nullptr};
+                                  key_rows_ ? key_rows_.row<int32_t>(sequence) : nullptr,
+                                  static_cast<float>(headroom_)};
         const AttentionKernels& kernels = kernels_.attention;
         if (key_rows_) {
             const int32_t largest =
@@ -148,7 +149,7 @@ public:
         for (int64_t span = 0; span < split.spans; ++span) {
             float* const partial = first + span * split.partial_floats;
             if (partial[length + 1] == 0) continue;
-            const float weight = std::exp2(partial[length] - max);
+            const float weight = std::exp(partial[length] - max);
             sum += weight * partial[length + 1];
             kernels_.rows.scale(partial, weight, 0, partial, length);
             kernels_.rows.combine(Arithmetic::add, out, partial, out, length);
@@ -183,11 +184,12 @@ private:
 
     void normalize(float* weighted, float max, float sum, int64_t head) const {
         if (sum == 0) return;
-        if (sinks_ != nullptr) sum += std::exp2(sinks_[head] * std::numbers::log2e_v<float> - max);
+        if (sinks_ != nullptr) sum += std::ldexp(std::exp(sinks_[head] - max), -headroom_);
         kernels_.rows.scale(weighted, 1 / sum, 0, weighted, split.value_length);
     }
 
     ir::Attention form_;
+    int headroom_;
     const Kernels& kernels_;
     View q_;
     View k_;

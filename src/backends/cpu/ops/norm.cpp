@@ -1,7 +1,5 @@
 #include "backends/cpu/ops/norm.h"
 
-#include <cmath>
-
 #include "backends/cpu/ops/rows.h"
 
 namespace tenon::cpu {
@@ -9,25 +7,22 @@ namespace {
 
 constexpr int64_t norm_cost = 12;
 
-void add_norm(const BoundStep& step, Phases& phases) {
-    const ir::ScaledNorm form = ir::read_scaled_norm(step.ops);
-    const View x = step.view(form.input);
-    const View out = step.view(form.output);
-    const Normalization norm = bind_norm(step, form);
+void normalize_rows(const BoundStep& step, const View& x, const View& out, const Normalization& norm, Phases& phases) {
     phases.push_back(
         each_row(x.shape, norm_cost, 0, [=, normalize = step.kernels.rows.normalize](const RowIndex& row, Worker&) {
             normalize(norm, row.in(x), row.in(out), x.shape[0]);
         }));
 }
 
+void add_norm(const BoundStep& step, Phases& phases) {
+    const ir::ScaledNorm form = ir::read_scaled_norm(step.ops);
+    normalize_rows(step, step.view(form.input), step.view(form.output), bind_norm(step, form), phases);
+}
+
 void add_l2_norm(const BoundStep& step, Phases& phases) {
-    const View x = step.input(0);
-    const View out = step.output();
-    const float epsilon = step.op().operation.as<ir::L2Norm>().epsilon;
-    phases.push_back(each_row(x.shape, norm_cost, 0, [=, kernels = &step.kernels.rows](const RowIndex& row, Worker&) {
-        const float length = std::sqrt(kernels->sum_of_squares(row.in(x), x.shape[0]));
-        kernels->scale(row.in(x), 1 / std::max(length, epsilon), 0, row.in(out), x.shape[0]);
-    }));
+    const Normalization norm{Normalization::Kind::length, step.op().operation.as<ir::L2Norm>().epsilon, nullptr,
+                             nullptr};
+    normalize_rows(step, step.input(0), step.output(), norm, phases);
 }
 
 }  // namespace
@@ -42,7 +37,8 @@ bool accepts_norm(const StepLayout& step, const ir::ScaledNorm& norm) {
 }
 
 Normalization bind_norm(const BoundStep& step, const ir::ScaledNorm& norm) {
-    return {norm.centered, norm.epsilon, reinterpret_cast<const float*>(step.view(norm.weight).data),
+    return {norm.centered ? Normalization::Kind::centered : Normalization::Kind::rms, norm.epsilon,
+            reinterpret_cast<const float*>(step.view(norm.weight).data),
             reinterpret_cast<const float*>(step.view(norm.bias).data)};
 }
 

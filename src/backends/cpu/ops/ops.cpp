@@ -31,6 +31,8 @@ constexpr auto kernel_table = [] {
     set(indexer_kernel, ir::OpList<ir::LightningIndexer>{});
     set(read_streams_kernel, ir::OpList<ir::HyperConnectionRead>{});
     set(write_streams_kernel, ir::OpList<ir::HyperConnectionWrite>{});
+    set(convolution_kernel, ir::OpList<ir::Conv2d, ir::Conv3d>{});
+    set(depthwise_kernel, ir::OpList<ir::DepthwiseConv2d>{});
     set(col2im_kernel, ir::OpList<ir::Col2Im1d>{});
     set(ssm_conv_kernel, ir::OpList<ir::SsmConv>{});
     set(delta_net_kernel, ir::OpList<ir::GatedDeltaNet>{});

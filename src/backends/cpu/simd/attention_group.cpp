@@ -84,20 +84,21 @@ template <class Format>
                                            float* scores) {
     F32 largest = splat(query.max);
     for_parts(count, [&](auto part) {
-        const F32 masked = fma(Part<true>{part.at, width}.load<Format>(biases), splat(query.slope * log2_e),
+        const F32 masked = fma(Part<true>{part.at, width}.load<Format>(biases), splat(query.slope),
                                cap_scores(attention, load(scores + part.at)));
         store(scores + part.at, part.within(masked, -infinity));
         largest = max(part.within(masked, -infinity), largest);
     });
     const float peak = reduce(largest, Larger{});
     const F32 shift = shift_for(splat(peak));
+    const float headroom = attention.headroom;
     F32 sum{};
     for (int at = 0; at < count; at += width) {
-        const F32 weights = exp2(load(scores + at) - shift);
+        const F32 weights = weight_of(load(scores + at), shift, headroom);
         store(scores + at, weights);
         sum += weights;
     }
-    const float decay = exp2(query.max - shift)[0];
+    const float decay = weight_of(splat(query.max), shift)[0];
     query.sum = query.sum * decay + reduce(sum, Plus{});
     query.max = peak;
     return decay;

@@ -78,7 +78,7 @@ private:
                 transpose(square);
                 unroll<width>([&](auto i) { scaled_[part.at + i][v] = square[i]; });
             });
-            for (int i = 0; i < width; ++i) slopes_[v][i] = query(v, i).slope * log2_e;
+            for (int i = 0; i < width; ++i) slopes_[v][i] = query(v, i).slope;
             for (int64_t i = 0; i < value_length_; ++i) totals_[i][v] = F32{};
             largest_[v] = splat(-infinity);
             sums_[v] = F32{};
@@ -145,6 +145,7 @@ private:
 
     [[gnu::flatten]] void weights_from_scores(int count) {
         Row* const scores = scores_;
+        const float headroom = attention_.headroom;
         F32 largest[Vectors];
         F32 shifts[Vectors];
         F32 sums[Vectors];
@@ -154,12 +155,13 @@ private:
         }
         unroll<Vectors>([&](auto v) {
             shifts[v] = shift_for(largest[v]);
-            decays_[v] = exp2(largest_[v] - shifts[v]);
+            decays_[v] = weight_of(largest_[v], shifts[v]);
             largest_[v] = largest[v];
             sums[v] = F32{};
         });
         for (int key = 0; key < count; ++key) {
-            unroll<Vectors>([&](auto v) { sums[v] += scores[key][v] = exp2(scores[key][v] - shifts[v]); });
+            unroll<Vectors>(
+                [&](auto v) { sums[v] += scores[key][v] = weight_of(scores[key][v], shifts[v], headroom); });
         }
         unroll<Vectors>([&](auto v) { sums_[v] = fma(sums_[v], decays_[v], sums[v]); });
     }

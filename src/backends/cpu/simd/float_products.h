@@ -176,12 +176,12 @@ template <class Reader>
 }
 
 /// Called once for every two words, since the loop has few instructions to spare.
-using WordTrickle = Trickle<vector_bytes == 64 ? 2 : 1>;
+using WordPrefetcher = PacedPrefetcher<vector_bytes == 64 ? 2 : 1>;
 
 template <class Multiplier, int Columns>
 [[gnu::flatten]] void accumulate(const F32* panel, int64_t first, int64_t end, const Column* columns, F32* totals,
-                                 WordTrickle& upcoming) {
-    WordTrickle trickle = upcoming;
+                                 WordPrefetcher& upcoming) {
+    WordPrefetcher prefetcher = upcoming;
     F32 sums[Columns][panel_vectors] = {};
     const std::byte* inputs[Columns];
     unroll<Columns>([&](auto c) { inputs[c] = columns[c].input; });
@@ -194,12 +194,12 @@ template <class Multiplier, int Columns>
     };
     int64_t word = first;
     for (; word + 2 <= end; word += 2) {
-        trickle.fetch();
+        prefetcher.fetch();
         add_word(word);
         add_word(word + 1);
     }
     if (word < end) add_word(word);
-    upcoming = trickle;
+    upcoming = prefetcher;
     unroll<Columns * panel_vectors>([&](auto i) {
         const F32 sum = sums[i / panel_vectors][i % panel_vectors];
         totals[i] = first == 0 ? sum : totals[i] + sum;
@@ -210,7 +210,7 @@ template <class Multiplier>
 void multiply_float_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
     constexpr int step = many_registers ? 8 : 6;
     const int64_t row_words = words<Multiplier>(length);
-    WordTrickle trickle(upcoming, divide_up(row_words, 2) * divide_up(tile.column_count, step));
+    WordPrefetcher prefetcher(upcoming, divide_up(row_words, 2) * divide_up(tile.column_count, step));
     // A stretch of the panel is used for every column while it is in cache. Summing by stretches also keeps
     // rounding errors small in long rows.
     constexpr int64_t stretch = 1024;
@@ -221,7 +221,7 @@ void multiply_float_panel(const std::byte* panel, int64_t length, const Tile& ti
             F32* const sums = totals + column * panel_vectors;
             with_count<step>(tile.column_count - column, [&](auto count) {
                 accumulate<Multiplier, count>(reinterpret_cast<const F32*>(panel), first, end, tile.columns + column,
-                                              sums, trickle);
+                                              sums, prefetcher);
                 if (end == row_words) finish(tile, column, count, sums, panel_vectors);
             });
         }

@@ -8,8 +8,9 @@ namespace tenon::cpu::TENON_ISA {
 
 inline constexpr float log2_e = 1.44269504F;
 
-/// 2^x within two units in the last place. It is zero below 2^-125, since subnormal results are slow to use.
-inline F32 exp2(F32 x) {
+/// 2^(x - less) within two units in the last place, for a whole number `less` from 0 to 64. It is zero below 2^-125,
+/// since subnormal results are slow to use.
+inline F32 exp2(F32 x, float less = 0) {
 #if defined(__AVX512F__)
     const F32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 #else
@@ -24,9 +25,9 @@ inline F32 exp2(F32 x) {
     power = fma(fraction, power, splat(0.693146978F));
     power = fma(fraction, power, splat(1.0F));
 #if defined(__AVX512F__)
-    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, splat(-125.0F), _CMP_NLT_UQ), power, x - fraction);
+    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, splat(less - 125), _CMP_NLT_UQ), power, x - fraction - less);
 #else
-    return x < -125 ? F32{} : power * as<F32>((as<U32>(whole) + 127) << 23);
+    return x < less - 125 ? F32{} : power * as<F32>((as<U32>(whole) + static_cast<uint32_t>(127 - less)) << 23);
 #endif
 }
 

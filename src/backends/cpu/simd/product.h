@@ -33,9 +33,9 @@ inline void look_ahead(const std::byte* place) {
 /// Spreads the fetching of upcoming weights evenly over a loop, `Lines` cache lines at a time, so that memory and the
 /// multiplier work at once.
 template <int Lines>
-class Trickle {
+class PacedPrefetcher {
 public:
-    Trickle(Upcoming upcoming, int64_t calls)
+    PacedPrefetcher(Upcoming upcoming, int64_t calls)
         : place_(reinterpret_cast<uintptr_t>(upcoming.data)),
           step_(smaller(divide_up(upcoming.bytes, calls), portion)),
           at_hand_(reinterpret_cast<uintptr_t>(this)) {}

@@ -132,12 +132,12 @@ void add_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Col
 }
 
 /// Called once for each block.
-using BlockTrickle = Trickle<lanes>;
+using BlockPrefetcher = PacedPrefetcher<lanes>;
 
 template <Coding C, int Columns>
 [[gnu::flatten]] void multiply_columns(const PanelBlock<C>* panel, int64_t blocks, const Column* columns, F32* out,
-                                       BlockTrickle& upcoming) {
-    BlockTrickle trickle = upcoming;
+                                       BlockPrefetcher& upcoming) {
+    BlockPrefetcher prefetcher = upcoming;
     F32 sums[Columns][panel_vectors] = {};
     const std::byte* inputs[Columns];
     unroll<Columns>([&](auto c) { inputs[c] = columns[c].input; });
@@ -145,22 +145,22 @@ template <Coding C, int Columns>
         const uint64_t offset = block / lanes * sizeof(ActivationGroup) + block % lanes * 16;
         ActivationBlock x[Columns];
         unroll<Columns>([&](auto c) { x[c] = {inputs[c] + offset}; });
-        trickle.fetch();
+        prefetcher.fetch();
         add_block<C, Columns>(panel[block], x, sums);
     }
-    upcoming = trickle;
+    upcoming = prefetcher;
     unroll<Columns * panel_vectors>([&](auto i) { out[i] = sums[i / panel_vectors][i % panel_vectors]; });
 }
 
 template <Coding C>
 void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
     constexpr int step = many_registers ? 6 : unsigned_weights ? 4 : 3;
-    BlockTrickle trickle(upcoming, length / block_elements * divide_up(tile.column_count, step));
+    BlockPrefetcher prefetcher(upcoming, length / block_elements * divide_up(tile.column_count, step));
     for (int64_t column = 0; column < tile.column_count; column += step) {
         with_count<step>(tile.column_count - column, [&](auto count) {
             F32 sums[count * panel_vectors];
             multiply_columns<C, count>(reinterpret_cast<const PanelBlock<C>*>(panel), length / block_elements,
-                                       tile.columns + column, sums, trickle);
+                                       tile.columns + column, sums, prefetcher);
             finish(tile, column, count, sums, panel_vectors);
         });
     }

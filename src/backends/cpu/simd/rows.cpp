@@ -2,6 +2,7 @@
 #include "backends/cpu/simd/bytes.h"
 #include "backends/cpu/simd/functions.h"
 #include "backends/cpu/simd/parts.h"
+#include "ir/conditioning.h"
 #include "types/blocks.h"
 
 namespace tenon::cpu::TENON_ISA {
@@ -139,21 +140,36 @@ float sum_over(int64_t count, Term term) {
     return reduce((sums[0] + sums[1]) + (sums[2] + sums[3]), Plus{});
 }
 
-float sum_of_squares_about(float mean, const float* x, int64_t count) {
-    return sum_over(count, [&](auto part) {
-        const F32 deviation = part.load(x) - mean;
-        return deviation * deviation;
-    });
-}
-
-[[gnu::flatten]] float sum_of_squares(const float* x, int64_t count) {
-    return sum_of_squares_about(0, x, count);
+/// For the rare rows that `normalize` cannot measure in single precision.
+[[gnu::noinline, gnu::cold]] void normalize_in_doubles(const Normalization& norm, const float* x, float* out,
+                                                       int64_t count) {
+    const auto length = static_cast<double>(count);
+    double mean = 0;
+    for (int64_t i = 0; i < count && norm.kind == Normalization::Kind::centered; ++i) mean += x[i];
+    mean /= length;
+    double squares = 0;
+    for (int64_t i = 0; i < count; ++i) squares += (x[i] - mean) * (x[i] - mean);
+    const double spread = norm.kind == Normalization::Kind::length ? max<double>(norm.epsilon, __builtin_sqrt(squares))
+                                                                   : __builtin_sqrt(squares / length + norm.epsilon);
+    const double factor = 1 / spread;
+    for (int64_t i = 0; i < count; ++i) out[i] = static_cast<float>((x[i] - mean) * factor);
+    if (norm.weight != nullptr) combine(Arithmetic::multiply, out, norm.weight, out, count);
+    if (norm.bias != nullptr) combine(Arithmetic::add, out, norm.bias, out, count);
 }
 
 [[gnu::flatten]] void normalize(const Normalization& norm, const float* x, float* out, int64_t count) {
     const auto length = static_cast<float>(count);
-    const float mean = norm.centered ? sum_over(count, [&](auto part) { return part.load(x); }) / length : 0;
-    const float factor = 1 / __builtin_sqrtf(sum_of_squares_about(mean, x, count) / length + norm.epsilon);
+    const float mean = norm.kind == Normalization::Kind::centered
+                           ? sum_over(count, [&](auto part) { return part.load(x); }) / length
+                           : 0;
+    const float squares = sum_over(count, [&](auto part) {
+        const F32 deviation = part.load(x) - mean;
+        return deviation * deviation;
+    });
+    const float spread = norm.kind == Normalization::Kind::length ? max(norm.epsilon, __builtin_sqrtf(squares))
+                                                                  : __builtin_sqrtf(squares / length + norm.epsilon);
+    if (!ir::is_well_conditioned(mean, spread)) return normalize_in_doubles(norm, x, out, count);
+    const float factor = 1 / spread;
     for_parts(count, [&, weight = norm.weight, bias = norm.bias](auto part) {
         F32 y = (part.load(x) - mean) * factor;
         if (weight != nullptr) y *= part.load(weight);
@@ -203,9 +219,8 @@ float sum_of_squares_about(float mean, const float* x, int64_t count) {
 }  // namespace
 
 RowKernels row_kernels() {
-    return {widen,           narrow,        combine,        combine_scalar, scale,          activate,
-            capped_swiglu,   clamp,         weighted_sum,   normalize,      sum_of_squares, softmax,
-            rotate_adjacent, rotate_halves, transpose_rows, copy_rows};
+    return {widen,        narrow,    combine, combine_scalar,  scale,         activate,       capped_swiglu, clamp,
+            weighted_sum, normalize, softmax, rotate_adjacent, rotate_halves, transpose_rows, copy_rows};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -3,7 +3,7 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/simd/functions.h"
 
-// What the two attention kernels share. Scores are in units of log 2, so that a weight is a plain power of two.
+// What the two attention kernels share.
 namespace tenon::cpu::TENON_ISA {
 
 inline constexpr uint16_t f16_minus_infinity = 0xfc00;
@@ -76,16 +76,21 @@ inline int64_t row_of_key(const Attention& attention, int64_t key) {
 
 /// What queries are multiplied by, so that `cap_scores` of a dot product is a score.
 inline float query_factor(const Attention& attention) {
-    return attention.softcap != 0 ? attention.scale / attention.softcap : attention.scale * log2_e;
+    return attention.softcap != 0 ? attention.scale / attention.softcap : attention.scale;
 }
 
 inline F32 cap_scores(const Attention& attention, F32 products) {
-    return attention.softcap != 0 ? tanh(products) * (attention.softcap * log2_e) : products;
+    return attention.softcap != 0 ? tanh(products) * attention.softcap : products;
 }
 
 /// What to subtract from scores, given their maximum. While all are masked it is zero, which avoids a NaN.
 inline F32 shift_for(F32 largest) {
     return largest == -infinity ? F32{} : largest;
+}
+
+/// The subtraction comes first, because the lowest mask entries would overflow in units of log 2.
+inline F32 weight_of(F32 score, F32 shift, float headroom = 0) {
+    return exp2((score - shift) * log2_e, headroom);
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cuda/module/queue.h"
+#include "base/available_memory.h"
 #include "device/bus_address.h"
 
 namespace tenon::cuda {
@@ -25,6 +26,13 @@ public:
 
     void read(size_t offset, void* destination, size_t bytes) const override {
         queue_.download(static_cast<std::byte*>(destination), base_ + offset, bytes);
+    }
+
+    bool copy_on_device(size_t offset, const Memory& source, size_t source_offset, size_t bytes) override {
+        const auto* const own = dynamic_cast<const GpuMemory*>(&source);
+        if (own == nullptr || &own->queue_ != &queue_) return false;
+        queue_.copy(base_ + offset, own->base_ + source_offset, bytes);
+        return true;
     }
 
 private:
@@ -150,6 +158,9 @@ public:
     device::MemoryUse memory_use() const override {
         device::MemoryUse use{};
         queue_.exclusively([&](const Stream&) { check(cudaMemGetInfo(&use.free, &use.total), "report its memory"); });
+        // An integrated GPU has the system's memory, of which the driver counts the page cache as taken.
+        if (properties_.integrated != 0)
+            use.free = std::min<size_t>(free_system_memory().value_or(use.free), use.total);
         return use;
     }
 

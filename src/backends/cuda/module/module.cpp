@@ -76,8 +76,8 @@ const Module* start() {
         cudaDeviceProp properties{};
         if (const cudaError_t asked = cudaGetDeviceProperties(&properties, ordinal); !succeeded(asked)) {
             module->problems.push_back(format("device {}: {}", ordinal, cudaGetErrorString(asked)));
-        } else if (properties.major * 10 + properties.minor < 75 || properties.memoryPoolsSupported == 0) {
-            module->problems.push_back(format("{} lacks compute capability 7.5 or memory pools", +properties.name));
+        } else if (properties.major * 10 + properties.minor < 75) {
+            module->problems.push_back(format("{} lacks compute capability 7.5", +properties.name));
         } else {
             const std::string name = format("CUDA{}", module->devices.size());
             module->devices.push_back(make_device(name, ordinal, properties, *pinned).release());

@@ -137,6 +137,11 @@ void Queue::download(std::byte* to, const std::byte* from, size_t bytes) {
     }
 }
 
+void Queue::copy(std::byte* to, const std::byte* from, size_t bytes) {
+    const auto lock = enter();
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, state_->work.get()), "copy memory");
+}
+
 void Queue::fill(std::byte* to, uint8_t value, size_t bytes) {
     const auto lock = enter();
     check(cudaMemsetAsync(to, value, bytes, state_->work.get()), "fill memory");
@@ -148,8 +153,7 @@ Graph Queue::capture(const std::function<void(const Stream&)>& enqueue) {
     if (!state.blas) {
         // One workspace serves every graph, since they run one after another.
         void* workspace = nullptr;
-        check(cudaMallocAsync(&workspace, blas_workspace_bytes, state.work.get()), "allocate a workspace for cuBLAS");
-        check(cudaStreamSynchronize(state.work.get()), "finish its work");
+        check(cudaMalloc(&workspace, blas_workspace_bytes), "allocate a workspace for cuBLAS");
         state.blas.emplace(state.recorder.get(), workspace, blas_workspace_bytes);
     }
 

@@ -33,6 +33,7 @@ public:
     /// Queued, but `from` may be reused on return.
     void upload(std::byte* to, const std::byte* from, size_t bytes);
     void download(std::byte* to, const std::byte* from, size_t bytes);
+    void copy(std::byte* to, const std::byte* from, size_t bytes);
     void fill(std::byte* to, uint8_t value, size_t bytes);
 
     /// Records what `enqueue` launches, and runs none of it.

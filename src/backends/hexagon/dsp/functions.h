@@ -25,6 +25,23 @@ inline float fma(float a, float b, float c) {
     return __builtin_fmaf(a, b, c);
 }
 
+/// A sum that also keeps what each addition rounds away (Knuth's two-sum), since terms may be many, or cancel.
+class CompensatedSum {
+public:
+    void add(float term) {
+        const float sum = sum_ + term;
+        const float taken = sum - sum_;
+        error_ += (sum_ - (sum - taken)) + (term - taken);
+        sum_ = sum;
+    }
+
+    float total() const { return __builtin_fabsf(sum_) == infinity ? sum_ : sum_ + error_; }
+
+private:
+    float sum_ = 0;
+    float error_ = 0;
+};
+
 /// Ties go to even.
 inline int32_t nearest(float x) {
     return __builtin_HEXAGON_F2_conv_sf2w(x);

@@ -142,8 +142,10 @@ void depthwise_conv_2d(const ir::DepthwiseConv2d& op, const Operands& o, Items r
     RowSums sums(o);
     for (const int64_t row : rows) {
         const auto [y, channel, image] = row_index(o.out, row);
+        const auto serving = [&, own = channel](int64_t planes) { return own / (o.out.shape[2] / planes); };
         for (int64_t ky = 0; ky < o.in[0].shape[1]; ++ky) {
-            sums.correlate({ky, 0, channel}, {op.y.source(y, ky), channel, image}, op.x);
+            sums.correlate({ky, 0, serving(o.in[0].shape[3])}, {op.y.source(y, ky), serving(o.in[1].shape[2]), image},
+                           op.x);
         }
         sums.finish({y, channel, image});
     }

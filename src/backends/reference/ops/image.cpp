@@ -23,7 +23,7 @@ void pool(const ir::Pool& op, const Operands& o, Items rows) {
     for (const int64_t row : rows) {
         const RowIndex index = row_index(o.out, row);
         const Items down = covered(op.y, index.i1, image.shape[1]);
-        results.assign(op.x.places, is_max ? std::numeric_limits<float>::lowest() : 0);
+        results.assign(op.x.places, is_max ? -std::numeric_limits<double>::infinity() : 0);
         for (const int64_t y : down) {
             const auto x = in({y, index.i2, index.i3});
             for (int64_t place = 0; place < op.x.places; ++place) {
@@ -34,9 +34,10 @@ void pool(const ir::Pool& op, const Operands& o, Items rows) {
             }
         }
         out.generate(index, [&](int64_t place) {
-            if (is_max) return results[place];
             const Items across = covered(op.x, place, image.shape[0]);
             const int64_t inside = (across.limit - across.first) * (down.limit - down.first);
+            // As in ggml, a window that is all padding gives the lowest float.
+            if (is_max) return inside > 0 ? results[place] : std::numeric_limits<float>::lowest();
             const int64_t count = op.function == ir::PoolFunction::mean ? int64_t{op.x.size} * op.y.size : inside;
             return count > 0 ? results[place] / static_cast<double>(count) : 0;
         });

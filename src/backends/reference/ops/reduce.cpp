@@ -64,8 +64,9 @@ void cross_entropy(const ir::CrossEntropy& /*op*/, const Operands& o, Items /*al
         for (const double logit : x) largest = std::max(largest, logit);
         double total = 0;
         for (const double logit : x) total += std::exp(logit - largest);
-        const double log_total = largest + std::log(total);
-        for (size_t i = 0; i < x.size(); ++i) loss += label[i] * (log_total - x[i]);
+        const double log_total = std::log(total);
+        // A class that a logit of -infinity rules out costs nothing, unless it is the label.
+        for (size_t i = 0; i < x.size(); ++i) loss += label[i] != 0 ? label[i] * (largest - x[i] + log_total) : 0;
     }
     store_scalar(o.out, loss / static_cast<double>(o.in[0].rows()));
 }

@@ -1,6 +1,7 @@
 // FlashAttention, and attention that is written as products.
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 #include "backends/vulkan/ops/ops.h"
@@ -98,6 +99,7 @@ void add_attention(const BoundStep& step, Dispatches& dispatches) {
         .writes(plan.totals)
         .with(plan.keys, plan.sharing_heads, plan.spans, plan.span_keys)
         .with(form.parameters.scale, form.parameters.softcap, form.parameters.max_bias, form.mask_scale)
+        .with(std::ldexp(1.0F, -form.headroom(step.program)))
         .work = q.rows() * plan.keys * (k.shape[0] + v.shape[0]);
     if (plan.spans == 1) return;
     dispatches.emplace_back(shaders::attention_merge, divide_up(y.elements(), workgroup))

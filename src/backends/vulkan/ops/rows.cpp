@@ -7,7 +7,7 @@ namespace tenon::vulkan {
 namespace {
 
 /// As in norm.comp.
-enum class RowOperation { norm, rms_norm, l2_norm, sum, mean };
+enum class RowOperation { norm, rms_norm, l2_norm };
 
 void add_rows(RowOperation operation, const View& x, const View& weight, const View& bias, const View& y, float epsilon,
               Dispatches& dispatches) {
@@ -27,8 +27,10 @@ void add_norm(const BoundStep& step, Dispatches& dispatches) {
     } else if (operation.is<ir::L2Norm>()) {
         add_rows(RowOperation::l2_norm, step.in(0), {}, {}, step.out(), operation.as<ir::L2Norm>().epsilon, dispatches);
     } else {
-        const RowOperation total = operation.is<ir::Mean>() ? RowOperation::mean : RowOperation::sum;
-        add_rows(total, step.in(0), {}, {}, step.out(), 0, dispatches);
+        dispatches.emplace_back(shaders::sum, step.out().rows(), step.in(0).type, step.out().type)
+            .reads(step.in(0))
+            .writes(step.out())
+            .with(static_cast<float>(operation.is<ir::Mean>() ? step.in(0).shape[0] : 1));
     }
 }
 

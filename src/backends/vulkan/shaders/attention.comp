@@ -23,11 +23,13 @@ ARGUMENTS {
     Tensor totals;
     uint key_count, sharing_heads, spans, span_keys;
     float scale, softcap, max_bias, mask_scale;
+    // The weight of the largest logit: 2^-ir::Attention::headroom.
+    float top_weight;
 };
 
 const uint ROWS = 4 * QUADS;
 // Stands for the largest of no logits, so that differences are never infinity minus infinity.
-const float LOWEST = -3e38;
+const float LOWEST = -3.40282347e38;
 
 shared vec4 queries[QUADS * QUERY_ROOM];
 shared vec4 key_weights[QUADS * WORKGROUP];
@@ -135,7 +137,7 @@ void main() {
                 sink[r] = Float(sinks.address + place_of_row(quad * 4 + r).y * sinks.strides.x).value;
             }
             largest[quad] = max(sink, LOWEST);
-            if (THREAD == 0) total[quad] = exp(sink - largest[quad]);
+            if (THREAD == 0) total[quad] = top_weight * exp(sink - largest[quad]);
         }
     }
     vec4 sums[8];
@@ -154,7 +156,7 @@ void main() {
             any_seen = any_seen || !all(isinf(in_block));
             const vec4 raised = max(largest[quad], in_block);
             const vec4 decay = exp(largest[quad] - raised);
-            const vec4 weight = exp(logits[quad] - raised);
+            const vec4 weight = top_weight * exp(logits[quad] - raised);
             largest[quad] = raised;
             total[quad] = total[quad] * decay + weight;
             key_weights[quad * WORKGROUP + THREAD] = weight;

@@ -16,8 +16,19 @@ float hyperbolic_tangent(float x) {
     return x > 10 ? 1 : grown / (grown + 2);
 }
 
+// From -1/2 to 1/2, for a large angle. Only 64 bits of 1 / (2 pi) matter: those before them give whole turns.
+float fraction_of_turn(float angle) {
+    // The binary point follows the first word.
+    const uint turns_per_radian[] = {0x0u, 0x28be60dbu, 0x9391054au, 0x7f09d5f4u, 0x7d4d3770u, 0x36d8a566u, 0x4f10e410u};
+    const uint bits = floatBitsToUint(angle), first = (bits >> 23) - 118, word = first / 32, shift = first % 32;
+    const uint64_t window = (uint64_t(turns_per_radian[word]) << 32 | turns_per_radian[word + 1]) << shift |
+                            uint64_t(turns_per_radian[word + 2]) << shift >> 32;
+    return float(int(window * (bits & 0x7fffffu | 0x800000u) >> 32)) * exp2(-32.0);
+}
+
 // Takes off whole turns. 2 pi is in three parts, the first two so short that their multiples are exact.
 float within_a_turn(float angle) {
+    if (abs(angle) > 2048 && !isinf(angle)) return sign(angle) * fraction_of_turn(abs(angle)) * 6.2831853;
     const float turns = roundEven(angle * 0.15915494);
     precise float rest = fma(turns, -5.0703632e-6, fma(turns, -253.0 / 131072, fma(turns, -6.28125, angle)));
     return rest;

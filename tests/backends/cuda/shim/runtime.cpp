@@ -175,8 +175,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     *properties = {.name = {},
                    .major = 8,
                    .minor = 6,
-                   .integrated = 0,
-                   .memoryPoolsSupported = 1,
+                   .integrated = std::getenv("SHIM_INTEGRATED") != nullptr ? 1 : 0,
                    .l2CacheSize = 4096,
                    .multiProcessorCount = device == 0 ? 1 : 5,
                    .maxThreadsPerMultiProcessor = 64,
@@ -225,11 +224,6 @@ cudaError_t cudaMalloc(void** memory, size_t bytes) {
     return cudaSuccess;
 }
 
-cudaError_t cudaMallocAsync(void** memory, size_t bytes, cudaStream_t stream) {
-    enqueue_uncaptured(stream, [] {});
-    return cudaMalloc(memory, bytes);
-}
-
 cudaError_t cudaFree(void* memory) {
     const auto lock = hold();
     shim::expect_no_capture();
@@ -276,7 +270,11 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind kind, cudaStream_t stream) {
     const auto lock = hold();
     const bool up = kind == cudaMemcpyHostToDevice;
-    expect(covers(machine().pinned, up ? from : to, bytes), "a copy's host side is not pinned");
+    if (kind == cudaMemcpyDeviceToDevice) {
+        expect(covers(machine().of_devices[stream->device], to, bytes), "a copy leaves its allocation");
+    } else {
+        expect(covers(machine().pinned, up ? from : to, bytes), "a copy's host side is not pinned");
+    }
     expect(covers(machine().of_devices[stream->device], up ? to : from, bytes), "a copy leaves its allocation");
     return enqueue_uncaptured(stream, [=] { std::memcpy(to, from, bytes); });
 }

@@ -203,6 +203,32 @@ TEST_F(HexagonApi, AMasksNameGivesItsWindow) {
     expect_refusal(compile(model), "its window's length");
 }
 
+TEST_F(HexagonApi, AMaskThatHoldsAWindowAndIsNotNamedForItIsDeclined) {
+    const Model model(cpu.get());
+    const ggml_backend_buffer_ptr memory(ggml_backend_alloc_ctx_tensors(model.nodes.get(), cpu.get()));
+    model.set_inputs(0, 5, 3);
+    expect_refusal(compile(model), "slides");
+    model.set_inputs(0, 5);
+    EXPECT_EQ(compile(model), 0);
+}
+
+TEST_F(HexagonApi, GoingBackRewindsRecurrentStateToo) {
+    const Model model(dsp.get());
+    ASSERT_EQ(compile(model), 0);
+    const Values text = compute_text(cpu.get());
+    for (const int at : {0, 1, 2, 3, 4, 2, 3, 3, 1}) {
+        Values logits(vocabulary);
+        ASSERT_EQ(ggml_backend_hexagon_qwen35_step(dsp.get(), token_at(at), at, logits.data(), vocabulary), 0);
+        const auto expected = text.begin() + at * vocabulary;
+        EXPECT_LT(relative_error(logits, {expected, expected + vocabulary}), 1e-7) << at;
+    }
+
+    // State that the client has set is taken as it is, and cannot be made again.
+    ggml_set_f32(model.sum, 1);
+    EXPECT_EQ(step(0, 1), 0);
+    expect_refusal(step(0, 1), "cannot go back to position 1");
+}
+
 TEST_F(HexagonApi, AMaskThatIsAddedToTheScoresIsKnownByItsName) {
     const Model model(cpu.get(), 1, true);
     ggml_set_name(model.mask, "mask");

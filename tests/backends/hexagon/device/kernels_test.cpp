@@ -6,7 +6,7 @@
 
 #include "backends/hexagon/device.h"
 #include "backends/hexagon/session.h"
-#include "support/trial.h"
+#include "support/extreme_cases.h"
 
 namespace tenon::testing {
 namespace {
@@ -97,6 +97,16 @@ TEST(HexagonKernels, EachFunctionIsAccurateAtEveryMagnitude) {
         for (size_t i = 0; i < inputs.size(); ++i) {
             EXPECT_LE(relative_error({actual[i]}, {expected[i]}), 1e-12) << format(
                 "function {} of {} is {}, not {}", static_cast<int>(function), inputs[i], expected[i], actual[i]);
+        }
+    }
+}
+
+TEST(HexagonKernels, ExtremeValuesLoseNoRangeOrPrecision) {
+    for (const auto& builders : {cases::extreme_norms(), cases::extreme_sums(), cases::extreme_attention()}) {
+        for (const auto& build : builders) {
+            Trial trial(0);
+            build(trial);
+            EXPECT_LE(relative_error(trial.run(dsp<1>()), trial.expected()), float_tolerance) << trial.description();
         }
     }
 }

@@ -79,7 +79,11 @@ const SharedBytes& whole_buffer(const State& state, int domain, int fd, const vo
 #pragma GCC visibility push(default)
 extern "C" {
 
+#ifdef OLD_LIBRARY
+void* rpcmem_alloc(int heapid, uint32_t flags, int size) {
+#else
 void* rpcmem_alloc2(int heapid, uint32_t flags, size_t size) {
+#endif
     State& state = enter(__func__);
     expect(heapid == 25 && flags == 1, "RPCMEM_HEAP_ID_SYSTEM and RPCMEM_DEFAULT_FLAGS");
     const SharedBytes bytes = state.transport->allocate(size);

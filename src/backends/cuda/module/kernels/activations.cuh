@@ -33,14 +33,14 @@ struct LargestMagnitude {
     }
 };
 
-__device__ inline float largest_magnitude(const Eight& values, float largest) {
+__device__ inline float largest_magnitude(const FloatVector& values, float largest) {
     for (const float value : values) largest = LargestMagnitude()(largest, fabsf(value));
     return largest;
 }
 
 /// Rounds the eight elements from `first` on into their unit of a row. Four neighbouring lanes make one unit, and the
 /// whole warp must call, even where `first` has passed `length`.
-__device__ inline void round_eight(const Eight& values, int first, int length, Rounded* row) {
+__device__ inline void round_vector(const FloatVector& values, int first, int length, Rounded* row) {
     const float scale = across_lanes<LargestMagnitude, 4>(largest_magnitude(values, 0)) / 127;
     const float inverse = scale >= 0x1p-126F ? 1 / scale : 0;
     uint32_t words[2] = {};
@@ -72,7 +72,7 @@ struct RoundRows {
         Rounded* const rounded = out + int64_t{block_index()} * (length / unit_elements);
         for (int start = 0; start < length; start += 8 * thread_count()) {
             const int first = start + 8 * thread_index();
-            round_eight(first < length ? in.load(row, first) : Eight{}, first, length, rounded);
+            round_vector(first < length ? in.load(row, first) : FloatVector{}, first, length, rounded);
         }
     }
 };
@@ -86,20 +86,20 @@ struct NarrowRows {
 
     __device__ void operator()() const {
         const NormedRows::Row row = in.measure(block_index());
-        const auto for_eights = [&](auto visit) {
+        const auto for_vectors = [&](auto visit) {
             for (int first = 8 * thread_index(); first < in.x.shape[0]; first += 8 * thread_count()) {
                 visit(first, in.load(row, first));
             }
         };
         float largest = 0;
-        for_eights([&](int /*first*/, const Eight& values) { largest = largest_magnitude(values, largest); });
+        for_vectors([&](int /*first*/, const FloatVector& values) { largest = largest_magnitude(values, largest); });
         largest = fminf(fmaxf(across_block<LargestMagnitude>(largest), 0x1p-100F), 0x1p100F);
         const float factor = __uint_as_float(__float_as_uint(largest) & 0x7f800000U) * 0x1p-8F;
         const float inverse = 1 / factor;
         if (thread_index() == 0) factors[block_index()] = factor;
-        for_eights([&](int first, Eight values) {
+        for_vectors([&](int first, FloatVector values) {
             for (float& value : values) value *= inverse;
-            store_eight(out, {first, block_index(), 0, 0}, values);
+            store_vector(out, {first, block_index(), 0, 0}, values);
         });
     }
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "backends/cuda/module/kernels/attention_row.cuh"
@@ -40,6 +41,7 @@ public:
         tiles_.scale = form.parameters.scale;
         tiles_.softcap = form.parameters.softcap;
         tiles_.mask_scale = form.mask_scale;
+        tiles_.top_weight = std::ldexp(1.0F, -form.headroom(step.program));
         tiles_.key_count = static_cast<int>(form.key_count(step.program));
         tiles_.key_rows = {step.view(form.key_rows), tiles_.k.shape[1], nullptr, INT32_MIN};
         tiles_.group_heads = std::gcd(heads / tiles_.k.shape[2], heads / tiles_.v.shape[2]);
@@ -54,9 +56,9 @@ public:
         const Spans& spans = tiles_.spans;
         // Addresses are not known when working memory is planned, so tiles may have to take the spans meant for rows.
         if (by_rows_ && tiles_.k.has_vectors && tiles_.v.has_vectors) {
-            const unsigned eights = eights_in(std::max(tiles_.k.shape[0], tiles_.v.shape[0]));
+            const unsigned vectors = vectors_in(std::max(tiles_.k.shape[0], tiles_.v.shape[0]));
             launch(stream, rows_ * spans.count, most_threads,
-                   AttendRow{tiles_, static_cast<int>(std::bit_ceil(eights))});
+                   AttendRow{tiles_, static_cast<int>(std::bit_ceil(vectors))});
         } else {
             launch(stream, tile_count() * spans.count, AttendTiles::threads, tiles_);
         }

@@ -9,7 +9,7 @@ namespace tenon::cuda {
 /// them, and the block meets only at the end.
 struct AttendRow : AttentionOperands {
     static constexpr int warps = most_threads / warp_size;
-    /// A lane takes one Eight of a row.
+    /// A lane takes one FloatVector of a row.
     static constexpr int longest_row = 8 * warp_size;
     /// How many keys a team has under way.
     static constexpr int batch = 8;
@@ -26,7 +26,7 @@ struct AttendRow : AttentionOperands {
     /// A team's softmax so far, and a lane's part of the weighted values.
     struct Progress {
         RunningSoftmax softmax{-INFINITY, 0};
-        Eight sums{};
+        FloatVector sums{};
 
         __device__ void raise_to(float largest) {
             const float correction = weight_of(softmax.largest, largest);
@@ -39,17 +39,17 @@ struct AttendRow : AttentionOperands {
             // A masked value may be a NaN.
             if (weight == 0) return;
             softmax.total += weight;
-            const Eight values = widen_eight(Type::f16, halves);
+            const FloatVector values = widen_vector(Type::f16, halves);
             for (int i = 0; i < 8; ++i) sums[i] = fmaf(weight, values[i], sums[i]);
         }
     };
 
-    /// Where a lane's Eight starts. In a short row, some lanes have none.
+    /// Where a lane's FloatVector starts. In a short row, some lanes have none.
     __device__ int first_element() const { return 8 * (thread_index() & (team_lanes - 1)); }
 
     __device__ Progress go_through(const Place& query, int span) const {
         const int element = first_element();
-        const Eight own_query = element < q.shape[0] ? load_eight(q, {q.row(query), element}) : Eight{};
+        const FloatVector own_query = element < q.shape[0] ? load_vector(q, {q.row(query), element}) : FloatVector{};
         const std::byte* const keys = start_of(k, query[2], query[3]) + 2 * element;
         const std::byte* const values = start_of(v, query[2], query[3]) + 2 * element;
         const std::byte* const mask = bias.mask_row(query);
@@ -74,7 +74,7 @@ struct AttendRow : AttentionOperands {
 
             float scores[batch];
 #pragma unroll
-            for (int i = 0; i < batch; ++i) scores[i] = dot(widen_eight(Type::f16, key_parts[i]), own_query, 0);
+            for (int i = 0; i < batch; ++i) scores[i] = dot(widen_vector(Type::f16, key_parts[i]), own_query, 0);
             for (int distance = 1; distance < team_lanes; distance *= 2) {
 #pragma unroll
                 for (float& score : scores) score += __shfl_xor_sync(0xffffffffU, score, distance);
@@ -105,7 +105,7 @@ struct AttendRow : AttentionOperands {
 
     __device__ void operator()() const {
         __shared__ RunningSoftmax softmaxes[warps];
-        __shared__ Eight sums[warps][warp_size];
+        __shared__ FloatVector sums[warps][warp_size];
         const int span = block_index() % spans.count;
         const Place row = out.place_of_row(block_index() / spans.count);
         const Place query{0, row[2], row[1], row[3]};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/module/kernels/eight.cuh"
+#include "backends/cuda/module/kernels/float_vector.cuh"
 #include "backends/cuda/module/kernels/softmax.cuh"
 
 // What the kernels of flash attention share. A block goes through a span of the keys with a running softmax. If there
@@ -32,6 +32,8 @@ struct AttentionOperands {
     float scale;
     float softcap;
     float mask_scale;
+    /// The weight of the largest score: 2^-ir::Attention::headroom. A kernel that takes only F16 values can use 1.
+    float top_weight;
     Spans spans;
     /// How many each query attends to.
     int key_count;

@@ -17,16 +17,16 @@ struct AttendTiles : AttentionOperands {
     int group_heads;
 
     struct Shared {
-        Eight queries[rows][longest_row / 8];
+        FloatVector queries[rows][longest_row / 8];
         /// The tile's scores, and then their weights; at the end, each thread's sums for one row.
-        Eight of_threads[threads];
+        FloatVector of_threads[threads];
         RunningSoftmax softmaxes[rows];
         /// What the last tile has made the earlier weights shrink by.
         float corrections[rows];
         const std::byte* masks[rows];
         float slopes[rows];
     };
-    static_assert(rows == 8, "a key's weights are an Eight");
+    static_assert(rows == 8, "a key's weights are a FloatVector");
 
     /// What a block works on.
     struct Task {
@@ -55,14 +55,15 @@ struct AttendTiles : AttentionOperands {
     }
 
     __device__ void begin(const Task& task, Shared& shared) const {
-        const int eights = eights_in(q.shape[0]);
-        for (int i = thread_index(); i < rows * eights; i += threads) {
-            shared.queries[i / eights][i % eights] = load_eight(q, {q.row(query_of(task, i / eights)), i % eights * 8});
+        const int vectors = vectors_in(q.shape[0]);
+        for (int i = thread_index(); i < rows * vectors; i += threads) {
+            shared.queries[i / vectors][i % vectors] =
+                load_vector(q, {q.row(query_of(task, i / vectors)), i % vectors * 8});
         }
         if (const int row = thread_index(); row < rows) {
             const Place query = query_of(task, row);
             const float sink = task.span == 0 ? bias.sink(query[2]) : -INFINITY;
-            shared.softmaxes[row] = {sink, weight_of(sink, sink)};
+            shared.softmaxes[row] = {sink, top_weight * weight_of(sink, sink)};
             shared.masks[row] = bias.mask_row(query);
             shared.slopes[row] = bias.slope(query[2]) * mask_scale;
         }
@@ -70,7 +71,7 @@ struct AttendTiles : AttentionOperands {
 
     /// Stores one key's scores, and says whether any query sees it. A key that none sees is not read.
     __device__ bool score(const Task& task, int key, Shared& shared) const {
-        Eight scores;
+        FloatVector scores;
         bool is_seen = false;
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
@@ -80,15 +81,15 @@ struct AttendTiles : AttentionOperands {
         if (is_seen) {
             const std::byte* const start =
                 start_of(k, task.first_head, task.sequence) + row_of(key, task.sequence) * k.strides[1];
-            const int eights = eights_in(k.shape[0]);
-            Eight products{};
-            for (int first = 0; first < eights; first += batch) {
-                const auto parts = load_eights<batch>(k, [&](int i) {
-                    return RowPart{start, 8 * std::min(first + i, eights - 1)};
+            const int vectors = vectors_in(k.shape[0]);
+            FloatVector products{};
+            for (int first = 0; first < vectors; first += batch) {
+                const auto parts = load_vectors<batch>(k, [&](int i) {
+                    return RowPart{start, 8 * std::min(first + i, vectors - 1)};
                 });
 #pragma unroll
                 for (int i = 0; i < batch; ++i) {
-                    if (first + i >= eights) break;
+                    if (first + i >= vectors) break;
 #pragma unroll
                     for (int row = 0; row < rows; ++row) {
                         products[row] = dot(parts[i], shared.queries[row][first + i], products[row]);
@@ -103,7 +104,7 @@ struct AttendTiles : AttentionOperands {
     }
 
     /// Turns the tile's scores into weights. Sixteen lanes take each row.
-    __device__ static void soften(Shared& shared) {
+    __device__ void soften(Shared& shared) const {
         constexpr int lanes = threads / rows;
         const int row = thread_index() / lanes;
         const int lane = thread_index() % lanes;
@@ -113,7 +114,7 @@ struct AttendTiles : AttentionOperands {
         largest = across_lanes<Largest, lanes>(largest);
         float total = 0;
         for (int key = lane; key < threads; key += lanes) {
-            total += shared.of_threads[key][row] = weight_of(shared.of_threads[key][row], largest);
+            total += shared.of_threads[key][row] = top_weight * weight_of(shared.of_threads[key][row], largest);
         }
         total = across_lanes<Sum, lanes>(total);
         // Every lane must have read the old state before one replaces it.
@@ -123,38 +124,41 @@ struct AttendTiles : AttentionOperands {
         shared.softmaxes[row] = {largest, fmaf(before.total, shared.corrections[row], total)};
     }
 
-    /// For the values, a thread takes one Eight of every `teams`-th key. Neighbouring threads read neighbouring bytes.
+    /// For the values, a thread takes one FloatVector of every `teams`-th key. Neighbouring threads read neighbouring
+    /// bytes.
     struct Teams {
-        int eights;
+        int vectors;
         int teams;
         bool keys_are_neighbours;
 
-        __device__ int thread_of(int team, int eight) const {
-            return keys_are_neighbours ? eight * teams + team : team * eights + eight;
+        __device__ int thread_of(int team, int vector) const {
+            return keys_are_neighbours ? vector * teams + team : team * vectors + vector;
         }
-        __device__ int team() const { return keys_are_neighbours ? thread_index() % teams : thread_index() / eights; }
-        __device__ int eight() const { return keys_are_neighbours ? thread_index() / teams : thread_index() % eights; }
+        __device__ int team() const { return keys_are_neighbours ? thread_index() % teams : thread_index() / vectors; }
+        __device__ int vector() const {
+            return keys_are_neighbours ? thread_index() / teams : thread_index() % vectors;
+        }
     };
 
     __device__ void add_values(const Task& task, const Teams& teams, int first_key, const Shared& shared,
-                               Eight (&sums)[rows]) const {
-        if (thread_index() >= teams.eights * teams.teams) return;
+                               FloatVector (&sums)[rows]) const {
+        if (thread_index() >= teams.vectors * teams.teams) return;
 #pragma unroll
         for (int row = 0; row < rows; ++row) {
             for (float& sum : sums[row]) sum *= shared.corrections[row];
         }
         const std::byte* const start = start_of(v, task.first_head, task.sequence);
-        const int element = 8 * teams.eight();
+        const int element = 8 * teams.vector();
         const int keys = std::min(+threads, key_count - first_key);
         for (int first = teams.team(); first < keys; first += batch * teams.teams) {
-            const auto parts = load_eights<batch>(v, [&](int i) {
+            const auto parts = load_vectors<batch>(v, [&](int i) {
                 const int key = first_key + std::min(first + i * teams.teams, keys - 1);
                 return RowPart{start + row_of(key, task.sequence) * v.strides[1], element};
             });
 #pragma unroll
             for (int i = 0; i < batch; ++i) {
                 if (first + i * teams.teams >= keys) break;
-                const Eight weights = shared.of_threads[first + i * teams.teams];
+                const FloatVector weights = shared.of_threads[first + i * teams.teams];
 #pragma unroll
                 for (int row = 0; row < rows; ++row) {
                     // A masked value may be a NaN.
@@ -179,12 +183,12 @@ struct AttendTiles : AttentionOperands {
     __device__ void operator()() const {
         __shared__ Shared shared;
         const Task work = task();
-        const int eights = eights_in(v.shape[0]);
-        const Teams teams{eights, threads / eights, v.strides[1] < v.strides[0]};
+        const int vectors = vectors_in(v.shape[0]);
+        const Teams teams{vectors, threads / vectors, v.strides[1] < v.strides[0]};
         begin(work, shared);
         __syncthreads();
 
-        Eight sums[rows] = {};
+        FloatVector sums[rows] = {};
         const int end = std::min((work.span + 1) * spans.keys, key_count);
         for (int first_key = work.span * spans.keys; first_key < end; first_key += threads) {
             if (__syncthreads_or(score(work, first_key + thread_index(), shared) ? 1 : 0) == 0) continue;

@@ -13,7 +13,7 @@ namespace tenon::cuda {
 template <class Piece>
 struct SharedColumn {
     static constexpr int warps = most_threads / warp_size;
-    /// How many Eights a thread loads at once.
+    /// How many FloatVectors a thread loads at once.
     static constexpr int batch = 4;
     static constexpr int batch_elements = batch * most_threads * 8;
 
@@ -27,7 +27,7 @@ struct SharedColumn {
 
     /// The first loads are under way on return.
     __device__ SharedColumn(const NormedRows& in, int row, std::byte* shared, int piece_count)
-        : pieces(reinterpret_cast<Piece*>(shared)), squares_(reinterpret_cast<float*>(pieces + piece_count)), in_(in) {
+        : pieces(reinterpret_cast<Piece*>(shared)), of_warps_(reinterpret_cast<float*>(pieces + piece_count)), in_(in) {
         const Place place = in.x.place_of_row(row);
         x_ = in.x.row(place);
         if (in.weight) weight_ = in.weight.row(in.weight.repeated(place));
@@ -41,7 +41,7 @@ struct SharedColumn {
 #pragma unroll
             for (int i = 0; i < batch; ++i) {
                 if (start + 8 * i * most_threads >= length()) break;
-                Eight values = values_[i];
+                FloatVector values = values_[i];
                 if (weight_ != nullptr) {
                     squares = dot(values, values, squares);
                     for (int j = 0; j < 8; ++j) values[j] *= weights_[i][j];
@@ -52,15 +52,15 @@ struct SharedColumn {
             if (start >= length()) break;
             load(start);
         }
-        squares = across_lanes<Sum>(squares);
-        if (lane_index() == 0) squares_[warp_index()] = squares;
+        share<Sum>(squares);
     }
 
-    __device__ float factor() const {
+    /// The whole block must call.
+    __device__ float factor() {
         if (weight_ == nullptr) return 1;
-        float squares = 0;
-        for (int warp = 0; warp < warps; ++warp) squares += squares_[warp];
-        return 1 / sqrtf(squares / length() + in_.epsilon);
+        float spread = sqrtf(across_warps<Sum>() / length() + in_.epsilon);
+        if (!ir::is_well_conditioned(0, spread)) spread = refill_prescaled();
+        return 1 / spread;
     }
 
     Piece* pieces;
@@ -73,29 +73,75 @@ private:
         return start + 8 * (i * most_threads + thread_index());
     }
 
+    template <class Combine>
+    __device__ void share(float value) {
+        value = across_lanes<Combine>(value);
+        if (lane_index() == 0) of_warps_[warp_index()] = value;
+    }
+
+    template <class Combine>
+    __device__ float across_warps() const {
+        float total = 0;
+        for (int warp = 0; warp < warps; ++warp) total = Combine()(total, of_warps_[warp]);
+        return total;
+    }
+
+    template <class Combine>
+    __device__ float across_threads(float value) {
+        __syncthreads();
+        share<Combine>(value);
+        __syncthreads();
+        return across_warps<Combine>();
+    }
+
+    /// For a row whose squares overflow or vanish. Returns the spread of the row as it is then stored.
+    __device__ float refill_prescaled() {
+        float largest = 0;
+#pragma unroll 1
+        for (int i = thread_index(); i < length(); i += most_threads)
+            largest = fmaxf(largest, fabsf(at<float>(x_ + i * sizeof(float))));
+        const float prescale = in_.prescale_for(across_threads<Largest>(largest));
+        float squares = 0;
+#pragma unroll 1
+        for (int start = 0; start < length(); start += 8 * most_threads) {
+            const int first = first_of(start, 0);
+            FloatVector values = vector_at(x_, first);
+            const FloatVector weights = vector_at(weight_, first);
+            for (float& value : values) value *= prescale;
+            squares = dot(values, values, squares);
+            for (int j = 0; j < 8; ++j) values[j] *= weights[j];
+            store(values, first);
+        }
+        return sqrtf(across_threads<Sum>(squares) / length() + in_.epsilon * prescale * prescale);
+    }
+
+    __device__ FloatVector vector_at(const std::byte* row, int first) const {
+        return first < length() ? at<FloatVector>(row + first * sizeof(float)) : FloatVector{};
+    }
+
     __device__ void load(int start) {
 #pragma unroll
         for (int i = 0; i < batch; ++i) {
             const int first = first_of(start, i);
-            values_[i] = first < length() ? at<Eight>(x_ + first * sizeof(float)) : Eight{};
-            weights_[i] = first < length() && weight_ != nullptr ? at<Eight>(weight_ + first * sizeof(float)) : Eight{};
+            values_[i] = vector_at(x_, first);
+            weights_[i] = weight_ != nullptr ? vector_at(weight_, first) : FloatVector{};
         }
     }
 
-    __device__ void store(const Eight& values, int first) {
+    __device__ void store(const FloatVector& values, int first) {
         if constexpr (std::is_same_v<Piece, Rounded>) {
-            round_eight(values, first, length(), pieces);
+            round_vector(values, first, length(), pieces);
         } else if (first < length()) {
             pieces[first / 8] = values;
         }
     }
 
-    float* squares_;
+    float* of_warps_;
     const NormedRows& in_;
     const std::byte* x_ = nullptr;
     const std::byte* weight_ = nullptr;
-    Eight values_[batch];
-    Eight weights_[batch];
+    FloatVector values_[batch];
+    FloatVector weights_[batch];
 };
 
 /// A warp sums a run of pairs, one after another. Each lane sees to the addresses and the ending of one of them.
@@ -132,10 +178,11 @@ struct ProjectColumn {
                 add_pieces([](const std::byte* row, int piece) { return load_unit<Block>(row, sizeof(Block), piece); });
             });
         } else if (type == Type::f32) {
-            add_pieces([](const std::byte* row, int piece) { return at<Eight>(row + piece * sizeof(Eight)); });
+            add_pieces(
+                [](const std::byte* row, int piece) { return at<FloatVector>(row + piece * sizeof(FloatVector)); });
         } else {
             add_pieces([=](const std::byte* row, int piece) {
-                return widen_eight(type, at<uint4>(row + piece * sizeof(uint4)));
+                return widen_vector(type, at<uint4>(row + piece * sizeof(uint4)));
             });
         }
         return sums;

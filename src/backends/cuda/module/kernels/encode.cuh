@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backends/cuda/module/kernels/eight.cuh"
+#include "backends/cuda/module/kernels/float_vector.cuh"
 
 // The quantised types that graphs write, as to a KV cache. They are rounded as in types/codecs/linear.cpp.
 namespace tenon::cuda {

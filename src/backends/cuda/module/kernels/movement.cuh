@@ -45,16 +45,16 @@ struct DecodeRows {
     Indices indices;
 
     __device__ void operator()(int index) const {
-        const Place place = to.place_of_piece(index, eights_in(to.shape[0]), 8);
+        const Place place = to.place_of_piece(index, vectors_in(to.shape[0]), 8);
         Place source = place;
         if (indices.tensor) source[1] = indices(place[1], place[2], place[3]);
-        if (source[1] >= 0) store_eight(to, place, load_eight(from, part_at(from, source)));
+        if (source[1] >= 0) store_vector(to, place, load_vector(from, part_at(from, source)));
     }
 };
 
 inline void decode_rows(const Stream& stream, const device::View& from, const device::View& to,
                         const Indices& indices = {}) {
-    launch_each(stream, to.rows() * eights_in(to.shape[0]), DecodeRows{from, to, indices});
+    launch_each(stream, to.rows() * vectors_in(to.shape[0]), DecodeRows{from, to, indices});
 }
 
 /// From a quantised type to another shape.
@@ -63,7 +63,7 @@ struct DecodeElements {
     Tensor to;
 
     __device__ void operator()(int index) const {
-        const Eight values = load_eight(from, part_at(from, from.place_of(8 * index)));
+        const FloatVector values = load_vector(from, part_at(from, from.place_of(8 * index)));
         for (int i = 0; i < 8; ++i) to.store(to.place_of(8 * index + i), values[i]);
     }
 };

@@ -5,14 +5,14 @@
 #include "backends/cuda/module/kernels/routing.cuh"
 
 // Products that read the weights as the file has them. They go through rows in pieces: a Unit times a Rounded for
-// quantised weights, and an Eight times an Eight for floats.
+// quantised weights, and a FloatVector times a FloatVector for floats.
 namespace tenon::cuda {
 
 /// What each such kernel is given.
 struct Factors {
     Products products;
     Routing routing;
-    /// Dense rows of `pieces` Rounded or Eight.
+    /// Dense rows of `pieces` Rounded or FloatVector.
     const void* activations = nullptr;
     int pieces = 0;
     bool quantized = false;
@@ -70,8 +70,8 @@ struct StreamRows : Factors {
                 });
             });
         } else {
-            sums = multiply<Eight>(tile, [&](int piece) {
-                return load_eights<2>(weights, [&](int which) { return RowPart{rows[which], 8 * piece}; });
+            sums = multiply<FloatVector>(tile, [&](int piece) {
+                return load_vectors<2>(weights, [&](int which) { return RowPart{rows[which], 8 * piece}; });
             });
         }
 
@@ -102,7 +102,7 @@ struct MultiplyTiles : Factors, TileShape {
         if constexpr (std::is_same_v<Weights, Unit>) {
             return load_any_unit(weights.type, row, weights.strides[0], piece);
         } else {
-            return load_eight(weights, {row, 8 * piece});
+            return load_vector(weights, {row, 8 * piece});
         }
     }
 

@@ -98,7 +98,7 @@ private:
     }
 
     device::View weights(int product) const { return step_.view(form_.products[product].weights); }
-    int input_threads() const { return threads_for(eights_in(x_.shape[0])); }
+    int input_threads() const { return threads_for(vectors_in(x_.shape[0])); }
 
     void bind_products() {
         Products& products = factors_.products;
@@ -129,7 +129,7 @@ private:
         return heads;
     }
 
-    /// Working memory with whole Eights in each row.
+    /// Working memory with whole FloatVectors in each row.
     device::View take_rows(Type type, ir::Shape shape) {
         shape[0] = round_up(shape[0], 8);
         const ir::Layout layout = ir::Layout::dense({type, shape});
@@ -143,7 +143,7 @@ private:
             factors_.pieces = static_cast<int>(x_.shape[0] / unit_elements);
             factors_.activations = rounded_ = scratch_.take<Rounded>(x_.rows() * factors_.pieces);
         } else {
-            factors_.pieces = eights_in(x_.shape[0]);
+            factors_.pieces = vectors_in(x_.shape[0]);
             prepared_ = take_rows(Type::f32, x_.shape);
             factors_.activations = prepared_.data;
         }
@@ -180,7 +180,7 @@ private:
         factors.routing.experts.fault = stream.fault;
         const Routing& routing = factors.routing;
         const Heads heads = bind_heads(stream);
-        const auto try_column = factors.quantized ? try_project_column<Rounded> : try_project_column<Eight>;
+        const auto try_column = factors.quantized ? try_project_column<Rounded> : try_project_column<FloatVector>;
         if (routing.width == 1 && try_column(stream, factors, heads, input_)) return;
 
         if (routing.tiles != nullptr)
@@ -202,7 +202,7 @@ private:
         } else if (factors.quantized) {
             multiply(TileShape::pairs, most_threads, MultiplyTiles<Unit, Rounded>{factors, {}});
         } else {
-            multiply(TileShape::pairs, most_threads, MultiplyTiles<Eight, Eight>{factors, {}});
+            multiply(TileShape::pairs, most_threads, MultiplyTiles<FloatVector, FloatVector>{factors, {}});
         }
     }
 

@@ -11,10 +11,17 @@ struct SumRows {
 
     __device__ void operator()() const {
         const Place row = out.place_of_row(block_index());
-        float sum = 0;
+        // Terms may cancel, and a sum may be beyond a float's range though the mean is not.
+        __shared__ double sums[most_threads];
+        double sum = 0;
         for (int i = thread_index(); i < x.shape[0]; i += thread_count()) sum += x.load({i, row[1], row[2], row[3]});
-        sum = across_block<Sum>(sum);
-        if (thread_index() == 0) out.store(row, sum / divisor);
+        for (int half = most_threads / 2; half > 0; half /= 2) {
+            if (half >= x.shape[0]) continue;
+            if (thread_index() >= half && thread_index() < 2 * half) sums[thread_index()] = sum;
+            __syncthreads();
+            if (thread_index() < half && thread_index() + half < thread_count()) sum += sums[thread_index() + half];
+        }
+        if (thread_index() == 0) out.store(row, static_cast<float>(sum / divisor));
     }
 };
 

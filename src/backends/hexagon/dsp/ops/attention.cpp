@@ -38,9 +38,10 @@ bool soft_max(const Call& call, const Run& /*run*/, uint32_t item) {
         largest = max(largest, y[key]);
     }
     if (largest == -infinity) largest = 0;
-    float total = exp(sink - largest);
-    for (uint32_t key = 0; key < keys; ++key) total += y[key] = exp(y[key] - largest);
-    const float factor = inverse_of(total);
+    CompensatedSum weights;
+    weights.add(exp(sink - largest));
+    for (uint32_t key = 0; key < keys; ++key) weights.add(y[key] = exp(y[key] - largest));
+    const float factor = inverse_of(weights.total());
     for (uint32_t key = 0; key < keys; ++key) y[key] *= factor;
     return true;
 }
@@ -58,8 +59,10 @@ bool flash_attention(const Call& call, const Run& /*run*/, uint32_t item) {
     const MaskRow mask(call.in[3], {query, head, sequence});
 
     // The sums and their total are kept relative to the largest score so far.
+    // Its weight is as ir::Attention::headroom has it.
+    const float top_weight = 0x1p-32F * static_cast<float>(1U << __builtin_clz(k.shape[1] | 1));
     float largest = sink_of(call.in[4], head);
-    float total = largest == -infinity ? 0 : 1;
+    float total = largest == -infinity ? 0 : top_weight;
     float sums[wire::max_head_size];
     float cached[wire::max_head_size];
     for (uint32_t i = 0; i < v.shape[0]; ++i) sums[i] = 0;
@@ -77,7 +80,7 @@ bool flash_attention(const Call& call, const Run& /*run*/, uint32_t item) {
             total *= shrink;
             largest = score;
         }
-        const float weight = exp(score - largest);
+        const float weight = top_weight * exp(score - largest);
         total += weight;
         v.load({{key, v_head, sequence}, 0, v.shape[0]}, cached);
         for (uint32_t i = 0; i < v.shape[0]; ++i) sums[i] = fma(weight, cached[i], sums[i]);

@@ -11,7 +11,7 @@ enum cudaError_t {
     cudaErrorNoDevice,
 };
 enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
-enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
+enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost, cudaMemcpyDeviceToDevice };
 enum cudaMemoryType { cudaMemoryTypeUnregistered, cudaMemoryTypeHost };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeRelaxed };
 
@@ -33,7 +33,6 @@ struct cudaDeviceProp {
     int major;
     int minor;
     int integrated;
-    int memoryPoolsSupported;
     int l2CacheSize;
     int multiProcessorCount;
     int maxThreadsPerMultiProcessor;
@@ -59,7 +58,6 @@ cudaError_t cudaSetDevice(int device);
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
 cudaError_t cudaMalloc(void** memory, size_t bytes);
-cudaError_t cudaMallocAsync(void** memory, size_t bytes, cudaStream_t stream);
 cudaError_t cudaFree(void* memory);
 cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned flags);
 cudaError_t cudaFreeHost(void* memory);

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace tenon::models {
+namespace tenon {
 
 // What this process can still take, in bytes; nothing where there is no limit or it cannot be read. The page cache
 // gives way on demand, so it counts as free. `root` is the folder that holds proc and sys.
@@ -14,7 +14,10 @@ std::optional<uint64_t> free_system_memory(const std::string& root = "");
 /// The least that its control group, of either version, or any ancestor leaves.
 std::optional<uint64_t> free_cgroup_memory(const std::string& root = "");
 
-/// Under RLIMIT_AS, once it has this many threads.
-std::optional<uint64_t> free_address_space(int threads);
+/// Under RLIMIT_AS.
+std::optional<uint64_t> free_address_space();
 
-}  // namespace tenon::models
+/// What a further thread takes of that: a stack, and the heap that glibc reserves for each.
+uint64_t address_space_per_thread();
+
+}  // namespace tenon

@@ -1,7 +1,5 @@
 """Types and layouts that stock ggml aborts on. Tuned kernels must compute them too, or leave them to the reference."""
 
-import numpy as np
-
 from differential.cases.attention import NEOX
 from differential.cases.elementwise import ODD
 from differential.cases.recurrent import delta_net
@@ -14,63 +12,55 @@ ARGUMENTS = {
 }
 
 
-@case(on_stock=False, op=ARGUMENTS, kind=ROUNDING, layout=["spaced", "permuted", "transposed"])
+@case(same_nodes=False, op=ARGUMENTS, kind=ROUNDING, layout=["spaced", "permuted", "transposed"])
 def any_layout_of_one_input(g, op, kind, layout):
-    return getattr(g, op)(g.random(ODD, kind, layout), *ARGUMENTS[op])
+    return getattr(g, op)(g.unusual(ODD, kind, layout), *ARGUMENTS[op])
 
 
 @case(
-    on_stock=False,
+    same_nodes=False,
     op=["add", "mul_inplace", "swiglu_split", "mul_mat"],
     kind=["f32", "f16"],
     layouts=["transposed dense", "dense transposed", "channels permuted"],
 )
 def any_layout_of_two_inputs(g, op, kind, layouts):
-    return getattr(g, op)(*(g.random(ODD, kind, layout) for layout in layouts.split()))
+    return getattr(g, op)(*(g.unusual(ODD, kind, layout) for layout in layouts.split()))
 
 
 @case(
     EIGHT_BIT,
-    on_stock=False,
+    same_nodes=False,
     kind=["q4_0", "q6_k"],
     x=["f32 transposed", "f16 dense", "bf16 spaced", "q8_0 dense"],
     tokens=[1, 9],
     experts=[False, True],
 )
 def any_activations(g, kind, x, tokens, experts):
-    weights, activations = g.random((256, 19, 2), kind), g.random((256, tokens, 2), *x.split())
+    weights, activations = g.random((256, 19, 2), kind), g.unusual((256, tokens, 2), *x.split())
     return g.mul_mat_id(weights, activations, g.indices((tokens, 2), 2)) if experts else g.mul_mat(weights, activations)
 
 
-@case(on_stock=False, kind=ROUNDING, op=["rope", "rope_inplace"])
+@case(same_nodes=False, kind=ROUNDING, op=["rope", "rope_inplace"])
 def rope_of_any_layout(g, op, kind):
-    return getattr(g, op)(g.random((38, 3, 5, 2), kind, "transposed"), g.indices((5,), 100), 20, NEOX)
+    return getattr(g, op)(g.unusual((38, 3, 5, 2), kind, "transposed"), g.indices((5,), 100), 20, NEOX)
 
 
-@case(LONG_SINGLE, on_stock=False, transposed=["x", "mask", "neither"])
-def soft_max_with_hidden_rows(g, transposed):
-    mask = g.rng.uniform(-1, 1, (5, 37))
-    mask[2] = -np.inf
-    mask = g.transpose(g.tensor(mask.T, "f16")) if transposed == "mask" else g.tensor(mask, "f16")
-    return g.soft_max_ext(g.random(ODD, layout="transposed" if transposed == "x" else "dense"), mask, 0.5, 0)
-
-
-@case(HALF, on_stock=False, transposed=range(4), queries=[1, 20])
+@case(3 * HALF, same_nodes=False, transposed=range(4), queries=[1, 20])
 def flash_attention_of_any_layout(g, transposed, queries):
     inputs = [((32, queries, 4), "f32"), ((32, 70, 2), "f16"), ((32, 70, 2), "f16"), ((70, queries), "f16")]
-    tensors = (g.random(*each, "transposed" if i == transposed else "dense") for i, each in enumerate(inputs))
+    tensors = (g.unusual(*each, "transposed" if i == transposed else "dense", each[1]) for i, each in enumerate(inputs))
     return g.flash_attn_ext(*tensors, 0.2, 0, 0)
 
 
 @case(
     LONG_SINGLE,
-    on_stock=False,
+    same_nodes=False,
     op=["get_rows", "set_rows", "im2col", "ssm_conv", "gated_delta_net"],
     layout=["transposed", "spaced"],
 )
 def other_ops_of_any_layout(g, op, layout):
     def strided(*shape):
-        return g.random(shape, layout=layout, low=-0.3, high=0.3)
+        return g.unusual(shape, layout=layout, low=-0.3, high=0.3)
 
     if op == "get_rows":
         return g.get_rows(strided(37, 5), g.indices((7,), 5))

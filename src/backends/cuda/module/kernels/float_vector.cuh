@@ -5,21 +5,21 @@
 // Rows of any readable type and any strides, eight floats at a time.
 namespace tenon::cuda {
 
-struct alignas(16) Eight : std::array<float, 8> {};
+struct alignas(16) FloatVector : std::array<float, 8> {};
 
-constexpr int eights_in(int64_t elements) {
+constexpr int vectors_in(int64_t elements) {
     return static_cast<int>(divide_up(elements, 8));
 }
 
-__device__ inline float dot(const Eight& a, const Eight& b, float sum) {
+__device__ inline float dot(const FloatVector& a, const FloatVector& b, float sum) {
 #pragma unroll
     for (int i = 0; i < 8; ++i) sum = fmaf(a[i], b[i], sum);
     return sum;
 }
 
-__device__ inline Eight widen_eight(Type type, uint4 halves) {
+__device__ inline FloatVector widen_vector(Type type, uint4 halves) {
     const uint32_t words[] = {halves.x, halves.y, halves.z, halves.w};
-    Eight values;
+    FloatVector values;
     if (type == Type::f16) {
 #pragma unroll
         for (int i = 0; i < 8; ++i) values[i] = widen_f16(words[i / 2] >> i % 2 * 16);
@@ -31,9 +31,9 @@ __device__ inline Eight widen_eight(Type type, uint4 halves) {
 }
 
 /// What is not a vector: part of a quantised block, or separate elements.
-__device__ __noinline__ inline Eight gather_eight(Type type, const std::byte* row, int64_t stride, int first,
-                                                  int length) {
-    Eight values;
+__device__ __noinline__ inline FloatVector gather_vector(Type type, const std::byte* row, int64_t stride, int first,
+                                                         int length) {
+    FloatVector values;
     if (is_float(type)) {
 #pragma unroll
         for (int i = 0; i < 8; ++i) values[i] = first + i < length ? load_scalar(type, row + (first + i) * stride) : 0;
@@ -61,35 +61,36 @@ struct RowPart {
 };
 
 /// Elements past the end of the row are zero.
-__device__ inline Eight load_eight(const Tensor& tensor, RowPart part) {
-    if (!tensor.has_vectors) return gather_eight(tensor.type, part.row, tensor.strides[0], part.first, tensor.shape[0]);
+__device__ inline FloatVector load_vector(const Tensor& tensor, RowPart part) {
+    if (!tensor.has_vectors)
+        return gather_vector(tensor.type, part.row, tensor.strides[0], part.first, tensor.shape[0]);
     const std::byte* const address = part.row + part.first * tensor.strides[0];
-    return tensor.type == Type::f32 ? at<Eight>(address) : widen_eight(tensor.type, at<uint4>(address));
+    return tensor.type == Type::f32 ? at<FloatVector>(address) : widen_vector(tensor.type, at<uint4>(address));
 }
 
 __device__ inline RowPart part_at(const Tensor& tensor, const Place& place) {
     return {tensor.row(place), place[0]};
 }
 
-/// The eights at `part(0)` to `part(Count - 1)`. For 16-bit floats all the loads are under way before any is used.
+/// The vectors at `part(0)` to `part(Count - 1)`. For 16-bit floats all the loads are under way before any is used.
 template <int Count, class Parts>
-__device__ std::array<Eight, Count> load_eights(const Tensor& tensor, Parts part) {
-    std::array<Eight, Count> values;
+__device__ std::array<FloatVector, Count> load_vectors(const Tensor& tensor, Parts part) {
+    std::array<FloatVector, Count> values;
     if (tensor.has_vectors && tensor.type != Type::f32) {
         uint4 halves[Count];
 #pragma unroll
         for (int i = 0; i < Count; ++i) halves[i] = at<uint4>(part(i).row + 2 * part(i).first);
 #pragma unroll
-        for (int i = 0; i < Count; ++i) values[i] = widen_eight(tensor.type, halves[i]);
+        for (int i = 0; i < Count; ++i) values[i] = widen_vector(tensor.type, halves[i]);
     } else {
 #pragma unroll
-        for (int i = 0; i < Count; ++i) values[i] = load_eight(tensor, part(i));
+        for (int i = 0; i < Count; ++i) values[i] = load_vector(tensor, part(i));
     }
     return values;
 }
 
 /// For a float type. Values past the end of the row are dropped.
-__device__ inline void store_eight(const Tensor& tensor, const Place& place, const Eight& values) {
+__device__ inline void store_vector(const Tensor& tensor, const Place& place, const FloatVector& values) {
     std::byte* const address = tensor.address(place);
     if (!tensor.has_vectors) {
 #pragma unroll

@@ -1,4 +1,4 @@
-#include "models/memory/available.h"
+#include "base/available_memory.h"
 
 #include <pthread.h>
 #include <sys/resource.h>
@@ -7,7 +7,7 @@
 #include <fstream>
 #include <sstream>
 
-namespace tenon::models {
+namespace tenon {
 namespace {
 
 /// The number that follows `key` at the start of a line. Version 2's "max" is none.
@@ -41,16 +41,6 @@ std::optional<uint64_t> free_in_group(const std::string& folder, const CgroupFil
     return left(*limit, left(read_number(folder + files.usage).value_or(0), cache));
 }
 
-/// A stack, and the heap that glibc reserves for each thread.
-uint64_t address_space_per_thread() {
-    size_t stack = 0;
-    pthread_attr_t defaults;
-    pthread_attr_init(&defaults);
-    pthread_attr_getstacksize(&defaults, &stack);
-    pthread_attr_destroy(&defaults);
-    return stack + (64 << 20);
-}
-
 }  // namespace
 
 std::optional<uint64_t> free_system_memory(const std::string& root) {
@@ -74,11 +64,20 @@ std::optional<uint64_t> free_cgroup_memory(const std::string& root) {
     return least;
 }
 
-std::optional<uint64_t> free_address_space(int threads) {
+std::optional<uint64_t> free_address_space() {
     rlimit limit{};
     if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return {};
     const uint64_t used = read_number("/proc/self/status", "VmSize:").value_or(0) << 10;
-    return left(limit.rlim_cur, used + (threads - 1) * address_space_per_thread());
+    return left(limit.rlim_cur, used);
 }
 
-}  // namespace tenon::models
+uint64_t address_space_per_thread() {
+    size_t stack = 0;
+    pthread_attr_t defaults;
+    pthread_attr_init(&defaults);
+    pthread_attr_getstacksize(&defaults, &stack);
+    pthread_attr_destroy(&defaults);
+    return stack + (64 << 20);
+}
+
+}  // namespace tenon
