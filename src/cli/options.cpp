@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cmath>
 #include <map>
+#include <sstream>
 
 #include "cli/terminal.h"
 
@@ -126,10 +127,14 @@ void Options::real(const char* names, float& value, float least, float most, con
 
 void Options::size(const char* names, std::optional<uint64_t>& value, const char* help) {
     const Setter set = [names, &value](const std::string& word) {
-        std::string number = word;
+        std::istringstream parts(CLI::detail::to_lower(word));
         double bytes = 0;
-        if (!CLI::AsNumberWithUnit(size_units())(number).empty() || !CLI::detail::lexical_cast(number, bytes) ||
-            !(bytes >= 0 && bytes < 0x1p63)) {
+        std::string unit = "b";
+        const bool has_number = static_cast<bool>(parts >> bytes);
+        std::getline(parts >> std::ws, unit);
+        const std::map<std::string, double> units = size_units();
+        if (units.contains(unit)) bytes *= units.at(unit);
+        if (!has_number || !units.contains(unit) || !(bytes >= 0 && bytes < 0x1p63)) {
             throw UsageError(tenon::format("{} takes a size such as 8GiB or 500MB, not '{}'", names, word));
         }
         value = static_cast<uint64_t>(bytes);

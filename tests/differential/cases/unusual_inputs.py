@@ -7,7 +7,7 @@ from differential.ggml_api import TYPES
 from differential.registry import EIGHT_BIT, HALF, LONG_SINGLE, ROUNDING, case
 
 ARGUMENTS = {
-    **dict.fromkeys(["silu", "gelu", "swiglu", "soft_max", "sum_rows", "cumsum"], ()),
+    **dict.fromkeys(["silu", "gelu_erf", "swiglu", "soft_max", "sum_rows", "cumsum"], ()),
     **dict.fromkeys(["norm", "rms_norm", "l2_norm", "scale", "scale_inplace", "rms_norm_inplace"], (0.1,)),
 }
 

@@ -258,7 +258,7 @@ def test_the_hubs_variables_for_paths_links_and_progress(hub, user, content):
 
 
 def test_named_chat_templates_and_an_adapters_settings_are_downloaded(folder_hub, user):
-    others = {"additional_chat_templates/tool_use.jinja": b"tools", "adapter_config.json": b"{}"}
+    others = {"additional_chat_templates/tool_use.jinja": b"tools", "adapter_config.json": b'{"r": 8}'}
     folder_hub.files |= others
     user.succeeds()
     assert set(others) <= set(folder_hub.downloaded())
@@ -371,7 +371,7 @@ def test_hashes_and_shards_stay_in_their_folder(folder_hub, user):
     del folder_hub.files["model.safetensors"]
     folder_hub.files["../w.safetensors"] = b"weights"
     folder_hub.files["model.safetensors.index.json"] = b'{"weight_map": {"w": "../w.safetensors"}}'
-    assert "lacks ../w.safetensors" in user.fails(command=[TENON, "convert", NAME, "-o", "out.gguf"])
+    assert "lacks '../w.safetensors'" in user.fails(command=[TENON, "convert", NAME, "-o", "out.gguf"])
     folder_hub.commit = "2" * 40
     folder_hub.edit_entry = lambda entry: entry | {"oid": "../../escaped"}
     assert "no valid hash" in user.fails(HF_HOME="other")
