@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 from native import build_client, output_of
@@ -17,3 +18,18 @@ def test_the_default_thread_count_is_the_quota_rounded_up_within_the_affinity(tm
     assert threads(0.5, cpus) == 1
     assert threads(1.5, cpus) == min(2, len(cpus))
     assert threads(1.5, cpus[:1]) == 1
+
+
+def test_an_openmp_runtime_that_pins_the_main_thread_takes_no_threads_away():
+    # The runtime pins the thread as it is loaded, which here is before Tenon is.
+    count = """
+import ctypes, sys
+class Plan(ctypes.Structure):
+    _fields_ = [("work", ctypes.c_void_p * 2), ("threads", ctypes.c_int), ("rest", ctypes.c_void_p * 8)]
+ctypes.CDLL("libgomp.so.1", ctypes.RTLD_GLOBAL)
+plan = ctypes.CDLL(sys.argv[1]).ggml_graph_plan
+plan.restype = Plan
+print(plan(None, 0, None).threads)
+"""
+    command = [sys.executable, "-c", count, LIB / "libggml-base.so"]
+    assert output_of(*command, env=os.environ | {"OMP_PROC_BIND": "true"}) == output_of(*command)

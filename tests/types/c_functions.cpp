@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <cfenv>
 #include <cmath>
 #include <vector>
 
@@ -23,6 +24,19 @@ TEST(TypeFunctions, DescribeLiveAndRetiredTypes) {
     EXPECT_EQ(ggml_blck_size(retired), 0);
     EXPECT_EQ(ggml_get_type_traits(retired)->to_float, nullptr);
     EXPECT_STREQ(ggml_type_name(GGML_TYPE_COUNT), "NONE");
+}
+
+TEST(TypeFunctions, QuantisingGivesTheSameBytesInAnyRoundingMode) {
+    const std::vector<float> values = wave(1024, 0);
+    const auto quantise = [&](int mode) {
+        std::vector<char> blocks(ggml_row_size(GGML_TYPE_Q4_K, 1024));
+        std::fesetround(mode);
+        ggml_quantize_chunk(GGML_TYPE_Q4_K, values.data(), blocks.data(), 0, 1, 1024, nullptr);
+        EXPECT_EQ(std::fegetround(), mode);
+        std::fesetround(FE_TONEAREST);
+        return blocks;
+    };
+    EXPECT_EQ(quantise(FE_UPWARD), quantise(FE_TONEAREST));
 }
 
 TEST(TypeFunctions, EveryDotProductIsCloseToThatOfTheDecodedRow) {
