@@ -3,6 +3,7 @@
 import ctypes
 import pickle
 import sys
+import zlib
 from pathlib import Path
 
 import llama_cpp
@@ -48,6 +49,44 @@ def decoded(model, flash, step, sequences):
 def every_setting(path):
     model = llama_cpp.llama_model_load_from_file(path.encode(), llama_cpp.llama_model_default_params())
     results = {name: decoded(model, *setting) for name, setting in SETTINGS.items()}
+    llama_cpp.llama_model_free(model)
+    return results
+
+
+def first_sequence(model, tokens, flash, step, sequences=1, unified=True):
+    """A checksum of each token's logits, with `step` tokens in a batch. Other sequences go alongside, with other tokens."""
+    options = llama_cpp.llama_context_default_params()
+    options.n_ctx, options.n_batch, options.n_ubatch, options.n_seq_max = 768 * sequences, 512, 512, sequences
+    options.flash_attn_type, options.kv_unified = flash, unified
+    options.n_threads = options.n_threads_batch = 2
+    context = llama_cpp.llama_init_from_model(model, options)
+    words = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
+    batch = llama_cpp.llama_batch_init(512, 0, 1)
+    places = [divmod(i, sequences) for i in range(tokens * sequences)]
+    checksums = []
+    for start in range(0, len(places), step):
+        piece = places[start : start + step]
+        batch.n_tokens = len(piece)
+        for i, (position, sequence) in enumerate(piece):
+            batch.token[i] = zlib.crc32(f"{position} {sequence}".encode()) % words
+            batch.pos[i], batch.n_seq_id[i], batch.logits[i] = position, 1, sequence == 0
+            batch.seq_id[i][0] = sequences - 1 - sequence
+        assert llama_cpp.llama_decode(context, batch) == 0
+        rows = (llama_cpp.llama_get_logits_ith(context, i) for i in range(len(piece)) if batch.logits[i])
+        checksums += [zlib.crc32(np.ctypeslib.as_array(row, (words,))) for row in rows]
+    llama_cpp.llama_batch_free(batch)
+    llama_cpp.llama_free(context)
+    return checksums
+
+
+def every_batch(path):
+    model = llama_cpp.llama_model_load_from_file(path.encode(), llama_cpp.llama_model_default_params())
+    tokens = 300 if llama_cpp.llama_model_n_params(model) < 1e7 else 66
+    results = {}
+    for flash in (0, 1):
+        results[flash] = {f"by {step}": first_sequence(model, tokens, flash, step) for step in (1, 2, 7, 64, 512)}
+        results[flash]["in a shared cache"] = first_sequence(model, tokens, flash, 20, sequences=2)
+        results[flash]["in another slot"] = first_sequence(model, tokens, flash, 20, sequences=2, unified=False)
     llama_cpp.llama_model_free(model)
     return results
 

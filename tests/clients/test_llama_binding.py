@@ -16,15 +16,16 @@ PYTHON = ["env", f"PYTHONPATH={LLAMA_BINDING}", sys.executable]
 ARCHITECTURES = [*DECODERS, *SPARSE_BUILDERS]
 
 
+def results_of(clients, folder, task, *models, on_tenon=True):
+    script = Path(__file__).with_name("llama_binding_client.py")
+    clients.run([*PYTHON, script, task, folder / "results", *models], on_tenon=on_tenon)
+    return pickle.loads((folder / "results").read_bytes())
+
+
 def on_tenon_and_stock(clients, folder, task, *models):
     """A pair of results for each model."""
-
-    def results(on_tenon):
-        script = Path(__file__).with_name("llama_binding_client.py")
-        clients.run([*PYTHON, script, task, folder / "results", *models], on_tenon=on_tenon)
-        return pickle.loads((folder / "results").read_bytes())
-
-    return list(zip(results(True), results(False), strict=True))
+    both = (results_of(clients, folder, task, *models, on_tenon=on_tenon) for on_tenon in (True, False))
+    return list(zip(*both, strict=True))
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +47,34 @@ def test_a_tiny_model_takes_stocks_ops_and_gives_its_logits(tiny_results, archit
 def test_the_tiny_models_need_the_new_ops(tiny_results):
     used = set().union(*(ops for ours, _ in tiny_results.values() for _, ops in ours.values()))
     assert used >= {"LIGHTNING_INDEXER", "TOP_K_MASK", "DSV4_HC_COMB", "DSV4_HC_PRE", "DSV4_HC_POST", "SWIGLU_CLAMP"}
+
+
+def first_differences(results):
+    """For each way to batch the tokens that changes any of their logits, the first token that it changes."""
+    found = {}
+    for flash, batchings in results.items():
+        alone = batchings["by 1"]
+        assert len(set(alone)) > len(alone) / 2
+        for name, checksums in batchings.items():
+            if checksums != alone:
+                found[flash, name] = int(np.argmax(np.not_equal(checksums, alone)))
+    return found
+
+
+@pytest.fixture(scope="module")
+def batch_results(clients, tiny_model, tmp_path_factory):
+    results = results_of(clients, tmp_path_factory.mktemp("batches"), "every_batch", *map(tiny_model, ARCHITECTURES))
+    return dict(zip(ARCHITECTURES, results, strict=True))
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_tiny_models_logits_have_the_same_bits_in_any_batch(batch_results, architecture):
+    assert first_differences(batch_results[architecture]) == {}
+
+
+def test_the_real_models_logits_have_the_same_bits_in_any_batch(clients, real_model_gguf, tmp_path):
+    [results] = results_of(clients, tmp_path, "every_batch", real_model_gguf("q8_0"))
+    assert first_differences(results) == {}
 
 
 def test_the_real_model_gives_stocks_logits_reply_and_embeddings(clients, real_model_gguf, tmp_path):

@@ -115,13 +115,12 @@ struct ProductKernels {
     void (*prepare)(const float* x, int64_t length, std::byte* prepared);
 
     /// For a few columns: streams the weights once, straight from their own layout. It does the tile's rows in each
-    /// of the bands, counting from the band's start.
+    /// of the bands, counting from the band's start. Null if panels serve any number of columns.
     void (*multiply_rows)(const Weights& weights, const Tile& tile, Bands bands);
 
     /// From this many columns on, it pays to unpack `panel_rows` rows into a panel whose vector lanes are rows.
     int64_t min_panel_columns;
     int64_t panel_rows;
-    /// A panel of F32 weights is plain: for each element of the rows, that element of every row.
     int64_t (*panel_bytes)(int64_t length);
     void (*pack_panel)(const Weights& weights, int64_t first_row, int64_t rows, std::byte* panel);
     /// At most `max_tile_columns` columns. Meanwhile it fetches the weights that will be packed next.
@@ -144,8 +143,10 @@ struct HeadRows {
 struct Attention {
     HeadRows keys;
     HeadRows values;
-    int64_t first_key;
-    int64_t end_key;
+    int64_t key_count;
+    /// Of each query's spans (key_spans.h), those to take.
+    int64_t first_span;
+    int64_t end_span;
     float scale;
     float softcap;
     int64_t value_length;
@@ -155,7 +156,9 @@ struct Attention {
     Type mask_type;
     /// The row of each key, with negative numbers for masked keys. Null if keys are their own rows.
     const int32_t* key_rows;
-    /// ir::Attention::headroom.
+    /// How far a score may be above its query's reference.
+    float slack;
+    /// Each weight is divided by 2 to this power.
     float headroom;
 };
 
@@ -165,10 +168,10 @@ struct Query {
     /// May be null.
     const std::byte* mask;
     float slope;
-    /// Results: the sum of weight * value, the largest score, and the sum of the weights. A weight is
-    /// exp(score - max) / 2^headroom.
+    /// Results: the sum of weight * value, the reference score, and the sum of the weights. A weight is
+    /// exp(score - reference) / 2^headroom.
     float* weighted;
-    float max;
+    float reference;
     float sum;
 };
 
@@ -182,16 +185,19 @@ struct IndexQuery {
 };
 
 struct AttentionKernels {
-    int64_t (*workspace_bytes)(int64_t key_length, int64_t value_length, bool transposed_values);
+    int64_t (*workspace_bytes)(int64_t key_length, int64_t value_length);
 
-    /// For up to `max_group` queries with the same mask row: the heads of one token. Unless the values are transposed,
-    /// it reads no masked key or value.
-    void (*attend_group)(const Attention& attention, Query* queries, int count, std::byte* workspace);
+    /// For up to `max_group` queries with the same mask row: the heads of one token. No masked key or value enters its
+    /// sums. Returns false if a result is not finite.
+    bool (*attend_group)(const Attention& attention, Query* queries, int count, std::byte* workspace);
 
     /// For up to `tile_queries` queries, one in each vector lane. Returns false if a result is not finite, which may
-    /// be due to a masked value.
+    /// be due to a masked value; otherwise the results are those of `attend_group`.
     bool (*attend_tile)(const Attention& attention, Query* queries, int count, std::byte* workspace);
     int tile_queries;
+
+    /// Adds the results of a query's next span to those of its earlier ones.
+    void (*join_span)(Query& query, const Query& next, int64_t value_length);
 
     int32_t (*largest_row)(const int32_t* key_rows, int64_t count);
 
@@ -254,8 +260,11 @@ struct PeakKernels {
 struct Kernels {
     const char* name;
     RowKernels rows;
-    /// Null for a type that is no weight.
-    const ProductKernels* (*product)(const TypeInfo& type);
+    /// For rows of that length and about that many columns, which change the speed but not the bits. Null for a type
+    /// that is no weight.
+    const ProductKernels* (*product)(const TypeInfo& type, int64_t length, int64_t columns);
+    /// For F32 panels that others fill: for each element of the rows, that element of every row.
+    const ProductKernels* plain_product;
     AttentionKernels attention;
     RecurrentKernels recurrent;
     PeakKernels peak;

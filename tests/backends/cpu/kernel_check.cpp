@@ -6,6 +6,14 @@
 
 namespace tenon::testing {
 
+std::vector<Type> weight_types() {
+    std::vector<Type> types;
+    for (const TypeInfo& type : all_types()) {
+        if (holds_floats(type.type)) types.push_back(type.type);
+    }
+    return types;
+}
+
 void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build) {
     for (int seed = 0; seed < count; ++seed) {
         Trial trial(seed);

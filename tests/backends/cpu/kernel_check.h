@@ -14,6 +14,8 @@ inline constexpr double float_tolerance = 1e-11;
 inline constexpr double bf16_tolerance = 5e-5;
 inline constexpr double quantized_tolerance = 5e-4;
 
+std::vector<Type> weight_types();
+
 /// Builds `count` seeded trials. With each instruction set that this processor has, every step must run on a kernel of
 /// the CPU's own, agree with the reference back end, and give the same bits on one thread as on three.
 void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build);

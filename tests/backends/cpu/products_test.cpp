@@ -7,14 +7,6 @@
 namespace tenon::testing {
 namespace {
 
-std::vector<Type> weight_types() {
-    std::vector<Type> types;
-    for (const TypeInfo& type : all_types()) {
-        if (holds_floats(type.type)) types.push_back(type.type);
-    }
-    return types;
-}
-
 /// Weights of one or two bits that are stored with 128 added lose the most, when that is undone in floats.
 constexpr double exact_tolerance = 1e-9;
 

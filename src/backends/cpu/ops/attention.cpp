@@ -1,8 +1,9 @@
 // Attention, as one op or as fused products: which queries are taken together, and how the keys are divided.
 
 #include <cmath>
-#include <limits>
+#include <utility>
 
+#include "backends/cpu/key_spans.h"
 #include "backends/cpu/ops/rows.h"
 #include "base/arithmetic.h"
 #include "base/error.h"
@@ -11,7 +12,11 @@
 namespace tenon::cpu {
 namespace {
 
-/// Depends on shapes alone, since it decides the order of the sums.
+/// Scores may pass their reference by this much, so that it seldom has to rise. The weights then reach 2^32, which is
+/// too much only for values beyond 10^20.
+constexpr float usual_slack = 22;
+
+/// How the work is cut into items, which does not change its bits.
 struct Split {
     Split(const StepLayout& step, const ir::Attention& form) {
         const ir::Shape& q = step.layout(form.queries).shape;
@@ -32,13 +37,11 @@ struct Split {
         blocks = divide_up(sharing * q[1], block_queries);
         units = blocks * (q[2] / sharing) * q[3];
 
-        // With few queries, the keys are what there is to share among threads.
-        // Each span needs working memory for all the queries, so wider vectors must not make for more spans.
-        constexpr int64_t enough_queries = 1536;
-        const int64_t enough_items = std::min<int64_t>(64, enough_queries / block_queries);
-        constexpr int64_t least_span = 256;
-        span_keys = round_up(divide_up(keys, divide_up(enough_items, units)), least_span);
-        spans = divide_up(keys, span_keys);
+        for (key_spans = 1; span_start(key_spans) < keys;) ++key_spans;
+        // With few queries, the keys are what there is to share among threads, if their partial results stay small.
+        constexpr int64_t enough_units = 64;
+        constexpr int64_t most_partials = 8192;
+        spans = units < enough_units && q[1] * q[2] * q[3] * key_spans <= most_partials ? key_spans : 1;
         partial_floats = round_up(value_length + 2, 16);
         scratch_bytes = spans > 1 ? row_bytes(Type::f32, q[1] * q[2] * q[3] * spans * partial_floats) : 0;
     }
@@ -52,10 +55,11 @@ struct Split {
     int64_t block_queries;
     int64_t blocks;
     int64_t units;
-    /// An item is a unit's attention over one span of the keys.
-    int64_t span_keys;
+    /// The most that a query can have.
+    int64_t key_spans;
+    /// Items in a unit: one for each span, or one for all.
     int64_t spans;
-    /// With several spans, each leaves its weighted values, maximum and sum for each query in scratch memory.
+    /// With several, each leaves its weighted values, reference and sum for each query in scratch memory.
     int64_t partial_floats;
     int64_t scratch_bytes;
 };
@@ -65,7 +69,6 @@ public:
     AttentionStep(const BoundStep& step, const ir::Attention& form)
         : split(step, form),
           form_(form),
-          headroom_(form.headroom(step.program)),
           kernels_(step.kernels),
           q_(step.view(form.queries)),
           k_(step.view(form.keys)),
@@ -101,60 +104,43 @@ public:
             queries[i] = query_at(heads[i], row.i2, sequence, span);
         }
 
-        const Attention attention{head_of(k_, first_head, sequence),
-                                  head_of(v_, first_head, sequence),
-                                  span * split.span_keys,
-                                  std::min((span + 1) * split.span_keys, split.keys),
-                                  form_.parameters.scale,
-                                  form_.parameters.softcap,
-                                  split.value_length,
-                                  form_.from_products,
-                                  mask_.type,
-                                  key_rows_ ? key_rows_.row<int32_t>(sequence) : nullptr,
-                                  static_cast<float>(headroom_)};
+        const Attention attention =
+            attention_at(first_head, sequence, span, split.spans == 1 ? split.key_spans : span + 1);
         const AttentionKernels& kernels = kernels_.attention;
         if (key_rows_) {
-            const int32_t largest =
-                kernels.largest_row(attention.key_rows + attention.first_key, attention.end_key - attention.first_key);
+            const int32_t largest = kernels.largest_row(attention.key_rows, split.keys);
             require(largest < k_.shape[1], "flash_attn_ext: there is no row {} among {}", largest, k_.shape[1]);
         }
-        if (!split.tiled) {
-            kernels.attend_group(attention, queries.data(), count, worker.workspace);
-        } else if (!kernels.attend_tile(attention, queries.data(), count, worker.workspace)) {
-            for (int i = 0; i < count; ++i) kernels.attend_group(attention, &queries[i], 1, worker.workspace);
-        }
-
+        const bool finite = (split.tiled ? kernels.attend_tile : kernels.attend_group)(attention, queries.data(), count,
+                                                                                       worker.workspace);
         for (int i = 0; i < count; ++i) {
-            const Query& query = queries[i];
+            Query& query = queries[i];
+            if (!finite && split.tiled) kernels.attend_group(attention, &query, 1, worker.workspace);
             if (split.spans == 1) {
-                normalize(query.weighted, query.max, query.sum, heads[i]);
+                const int headroom = finite ? 0 : redo_if_not_finite(query, heads[i], sequence, worker);
+                normalize(query, heads[i], headroom);
             } else {
-                query.weighted[split.value_length] = query.max;
+                query.weighted[split.value_length] = query.reference;
                 query.weighted[split.value_length + 1] = query.sum;
             }
         }
     }
 
     /// Joins the spans of one row of the result.
-    void merge(int64_t row) const {
+    void merge(int64_t row, Worker& worker) const {
         const int64_t length = split.value_length;
-        float* const first = partials_ + row * split.spans * split.partial_floats;
-        float max = -std::numeric_limits<float>::infinity();
-        for (int64_t span = 0; span < split.spans; ++span)
-            max = std::max(max, first[span * split.partial_floats + length]);
-
-        auto* const out = out_.row<float>(row);
-        std::fill_n(out, length, 0.0F);
-        float sum = 0;
-        for (int64_t span = 0; span < split.spans; ++span) {
-            float* const partial = first + span * split.partial_floats;
-            if (partial[length + 1] == 0) continue;
-            const float weight = std::exp(partial[length] - max);
-            sum += weight * partial[length + 1];
-            kernels_.rows.scale(partial, weight, 0, partial, length);
-            kernels_.rows.combine(Arithmetic::add, out, partial, out, length);
+        const RowIndex index(out_.shape, row);
+        Query query = query_at(index.i1, index.i2, index.i3, 0);
+        float* partial = std::exchange(query.weighted, index.in(out_));
+        std::copy_n(partial, length, query.weighted);
+        query.reference = partial[length];
+        query.sum = partial[length + 1];
+        for (int64_t span = 1; span < split.spans; ++span) {
+            partial += split.partial_floats;
+            kernels_.attention.join_span(query, {nullptr, nullptr, 0, partial, partial[length], partial[length + 1]},
+                                         length);
         }
-        normalize(out, max, sum, row % q_.shape[2]);
+        normalize(query, index.i1, redo_if_not_finite(query, index.i1, index.i3, worker));
     }
 
     const Split split;
@@ -182,14 +168,43 @@ private:
                 widen_for(kernels_, rows.type)};
     }
 
-    void normalize(float* weighted, float max, float sum, int64_t head) const {
-        if (sum == 0) return;
-        if (sinks_ != nullptr) sum += std::ldexp(std::exp(sinks_[head] - max), -headroom_);
-        kernels_.rows.scale(weighted, 1 / sum, 0, weighted, split.value_length);
+    Attention attention_at(int64_t head, int64_t sequence, int64_t first_span, int64_t end_span) const {
+        return {head_of(k_, head, sequence),
+                head_of(v_, head, sequence),
+                split.keys,
+                first_span,
+                end_span,
+                form_.parameters.scale,
+                form_.parameters.softcap,
+                split.value_length,
+                form_.from_products,
+                mask_.type,
+                key_rows_ ? key_rows_.row<int32_t>(sequence) : nullptr,
+                usual_slack,
+                0};
     }
 
+    /// Huge values overflow under the usual weights. Returns the headroom of the query's weights.
+    int redo_if_not_finite(Query& query, int64_t head, int64_t sequence, Worker& worker) const {
+        const std::span weighted(query.weighted, split.value_length);
+        if (std::ranges::all_of(weighted, [](float value) { return std::isfinite(value); })) return 0;
+        Attention careful = attention_at(head, sequence, 0, split.key_spans);
+        careful.slack = 0;
+        careful.headroom = full_headroom;
+        kernels_.attention.attend_group(careful, &query, 1, worker.workspace);
+        return full_headroom;
+    }
+
+    void normalize(const Query& query, int64_t head, int headroom) const {
+        if (query.sum == 0) return;
+        const float sink = sinks_ != nullptr ? std::ldexp(std::exp(sinks_[head] - query.reference), -headroom) : 0;
+        kernels_.rows.scale(query.weighted, 1 / (query.sum + sink), 0, query.weighted, split.value_length);
+    }
+
+    /// ir::Attention::headroom for any number of keys.
+    static constexpr int full_headroom = 31;
+
     ir::Attention form_;
-    int headroom_;
     const Kernels& kernels_;
     View q_;
     View k_;
@@ -217,9 +232,9 @@ bool accepts(const StepLayout& step) {
             return false;
     }
     if (form.key_rows != ir::none && !step.layout(form.key_rows).has_dense_rows()) return false;
-    return step.has_float_rows(form.queries) && is_cache(keys) && is_cache(values) &&
-           !(form.from_products && info(values.type).quantized) && step.has_float_rows(form.sinks) &&
-           step.has_float_rows(form.output);
+    return form.key_count(step.program) <= INT32_MAX && step.has_float_rows(form.queries) && is_cache(keys) &&
+           is_cache(values) && !(form.from_products && info(values.type).quantized) &&
+           step.has_float_rows(form.sinks) && step.has_float_rows(form.output);
 }
 
 void add_attention(const BoundStep& step, Phases& phases) {
@@ -228,14 +243,13 @@ void add_attention(const BoundStep& step, Phases& phases) {
     const Split& split = shared->split;
     const ir::Shape& k = step.layout(form.keys).shape;
     const int64_t value_length = split.value_length;
-    const int64_t item_cost =
-        std::min(split.span_keys, split.keys) * (k[0] + value_length) * (1 + split.block_queries) / 2;
-    phases.push_back(each_item(split.units * split.spans, item_cost,
-                               step.kernels.attention.workspace_bytes(k[0], value_length, form.from_products),
+    const int64_t item_cost = split.keys / split.spans * (k[0] + value_length) * (1 + split.block_queries) / 2;
+    const int64_t workspace_bytes = step.kernels.attention.workspace_bytes(k[0], value_length);
+    phases.push_back(each_item(split.units * split.spans, item_cost, workspace_bytes,
                                [shared](int64_t item, Worker& worker) { shared->attend(item, worker); }));
     if (split.spans == 1) return;
-    phases.push_back(each_item(step.layout(form.output).rows(), 8 * split.spans * value_length, 0,
-                               [shared](int64_t row, Worker&) { shared->merge(row); }));
+    phases.push_back(each_item(step.layout(form.output).rows(), 8 * split.spans * value_length, workspace_bytes,
+                               [shared](int64_t row, Worker& worker) { shared->merge(row, worker); }));
 }
 
 }  // namespace

@@ -59,7 +59,7 @@ public:
           out_(step.output(), has_depth, kernel_.shape[3] / (has_depth ? op.channels : 1)),
           stretch_channels_(divide_up(op.channels, divide_up(op.channels * channel_taps_, stretch_taps))),
           filter_blocks_(divide_up(out_.channels, block_filters)),
-          product_(*step.kernels.product(info(Type::f32))),
+          product_(*step.kernels.plain_product),
           widen_(widen_for(step.kernels, kernel_.type)),
           copy_(step.kernels.rows.copy) {}
 

@@ -103,7 +103,8 @@ bool accepts(const StepLayout& step) {
 }
 
 int64_t column_bytes(const StepLayout& step) {
-    return ColumnPlan(step.input_layout(1), *product_kernels(step.kernels, step.input_layout(0)), false).scratch_bytes;
+    const ProductKernels& kernels = *product_kernels(step, ir::read_projection(step.ops), step.op().inputs[0]);
+    return ColumnPlan(step.input_layout(1), kernels, false).scratch_bytes;
 }
 
 ExpertTable table_at(const StepLayout& step, std::byte* memory) {

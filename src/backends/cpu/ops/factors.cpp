@@ -25,11 +25,11 @@ bool accepts_factors(const StepLayout& step, const ir::Projection& form) {
     if (form.glu && !(activation_of(form.glu->function) && has_even_float_rows(step, form.gated_output))) return false;
 
     const ir::Layout& first = step.layout(form.products[0].weights);
-    const ProductKernels* shared = product_kernels(step.kernels, first);
+    const ProductKernels* shared = product_kernels(step, form, form.products[0].weights);
     return shared != nullptr &&
            std::ranges::all_of(std::span(form.products).first(form.product_count), [&](const auto& product) {
                const ir::Layout& weights = step.layout(product.weights);
-               const ProductKernels* kernels = product_kernels(step.kernels, weights);
+               const ProductKernels* kernels = product_kernels(step, form, product.weights);
                return kernels != nullptr && kernels->prepare == shared->prepare && weights.shape[2] == first.shape[2] &&
                       weights.shape[3] == first.shape[3] && has_even_float_rows(step, product.output) &&
                       accepts_addend(step, product);
@@ -44,7 +44,7 @@ Product bind_factors(const BoundStep& step, const ir::Projection& form) {
     if (form.glu) product.gate = *activation_of(form.glu->function);
     for (const ir::Projection::Product& part : std::span(form.products).first(form.product_count)) {
         const View weights = step.view(part.weights);
-        product.factors.push_back({weights, product_kernels(step.kernels, weights), EvenRows(step.view(part.addend)),
+        product.factors.push_back({weights, product_kernels(step, form, part.weights), EvenRows(step.view(part.addend)),
                                    EvenRows(step.view(form.glu ? form.gated_output : part.output))});
     }
     return product;

@@ -47,12 +47,6 @@ bool has_short_rows(const Factor& factor) {
     return row_bytes(factor.weights.type, factor.weights.shape[0]) < 1024;
 }
 
-/// Without a panel each result ends in a horizontal sum, which short rows do not repay.
-int64_t min_panel_columns(const Factor& factor) {
-    const int64_t usual = factor.kernels->min_panel_columns;
-    return has_short_rows(factor) ? std::min<int64_t>(usual, 16) : usual;
-}
-
 /// How a product is cut into items. An item is a block of one factor's rows, for a block of one group's columns;
 /// the column block varies fastest, so that a thread's consecutive items use the same panel. A panel's rows are
 /// neighbours; otherwise a block has as many rows from each of the matrix's Bands.
@@ -62,7 +56,7 @@ struct Tiling {
         const Factor& first = product.factors.front();
         // Small blocks even out the threads' ends, but with short rows whole vectors of results matter more.
         block_rows = Bands::count * (has_short_rows(first) ? 8 : 4);
-        if (routing.most_columns >= min_panel_columns(first)) {
+        if (routing.most_columns >= first.kernels->min_panel_columns) {
             block_rows = first.kernels->panel_rows;
             for (const Factor& factor : product.factors) {
                 panel_bytes =
@@ -161,7 +155,7 @@ private:
         const Item item = item_at(index);
         const Factor& factor = product_.factors[item.factor];
         const Routing::Group group = product_.routing->group(item.group);
-        const bool by_panel = tiling_.panel_bytes > 0 && group.columns >= min_panel_columns(factor);
+        const bool by_panel = tiling_.panel_bytes > 0 && group.columns >= factor.kernels->min_panel_columns;
         const int64_t blocks = by_panel || tiling_.column_blocks > 1
                                    ? 1
                                    : std::min(end - index, tiling_.factor_blocks[item.factor] - item.row_block);
@@ -223,8 +217,10 @@ private:
 
 }  // namespace
 
-const ProductKernels* product_kernels(const Kernels& kernels, const ir::Layout& weights) {
-    return weights.has_dense_rows() ? kernels.product(info(weights.type)) : nullptr;
+const ProductKernels* product_kernels(const StepLayout& step, const ir::Projection& form, ir::TensorId weights) {
+    const ir::Layout& matrices = step.layout(weights);
+    const int64_t columns = step.layout(form.products[0].output).rows() / (matrices.shape[2] * matrices.shape[3]);
+    return matrices.has_dense_rows() ? step.kernels.product(info(matrices.type), matrices.shape[0], columns) : nullptr;
 }
 
 bool ColumnPlan::accepts(const ir::Layout& x) {
@@ -238,7 +234,7 @@ ColumnPlan::ColumnPlan(const ir::Layout& x, const ProductKernels& kernels, bool 
     if (kernels.prepare == nullptr && x.type == Type::f32 && !normalized && own_stride) {
         place = Place::input;
         stride = *own_stride;
-    } else if (x.rows() <= most_private_columns) {
+    } else if (x.rows() <= most_private_columns && kernels.multiply_rows != nullptr) {
         place = Place::workspace;
     } else {
         scratch_bytes = x.rows() * stride;

@@ -9,8 +9,8 @@
 // The machinery of matrix products, shared by projections and expert products.
 namespace tenon::cpu {
 
-/// Null if the weights' type or strides have no kernel.
-const ProductKernels* product_kernels(const Kernels& kernels, const ir::Layout& weights);
+/// For one of the step's weights. Null if their type or strides have no kernel.
+const ProductKernels* product_kernels(const StepLayout& step, const ir::Projection& form, ir::TensorId weights);
 
 /// How rows of activations become the kernels' columns. This depends on layouts alone.
 struct ColumnPlan {

@@ -42,7 +42,7 @@ bool accepts(const StepLayout& step) {
 
 int64_t scratch(const StepLayout& step) {
     const ir::Projection form = ir::read_projection(step.ops);
-    const ProductKernels& kernels = *product_kernels(step.kernels, step.layout(form.products[0].weights));
+    const ProductKernels& kernels = *product_kernels(step, form, form.products[0].weights);
     return ColumnPlan(step.layout(form.input), kernels, form.norm.has_value()).scratch_bytes;
 }
 

@@ -1,7 +1,7 @@
-// Attention for the heads of one token. Vector elements run along a head, and each key and value is read once for
-// all the heads that share it.
+// Attention for the heads of one token. Each key and value is read once for all the heads that share it. In the product
+// with the keys a vector has a lane for each query; in that with the values its elements run along a head.
 
-#include "backends/cpu/simd/butterfly.h"
+#include "backends/cpu/simd/bytes.h"
 #include "backends/cpu/simd/parts.h"
 #include "backends/cpu/simd/scores.h"
 #include "base/arithmetic.h"
@@ -11,157 +11,114 @@ namespace {
 
 /// Keys whose scores are held at once.
 constexpr int batch_keys = 64;
-/// The same with transposed values, whose rows are read in pieces of this length.
-constexpr int run_keys = 256;
+/// Keys that are widened and scored together.
+constexpr int step_keys = many_registers ? 8 : 4;
 constexpr int step_queries = many_registers ? 4 : 3;
-constexpr int step_vectors = 4;
+constexpr int step_vectors = many_registers ? 4 : 3;
 
-/// Unmasked keys, or their values. The list is filled up to a multiple of `width` with repeats.
+/// A float for each key of a batch, and room for a vector that starts at the last.
+using KeyFloats = float[batch_keys + width];
+
+/// Unmasked keys, with their entries in the mask.
 struct Batch {
-    const std::byte* rows[batch_keys];
+    int32_t keys[batch_keys];
+    KeyFloats biases;
     int count;
-    /// Elements in a row, rounded up to whole vectors.
-    int64_t length;
-    /// From each row to one that will be needed soon.
-    int64_t ahead;
 };
 
+/// Lists the next unmasked keys from `next` on. `mask` may be null.
 template <class Format>
-constexpr int vectors_in_line = sizeof(typename Format::Packed) < 64 ? 64 / sizeof(typename Format::Packed) : 1;
-
-template <class Format>
-void fetch_ahead(const Batch& batch, const std::byte* row, int64_t vector) {
-    prefetch(row + batch.ahead + vector * sizeof(typename Format::Packed));
-}
-
-template <class Format>
-F32 load_vector(const std::byte* row, int64_t vector) {
-    return Part<true>{vector * width, width}.load<Format>(row);
-}
-
-/// The dot products of each row with each query. Queries follow each other, and their results are `stride` apart.
-template <class Format, int Queries>
-[[gnu::flatten]] void score(const Batch& keys, const F32* queries, float* scores, int64_t stride) {
-    const int64_t vectors = keys.length / width;
-    for (int first = 0; first < keys.count; first += width) {
-        F32 quads[Queries][lanes];
-        for (int quad = 0; quad < lanes; ++quad) {
-            const std::byte* const* rows = keys.rows + first + 4 * quad;
-            F32 sums[Queries][4] = {};
-            for (int64_t v = 0; v < vectors; ++v) {
-                if (v % vectors_in_line<Format> == 0) unroll<4>([&](auto r) { fetch_ahead<Format>(keys, rows[r], v); });
-                unroll<4>([&](auto r) {
-                    const F32 key = load_vector<Format>(rows[r], v);
-                    unroll<Queries>([&](auto q) { sums[q][r] = fma(key, queries[q * vectors + v], sums[q][r]); });
-                });
-            }
-            unroll<Queries>([&](auto q) { quads[q][quad] = fold_within_lanes(sums[q], Plus{}); });
+[[gnu::flatten]] void find_keys(const std::byte* mask, int64_t& next, int64_t end, Batch& batch) {
+    int count = 0;
+    while (next < end && count < batch_keys) {
+        const Part<false> part{next, smaller(smaller(width, end - next), batch_keys - count)};
+        const F32 biases = mask == nullptr       ? F32{}
+                           : part.count == width ? Part<true>{next, width}.load<Format>(mask)
+                                                 : part.load<Format>(mask);
+        const int seen = count_true(part.within(biases, -infinity) != -infinity);
+        if (seen == width) {
+            store(batch.biases + count, biases);
+            store(batch.keys + count, generate<I32>([](int i) { return i; }) + static_cast<int32_t>(next));
+            count += width;
         }
-        unroll<Queries>([&](auto q) { store(scores + q * stride + first, fold_across_lanes(quads[q], Plus{})); });
+        for (int i = 0; seen % width != 0 && i < part.count; ++i) {
+            batch.biases[count] = biases[i];
+            batch.keys[count] = static_cast<int32_t>(next + i);
+            count += biases[i] != -infinity ? 1 : 0;
+        }
+        next += part.count;
     }
-}
-
-template <class Format, int Queries, int Vectors>
-[[gnu::flatten]] void weigh(const Batch& values, int64_t first, const float (*weights)[batch_keys], const float* decays,
-                            F32* totals) {
-    const int64_t vectors = values.length / width;
-    F32 sums[Queries][Vectors];
-    unroll<Queries>(
-        [&](auto q) { unroll<Vectors>([&](auto v) { sums[q][v] = totals[q * vectors + first + v] * decays[q]; }); });
-    for (int key = 0; key < values.count; ++key) {
-        unroll<Vectors>([&](auto v) {
-            if (v % vectors_in_line<Format> == 0) fetch_ahead<Format>(values, values.rows[key], first + v);
-            const F32 value = load_vector<Format>(values.rows[key], first + v);
-            unroll<Queries>([&](auto q) { sums[q][v] = fma(value, splat(weights[q][key]), sums[q][v]); });
-        });
-    }
-    unroll<Queries>([&](auto q) { unroll<Vectors>([&](auto v) { totals[q * vectors + first + v] = sums[q][v]; }); });
-}
-
-/// Turns scores into weights, and returns the factor by which the query's earlier weights shrink.
-template <class Format>
-[[gnu::flatten]] float weights_from_scores(const Attention& attention, Query& query, const std::byte* biases, int count,
-                                           float* scores) {
-    F32 largest = splat(query.max);
-    for_parts(count, [&](auto part) {
-        const F32 masked = fma(Part<true>{part.at, width}.load<Format>(biases), splat(query.slope),
-                               cap_scores(attention, load(scores + part.at)));
-        store(scores + part.at, part.within(masked, -infinity));
-        largest = max(part.within(masked, -infinity), largest);
-    });
-    const float peak = reduce(largest, Larger{});
-    const F32 shift = shift_for(splat(peak));
-    const float headroom = attention.headroom;
-    F32 sum{};
-    for (int at = 0; at < count; at += width) {
-        const F32 weights = weight_of(load(scores + at), shift, headroom);
-        store(scores + at, weights);
-        sum += weights;
-    }
-    const float decay = weight_of(splat(query.max), shift)[0];
-    query.sum = query.sum * decay + reduce(sum, Plus{});
-    query.max = peak;
-    return decay;
+    batch.count = count;
 }
 
 void fetch_row(const HeadRows& head, const std::byte* row) {
     for (int64_t at = 0; at < head.bytes; at += 64) prefetch(row + at);
 }
 
-/// Lists the rows of the given keys, and calls `use` with their format. Any but F16 rows of whole vectors are widened.
-template <class Use>
-void with_rows(const HeadRows& head, const int32_t* keys, int count, int64_t ahead, float* widened, Use use) {
-    Batch batch;
-    batch.count = count;
-    batch.length = round_up(head.length, width);
-    const bool in_place = head.type == Type::f16 && batch.length == head.length;
-    batch.ahead = in_place ? ahead : 0;
-    for (int i = 0; i < count; ++i) {
-        batch.rows[i] = head.data + keys[i] * head.stride;
-        if (in_place) continue;
-        fetch_row(head, batch.rows[i] + ahead);
-        float* const row = widened + i * batch.length;
-        store(row + batch.length - width, F32{});
-        head.widen(batch.rows[i], row, head.length);
-        batch.rows[i] = reinterpret_cast<const std::byte*>(row);
+/// The dot products of `step_keys` keys with `Blocks` vectors of queries. `keys` has a vector of each key in turn.
+template <int Blocks>
+void score(const F32 (*keys)[step_keys], const F32* queries, int64_t vectors, KeyFloats* scores, int first) {
+    F32 sums[Blocks][step_keys] = {};
+    for (int64_t v = 0; v < vectors; ++v) {
+        unroll<lanes>([&](auto lane) {
+            unroll<step_keys>([&](auto key) {
+                const auto four =
+                    as<F32>(gather_lanes(reinterpret_cast<const Lane*>(&keys[v][key]) + lane, [](int) { return 0; }));
+                unroll<Blocks>(
+                    [&](auto b) { sums[b][key] = fma(four, queries[(b * vectors + v) * lanes + lane], sums[b][key]); });
+            });
+        });
     }
-    for (int i = count; i % width != 0; ++i) batch.rows[i] = batch.rows[0];
-    if (in_place) {
-        use(batch, AsF16{});
-    } else {
-        use(batch, AsF32{});
-    }
+    unroll<Blocks>([&](auto b) {
+        unroll<step_keys / 4>([&](auto quad) {
+            const F32 folded = fold_within_lanes(sums[b] + 4 * quad, Plus{});
+            unroll<lanes>([&](auto q) {
+                store(scores[b * lanes + q] + first + 4 * quad,
+                      __builtin_shufflevector(folded, folded, 4 * q, 4 * q + 1, 4 * q + 2, 4 * q + 3));
+            });
+        });
+    });
 }
 
-/// Lists the next unmasked keys from `next` on, with their entries in the mask, and returns how many.
-int find_keys(const uint16_t* mask, int64_t& next, int64_t end, int32_t* keys, uint16_t* biases) {
-    constexpr int run = vector_bytes / 2;
-    int count = 0;
-    while (next < end && count < batch_keys) {
-        if (next + run <= end && count + run <= batch_keys) {
-            const U16 entries = mask != nullptr ? load<U16>(mask + next) : U16{};
-            const auto masked = entries == f16_minus_infinity;
-            if (!any_bit(~masked)) {
-                next += run;
-                continue;
-            }
-            if (!any_bit(masked)) {
-                store(biases + count, entries);
-                for (int i = 0; i < run; i += width) {
-                    store(keys + count + i, generate<I32>([](int j) { return j; }) + static_cast<int32_t>(next + i));
-                }
-                count += run;
-                next += run;
-                continue;
-            }
+/// The values of a batch, as rows of whole vectors.
+struct ValueRows {
+    const std::byte* rows[batch_keys];
+    /// From each row to one that will be needed soon.
+    int64_t ahead;
+};
+
+/// Adds the weighted values of some keys to vectors `first` and on of each query's totals, which are `stride` apart.
+/// With the first vector, it also adds the weights to `sums`.
+template <class Format, int Queries, int Vectors>
+[[gnu::flatten, gnu::noinline]] void weigh(const ValueRows& values, int first_key, int end_key, int64_t first,
+                                           const KeyFloats* weights, F32* totals, int64_t stride, float* sums) {
+    constexpr int bytes = sizeof(typename Format::Packed);
+    F32 weighted[Queries][Vectors];
+    float added[Queries];
+    unroll<Queries>([&](auto q) {
+        unroll<Vectors>([&](auto v) { weighted[q][v] = totals[q * stride + first + v]; });
+        added[q] = sums[q];
+    });
+    const auto pass = [&, ahead = values.ahead](auto adds_weights) {
+        for (int key = first_key; key < end_key; ++key) {
+            const std::byte* const row = values.rows[key] + first * bytes;
+            unroll<divide_up(Vectors * bytes, 64)>([&](auto line) { prefetch(row + ahead + 64 * line); });
+            F32 each[Queries];
+            unroll<Queries>([&](auto q) {
+                each[q] = splat(weights[q][key]);
+                if (adds_weights) added[q] += each[q][0];
+            });
+            unroll<Vectors>([&](auto v) {
+                const F32 value = Part<true>{v * width, width}.load<Format>(row);
+                unroll<Queries>([&](auto q) { weighted[q][v] = fma(value, each[q], weighted[q][v]); });
+            });
         }
-        for (const int64_t stop = smaller(next + run, end); next < stop && count < batch_keys; ++next) {
-            biases[count] = mask != nullptr ? mask[next] : 0;
-            keys[count] = static_cast<int32_t>(next);
-            count += biases[count] != f16_minus_infinity ? 1 : 0;
-        }
-    }
-    return count;
+    };
+    first == 0 ? pass(std::true_type{}) : pass(std::false_type{});
+    unroll<Queries>([&](auto q) {
+        unroll<Vectors>([&](auto v) { totals[q * stride + first + v] = weighted[q][v]; });
+        sums[q] = added[q];
+    });
 }
 
 class GroupAttention {
@@ -173,135 +130,201 @@ public:
           key_vectors_(divide_up(attention.keys.length, width)),
           value_vectors_(divide_up(attention.value_length, width)),
           scaled_(reinterpret_cast<F32*>(workspace)),
-          totals_(scaled_ + count * key_vectors_),
-          spare_(reinterpret_cast<float*>(totals_ + count * value_vectors_)) {}
+          totals_(scaled_ + round_up(count, lanes) * key_vectors_),
+          spare_(totals_ + count * value_vectors_) {}
 
-    void run() {
+    bool run() {
+        load_queries();
+        SpanFinder finder(attention_, queries_[0].mask);
+        for (int64_t span = attention_.first_span; span < attention_.end_span; ++span) {
+            const KeyRange range = finder.take(attention_, span_length(span));
+            if (range.first == range.end) break;
+            attend_to_span(range);
+        }
+        I32 not_finite{};
         for (int q = 0; q < count_; ++q) {
-            for_parts(attention_.keys.length, [&](auto part) {
-                scaled_[q * key_vectors_ + part.at / width] = part.load(queries_[q].row) * query_factor(attention_);
-            });
-            for (int64_t v = 0; v < value_vectors_; ++v) totals_[q * value_vectors_ + v] = F32{};
-            queries_[q].max = -infinity;
-            queries_[q].sum = 0;
+            for_parts(attention_.value_length,
+                      [&](auto part) { not_finite |= is_not_finite(part.load(queries_[q].weighted)); });
         }
-        if (attention_.transposed_values) {
-            attend_to_runs();
-        } else {
-            attend_to_batches();
-        }
-        for (int q = 0; q < count_; ++q) {
-            for_parts(attention_.value_length, [&](auto part) {
-                part.store(queries_[q].weighted, totals_[q * value_vectors_ + part.at / width]);
-            });
-        }
+        return !any_bit(not_finite);
     }
 
 private:
-    template <class Body>
-    void for_query_steps(Body body) const {
-        for (int q = 0; q < count_; q += step_queries)
-            with_count<step_queries>(count_ - q, [&](auto n) { body(q, n); });
-    }
-
-    /// Multiplies some rows of a head with a vector for each query.
-    void multiply(const HeadRows& head, const int32_t* rows, int count, int64_t ahead, float* widened,
-                  const F32* vectors, float* results, int64_t stride) const {
-        with_rows(head, rows, count, ahead, widened, [&](const Batch& batch, auto format) {
-            for_query_steps([&](int q, auto n) {
-                score<decltype(format), n>(batch, vectors + q * (batch.length / width), results + q * stride, stride);
+    /// Each `lanes` queries become a vector for every four of their elements. Spare lanes repeat the last query.
+    [[gnu::flatten]] void load_queries() {
+        for (int q = 0; q < round_up(count_, lanes); ++q) {
+            auto* const own = reinterpret_cast<Lane*>(scaled_ + q / lanes * lanes * key_vectors_) + q % lanes;
+            for_parts(attention_.keys.length, [&](auto part) {
+                const F32 scaled = part.load(queries_[smaller(q, count_ - 1)].row) * query_factor(attention_);
+                unroll<lanes>([&](auto i) {
+                    store(own + (part.at / 4 + i) * lanes,
+                          __builtin_shufflevector(scaled, scaled, 4 * i, 4 * i + 1, 4 * i + 2, 4 * i + 3));
+                });
             });
-        });
+        }
+        for (int q = 0; q < count_; ++q) {
+            for_parts(attention_.value_length, [&](auto part) { part.store(queries_[q].weighted, F32{}); });
+            queries_[q].reference = lowest_reference;
+            queries_[q].sum = 0;
+        }
     }
 
-    void attend_to_batches() {
-        const HeadRows& keys = attention_.keys;
-        const auto* const mask = reinterpret_cast<const uint16_t*>(queries_[0].mask);
-        int32_t rows[batch_keys];
-        uint16_t biases[batch_keys] = {};
-        float scores[max_group][batch_keys];
-        float decays[max_group];
-        int64_t next = attention_.first_key;
-        const int64_t keys_to_values = attention_.values.data - keys.data;
-        bool first_batch = true;
-        while (const int found = find_keys(mask, next, attention_.end_key, rows, biases)) {
-            for (int i = 0; attention_.key_rows != nullptr && i < found; ++i)
-                rows[i] = static_cast<int32_t>(row_of_key(attention_, rows[i]));
-            // Each pass fetches the rows of the next, which lie too far apart for the hardware to foresee.
-            for (int i = 0; i < found && first_batch; ++i) fetch_row(keys, keys.data + rows[i] * keys.stride);
-            first_batch = false;
-            multiply(keys, rows, found, keys_to_values, spare_, scaled_, scores[0], batch_keys);
-            for (int q = 0; q < count_; ++q) {
-                decays[q] = weights_from_scores<AsF16>(attention_, queries_[q],
-                                                       reinterpret_cast<const std::byte*>(biases), found, scores[q]);
-            }
-            with_rows(attention_.values, rows, found, batch_keys * keys.stride - keys_to_values, spare_,
-                      [&](const Batch& batch, auto format) { weigh_batch<decltype(format)>(batch, scores, decays); });
+    void attend_to_span(KeyRange range) {
+        for (int64_t v = 0; v < count_ * value_vectors_; ++v) totals_[v] = F32{};
+        for (int q = 0; q < count_; ++q) {
+            references_[q] = lowest_reference;
+            sums_[q] = 0;
         }
+        for (int64_t next = range.first; next < range.end;) {
+            const int64_t first = next;
+            // Transposed values are read in one piece from each row.
+            const int64_t end = attention_.transposed_values ? smaller(first + batch_keys, range.end) : range.end;
+            with_mask_format(attention_,
+                             [&]<class Format>(Format) { find_keys<Format>(queries_[0].mask, next, end, batch_); });
+            if (batch_.count > 0) attend_to_batch(first == range.first);
+        }
+        for (int q = 0; q < count_; ++q) {
+            auto* const weighted = reinterpret_cast<float*>(totals_ + q * value_vectors_);
+            join_span(queries_[q], {nullptr, nullptr, 0, weighted, references_[q], sums_[q]}, attention_.value_length);
+        }
+    }
+
+    // Each pass fetches the rows of the next, which lie too far apart for the hardware to foresee.
+    void attend_to_batch(bool is_first) {
+        const HeadRows& keys = attention_.keys;
+        const HeadRows& values = attention_.values;
+        for (int i = 0; attention_.key_rows != nullptr && i < batch_.count; ++i)
+            batch_.keys[i] = static_cast<int32_t>(row_of_key(attention_, batch_.keys[i]));
+        for (int i = 0; i < batch_.count && is_first; ++i) fetch_row(keys, keys.data + batch_.keys[i] * keys.stride);
+        const int64_t to_next_keys = batch_keys * keys.stride;
+        score_batch(attention_.transposed_values ? to_next_keys : values.data - keys.data);
+
+        ValueRows rows;
+        rows.ahead = 0;
+        if (attention_.transposed_values) {
+            transpose_values(rows);
+        } else if (values.type == Type::f16 && values.length % width == 0) {
+            rows.ahead = keys.data + to_next_keys - values.data;
+            for (int i = 0; i < batch_.count; ++i) rows.rows[i] = values.data + batch_.keys[i] * values.stride;
+            return weigh_batch<AsF16>(rows);
+        } else {
+            for (int i = 0; i < batch_.count; ++i) {
+                F32* const row = spare_ + i * value_vectors_;
+                fetch_row(keys, keys.data + to_next_keys + batch_.keys[i] * keys.stride);
+                widen_row(values, values.data + batch_.keys[i] * values.stride, row);
+                rows.rows[i] = reinterpret_cast<const std::byte*>(row);
+            }
+        }
+        weigh_batch<AsF32>(rows);
+    }
+
+    static void widen_row(const HeadRows& head, const std::byte* row, F32* out) {
+        out[(head.length - 1) / width] = F32{};
+        head.widen(row, reinterpret_cast<float*>(out), head.length);
+    }
+
+    [[gnu::flatten, gnu::noinline]] void score_batch(int64_t ahead) {
+        const HeadRows head = attention_.keys;
+        const int64_t vectors = key_vectors_;
+        auto* const widened = reinterpret_cast<F32(*)[step_keys]>(spare_);
+        F32* const one_row = spare_ + step_keys * vectors;
+        for (int first = 0; first < batch_.count; first += step_keys) {
+            const std::byte* rows[step_keys];
+            unroll<step_keys>(
+                [&](auto i) { rows[i] = head.data + batch_.keys[smaller(first + i, batch_.count - 1)] * head.stride; });
+            if (head.type == Type::f16) {
+                for_parts(head.length, [&](auto part) {
+                    if (part.at % 32 == 0) unroll<step_keys>([&](auto i) { prefetch(rows[i] + ahead + 2 * part.at); });
+                    unroll<step_keys>(
+                        [&](auto i) { widened[part.at / width][i] = part.template load<AsF16>(rows[i]); });
+                });
+            } else {
+                for (int i = 0; i < step_keys; ++i) {
+                    fetch_row(head, rows[i] + ahead);
+                    widen_row(head, rows[i], one_row);
+                    for (int64_t v = 0; v < vectors; ++v) widened[v][i] = one_row[v];
+                }
+            }
+            for (int q = 0; q < count_; q += 2 * lanes) {
+                with_count<2>(divide_up(count_ - q, lanes), [&](auto blocks) {
+                    score<blocks>(widened, scaled_ + q * vectors, vectors, scores_ + q, first);
+                });
+            }
+        }
+        for (int q = 0; q < count_; ++q) {
+            for_parts(batch_.count, [&](auto part) {
+                const F32 capped = cap_scores(attention_, part.load(scores_[q]));
+                store(scores_[q] + part.at, fma(part.load(batch_.biases), splat(queries_[q].slope), capped));
+            });
+            store(scores_[q] + batch_.count, splat(-infinity));
+        }
+    }
+
+    /// Makes rows of the transposed values from the batch's first key to its last.
+    [[gnu::flatten, gnu::noinline]] void transpose_values(ValueRows& rows) {
+        const int32_t first = batch_.keys[0];
+        const HeadRows piece = values_of(attention_, {first, batch_.keys[batch_.count - 1] - first + 1, false});
+        F32* const widened = spare_ + batch_keys * value_vectors_;
+        for (int64_t v = 0; v < value_vectors_; ++v) {
+            const std::byte* sources[width];
+            for (int i = 0; i < width; ++i) {
+                sources[i] = piece.data + smaller(v * width + i, attention_.value_length - 1) * piece.stride;
+                for (int64_t at = 0; at < piece.bytes; at += 64) prefetch<Cache::second>(sources[i] + piece.bytes + at);
+                if (piece.type != Type::f16) widen_row(piece, sources[i], widened + i * (batch_keys / width));
+            }
+            for_parts(piece.length, [&](auto part) {
+                F32 square[width];
+                if (piece.type == Type::f16) {
+                    unroll<width>([&](auto i) { square[i] = part.template load<AsF16>(sources[i]); });
+                } else {
+                    unroll<width>([&](auto i) { square[i] = widened[(i * batch_keys + part.at) / width]; });
+                }
+                transpose(square);
+                unroll<width>([&](auto i) { spare_[(part.at + i) * value_vectors_ + v] = square[i]; });
+            });
+        }
+        for (int i = 0; i < batch_.count; ++i)
+            rows.rows[i] = reinterpret_cast<const std::byte*>(spare_ + (batch_.keys[i] - first) * value_vectors_);
+    }
+
+    /// Raises a query's reference to the score of key `first` if it must, and makes weights of the scores up to the
+    /// next key that raises it. Returns that key, or `end`.
+    [[gnu::flatten]] int weights_from_scores(int q, int first, int end) {
+        const float* const scores = scores_[q];
+        const float slack = attention_.slack;
+        if (scores[first] - references_[q] > slack) {
+            const F32 decay = weight_of(splat(references_[q]), splat(scores[first]));
+            for (int64_t v = 0; v < value_vectors_; ++v) totals_[q * value_vectors_ + v] *= decay;
+            sums_[q] *= decay[0];
+            references_[q] = scores[first];
+        }
+        const F32 reference = splat(references_[q]);
+        for (int key = first; key < end; key += width) {
+            store(weights_[q] + key, weight_of(load(scores + key), reference, attention_.headroom));
+            if (!any_bit(load(scores + key) - reference > slack)) continue;
+            while (!(scores[key] - reference[0] > slack)) ++key;
+            return static_cast<int>(smaller(key, end));
+        }
+        return end;
     }
 
     template <class Format>
-    void weigh_batch(const Batch& values, const float (*weights)[batch_keys], const float* decays) {
-        for_query_steps([&](int q, auto n) {
-            F32* const own = totals_ + q * value_vectors_;
-            int64_t v = 0;
-            for (; v + step_vectors <= value_vectors_; v += step_vectors) {
-                weigh<Format, n, step_vectors>(values, v, weights + q, decays + q, own);
-            }
-            for (; v < value_vectors_; ++v) weigh<Format, n, 1>(values, v, weights + q, decays + q, own);
-        });
-    }
-
-    /// With transposed values, the weighted sums are dot products too: of the weights with a piece of each row.
-    void attend_to_runs() {
-        const std::byte* const mask = queries_[0].mask;
-        float* const scores = spare_;
-        float* const widened = scores + max_group * run_keys;
-        for (int64_t key = attention_.first_key; key < attention_.end_key; key += run_keys) {
-            const Visible run = visible_keys<run_keys>(attention_, &mask, mask != nullptr ? 1 : 0, key);
-            if (run.count == 0) continue;
-            const int64_t stride = round_up(run.count, width);
-            for_batches(run.first, run.count, [&](const int32_t* rows, int count, int64_t at) {
-                multiply(attention_.keys, rows, count, batch_keys * attention_.keys.stride, widened, scaled_,
-                         scores + at, stride);
-            });
-
-            float biases[run_keys] = {};
-            if (run.biased) {
-                with_mask_format(attention_, [&]<class Format>(Format) {
-                    const std::byte* const entries = mask + run.first * (sizeof(typename Format::Packed) / width);
-                    for_parts(run.count,
-                              [&](auto part) { store(biases + part.at, part.template load<Format>(entries)); });
-                });
-            }
-            float decays[max_group];
-            for (int q = 0; q < count_; ++q) {
-                decays[q] =
-                    weights_from_scores<AsF32>(attention_, queries_[q], reinterpret_cast<const std::byte*>(biases),
-                                               run.count, scores + q * stride);
-            }
-
-            const HeadRows values = values_of(attention_, run);
-            for_batches(0, attention_.value_length, [&](const int32_t* rows, int count, int64_t at) {
-                float sums[max_group][batch_keys];
-                multiply(values, rows, count, 8 * values.stride, widened, reinterpret_cast<const F32*>(scores), sums[0],
-                         batch_keys);
-                for (int q = 0; q < count_; ++q) {
-                    F32* const own = totals_ + q * value_vectors_ + at / width;
-                    for (int v = 0; v * width < count; ++v)
-                        own[v] = fma(own[v], splat(decays[q]), load(sums[q] + v * width));
+    void weigh_batch(const ValueRows& values) {
+        for (int q = 0; q < count_; q += step_queries) {
+            const auto queries = static_cast<int>(smaller(step_queries, count_ - q));
+            for (int first = 0, end = 0; first < batch_.count; first = end) {
+                end = batch_.count;
+                for (int i = 0; i < queries; ++i) end = weights_from_scores(q + i, first, end);
+                for (int64_t v = 0; v < value_vectors_; v += step_vectors) {
+                    with_count<step_queries>(queries, [&](auto n) {
+                        with_count<step_vectors>(value_vectors_ - v, [&](auto vectors) {
+                            weigh<Format, decltype(n)::value, vectors>(values, first, end, v, weights_ + q,
+                                                                       totals_ + q * value_vectors_, value_vectors_,
+                                                                       sums_ + q);
+                        });
+                    });
                 }
-            });
-        }
-    }
-
-    /// Calls `body(rows, count, position)` for each batch of `count` consecutive rows.
-    template <class Body>
-    static void for_batches(int64_t first, int64_t count, Body body) {
-        for (int64_t at = 0; at < count; at += batch_keys) {
-            int32_t rows[batch_keys];
-            for (int i = 0; i < batch_keys; ++i) rows[i] = static_cast<int32_t>(first + at + i);
-            body(rows, static_cast<int>(smaller(batch_keys, count - at)), at);
+            }
         }
     }
 
@@ -311,16 +334,23 @@ private:
     const int64_t key_vectors_;
     const int64_t value_vectors_;
     F32* const scaled_;
+    /// The weighted values of the span.
     F32* const totals_;
     /// The rest of the workspace.
-    float* const spare_;
+    F32* const spare_;
+
+    Batch batch_;
+    KeyFloats scores_[max_group];
+    KeyFloats weights_[max_group];
+    float references_[max_group];
+    float sums_[max_group];
 };
 
 }  // namespace
 
-int64_t group_workspace_bytes(int64_t key_length, int64_t value_length, bool transposed_values) {
+int64_t group_workspace_bytes(int64_t key_length, int64_t value_length) {
     const int64_t lengths = round_up(key_length, width) + round_up(value_length, width);
-    return (lengths + (transposed_values ? run_keys : 0)) * (max_group + batch_keys) * 4;
+    return (lengths * (max_group + batch_keys) + int64_t{width} * batch_keys) * 4;
 }
 
 int32_t largest_row(const int32_t* key_rows, int64_t count) {
@@ -329,8 +359,17 @@ int32_t largest_row(const int32_t* key_rows, int64_t count) {
     return reduce_runs<width>(largest, Larger{})[0];
 }
 
-void attend_group(const Attention& attention, Query* queries, int count, std::byte* workspace) {
-    GroupAttention(attention, queries, count, workspace).run();
+[[gnu::flatten]] void join_span(Query& query, const Query& next, int64_t value_length) {
+    const SpanJoin join(splat(query.reference), splat(next.reference));
+    query.reference = join.reference[0];
+    query.sum = join(splat(query.sum), splat(next.sum))[0];
+    for_parts(value_length, [&](auto part) {
+        part.store(query.weighted, join(part.load(query.weighted), part.load(next.weighted)));
+    });
+}
+
+bool attend_group(const Attention& attention, Query* queries, int count, std::byte* workspace) {
+    return GroupAttention(attention, queries, count, workspace).run();
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -11,6 +11,9 @@ struct Floats {
     static constexpr int values_per_word = 1;
 
     static F32 splat_word(const std::byte* word) { return splat(load<float>(word)); }
+    static F32 to_words(const float* x, int64_t count) {
+        return count >= width ? load(x) : load_bytes<F32>(x, 4 * count);
+    }
     static F32 multiply_add(F32 w, F32 x, F32 sum) { return fma(w, x, sum); }
 };
 
@@ -27,19 +30,20 @@ struct Widened {
     }
 };
 
-template <class Format>
-constexpr ProductKernels kernels_for = float_kernels<Widened<Format>>(nullptr);
-
 }  // namespace
 
-const ProductKernels* float_product(const TypeInfo& type) {
+const ProductKernels* float_product(const TypeInfo& type, int64_t length, int64_t columns) {
     switch (type.type) {
-        case Type::f32: return &kernels_for<AsF32>;
-        case Type::f16: return &kernels_for<AsF16>;
-        case Type::bf16: return &kernels_for<AsBf16>;
-        case Type::f8_e4m3: return &kernels_for<AsF8>;
+        case Type::f32: return float_kernels<Widened<AsF32>, nullptr>(length, columns);
+        case Type::f16: return float_kernels<Widened<AsF16>, nullptr>(length, columns);
+        case Type::bf16: return float_kernels<Widened<AsBf16>, nullptr>(length, columns);
+        case Type::f8_e4m3: return float_kernels<Widened<AsF8>, nullptr>(length, columns);
         default: return nullptr;
     }
+}
+
+const ProductKernels* plain_product() {
+    return &panel_kernels<Widened<AsF32>, 1, nullptr>;
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -9,11 +9,13 @@ RowKernels row_kernels();
 void transpose_rows(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows, int64_t count);
 void copy_rows(const std::byte* x, int64_t x_stride, std::byte* out, int64_t out_stride, int64_t rows, int64_t bytes);
 
-const ProductKernels* float_product(const TypeInfo& type);
+const ProductKernels* float_product(const TypeInfo& type, int64_t length, int64_t columns);
+const ProductKernels* plain_product();
 const ProductKernels* quantized_product(const TypeInfo& type);
 
-int64_t group_workspace_bytes(int64_t key_length, int64_t value_length, bool transposed_values);
-void attend_group(const Attention& attention, Query* queries, int count, std::byte* workspace);
+int64_t group_workspace_bytes(int64_t key_length, int64_t value_length);
+bool attend_group(const Attention& attention, Query* queries, int count, std::byte* workspace);
+void join_span(Query& query, const Query& next, int64_t value_length);
 
 int32_t largest_row(const int32_t* key_rows, int64_t count);
 

@@ -15,12 +15,16 @@ inline constexpr int panel_rows = panel_vectors * width;
 /// SSE2 is only a fallback, so it does without the variants that take longest to compile.
 inline constexpr bool is_baseline = lanes == 1 && !many_registers;
 
-/// The most columns for which there are registers to keep the sums of four rows apart.
-inline constexpr int row_columns = many_registers ? 4 : is_baseline ? 1 : 2;
+/// The most columns that one pass over quantised rows serves. With more, unpacking them into a panel pays.
+inline constexpr int quantized_row_columns = lanes == 1 ? 4 : 8;
 
 /// Stores products into the tile's columns from `first_column` on, with their addends and gates.
 /// Each column has `vectors` consecutive vectors in `sums`, which cover the tile's rows.
 void finish(const Tile& tile, int64_t first_column, int64_t columns, const F32* sums, int vectors);
+
+/// The same for `rows` rows of each band, from `row` on. Each row has `stride` vectors in `quads`, one for each column,
+/// whose lanes add up to the products of the four bands.
+void finish_quads(const Tile& tile, Bands bands, int64_t row, int64_t rows, const F32* quads, int64_t stride);
 
 /// Fetches ahead of a reader who is at `place` and moves on by `Bytes`. The hardware's prefetcher stops at each page,
 /// and starts slowly.
@@ -60,65 +64,47 @@ private:
     uintptr_t at_hand_;
 };
 
-/// Multiplies the rows from `row` to `end` of each band by the tile's columns from `column` on.
-template <class Quad, int Columns>
-[[gnu::flatten, gnu::noinline]] void multiply_strip(const Weights& matrix, const Tile& tile, Bands bands, int64_t row,
-                                                    int64_t end, int64_t column) {
+/// Multiplies the tile's rows in each band by its columns, of which there are at most `Columns`.
+/// `dots(weights, rows, columns, count, out)` does one row of each band, and leaves what `finish_quads` takes.
+template <int Columns, class Dots>
+[[gnu::flatten, gnu::noinline]] void multiply_strip(const Weights& matrix, const Tile& tile, Bands bands, Dots dots) {
     static_assert(Bands::count == 4);
     const Weights weights = matrix;
-    const std::byte* inputs[Columns];
-    unroll<Columns>([&](auto c) { inputs[c] = tile.columns[column + c].input; });
+    const int64_t end = smaller(tile.first_row + tile.rows, bands.matrix_rows);
     // Results are finished in batches, since the call costs as much as a short row.
-    constexpr int batch = 32 / width;
-    for (; row < end; row += batch * width) {
-        const int64_t rows = smaller(batch * width, end - row);
-        F32 quads[batch * width][Columns];
+    constexpr int batch = Columns <= 4 ? panel_rows : width;
+    for (int64_t row = tile.first_row; row < end; row += batch) {
+        const int64_t rows = smaller(batch, end - row);
+        F32 quads[batch][Columns];
         for (int64_t i = 0; i < rows; ++i) {
             const std::byte* sources[4];
             unroll<4>([&](auto band) {
                 sources[band] =
                     weights.data + smaller(band * bands.band_rows + row + i, bands.matrix_rows - 1) * weights.stride;
             });
-            Quad::dots(weights, sources, inputs, quads[i]);
+            dots(weights, sources, tile.columns, tile.column_count, quads[i]);
         }
-        for (int64_t i = rows; i % width != 0; ++i) unroll<Columns>([&](auto c) { quads[i][c] = F32{}; });
+        finish_quads(tile, bands, row, rows, quads[0], Columns);
+    }
+}
 
-        F32 sums[4][Columns * batch];
-        for (int v = 0; v * width < rows; ++v) {
-            unroll<Columns>([&](auto c) {
-                F32 four[4];
-                unroll<4>([&](auto i) {
-                    F32 own[lanes];
-                    unroll<lanes>([&](auto lane) { own[lane] = quads[v * width + 4 * lane + i][c]; });
-                    four[i] = fold_across_lanes(own, Plus{});
-                });
-                transpose_within_lanes(four);
-                unroll<4>([&](auto band) { sums[band][c * batch + v] = four[band]; });
-            });
-        }
-        for (int band = 0; band < 4; ++band) {
-            Tile part = tile;
-            part.first_row = band * bands.band_rows + row;
-            part.rows = smaller(rows, bands.matrix_rows - part.first_row);
-            finish(part, column, Columns, sums[band], batch);
+/// Calls `use` with parts of the tile that have at most `most_columns` columns.
+template <class Use>
+void for_strips(const Tile& tile, int64_t most_columns, Use use) {
+    // If the columns take several passes, a strip must stay in cache between them.
+    const int64_t strip = tile.column_count <= most_columns ? tile.rows : width;
+    for (int64_t row = 0; row < tile.rows; row += strip) {
+        for (int64_t column = 0; column < tile.column_count; column += most_columns) {
+            use(Tile{tile.first_row + row, smaller(strip, tile.rows - row), tile.columns + column,
+                     smaller(most_columns, tile.column_count - column), tile.gate});
         }
     }
 }
 
-/// multiply_rows, from a `Quad` whose `dots(weights, rows, inputs, out)` multiplies four rows by up to `most_columns`
-/// columns, and gives for each column a vector whose lanes add up to the four products.
-template <class Quad>
-void multiply_rows(const Weights& weights, const Tile& tile, Bands bands) {
-    const int64_t end = smaller(tile.first_row + tile.rows, bands.matrix_rows);
-    // If the columns take several passes, a strip must stay in cache between them.
-    const int64_t strip = tile.column_count <= Quad::most_columns ? tile.rows : width;
-    for (int64_t row = tile.first_row; row < end; row += strip) {
-        for (int64_t column = 0; column < tile.column_count; column += Quad::most_columns) {
-            with_count<Quad::most_columns>(tile.column_count - column, [&](auto count) {
-                multiply_strip<Quad, count>(weights, tile, bands, row, smaller(row + strip, end), column);
-            });
-        }
-    }
+/// `multiply_strip` for any number of columns.
+template <int Columns, class Dots>
+void multiply_strips(const Weights& weights, const Tile& tile, Bands bands, Dots dots) {
+    for_strips(tile, Columns, [&](const Tile& strip) { multiply_strip<Columns>(weights, strip, bands, dots); });
 }
 
 }  // namespace tenon::cpu::TENON_ISA

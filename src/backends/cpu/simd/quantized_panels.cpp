@@ -3,15 +3,16 @@
 
 #include "backends/cpu/simd/parts.h"
 #include "backends/cpu/simd/product.h"
+#include "backends/cpu/simd/summation.h"
 #include "backends/cpu/simd/units.h"
 #include "base/arithmetic.h"
 
 namespace tenon::cpu::TENON_ISA {
 namespace {
 
-/// Where the dot product takes any byte, all types are raised to the same zero and share their kernels.
+/// Where the dot product takes any byte, all types with a zero are raised to the same one and share their kernels.
 constexpr Coding panel_coding(Coding coding) {
-    if (unsigned_weights) return {8, -sum_factor, coding.by_halves, coding.has_offsets};
+    if (unsigned_weights) return {8, coding.zero == 0 ? 0 : -sum_factor, coding.by_halves, coding.has_offsets};
     return {coding.bits < 4 ? 4 : coding.bits, coding.zero, coding.by_halves, coding.has_offsets};
 }
 
@@ -108,24 +109,22 @@ struct ActivationBlock {
 };
 
 template <Coding C, int Columns>
-void add_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Columns][panel_vectors]) {
+void add_panel_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Columns][panel_vectors]) {
     constexpr int parts = PanelBlock<C>::parts;
     constexpr int steps = 8 / parts;
     unroll<parts>([&](auto part) {
         constexpr int sum = C.by_halves ? first_half_sum + part : block_sum;
         I32 totals[Columns][panel_vectors];
         unroll<Columns * panel_vectors>([&](auto i) {
-            totals[i / panel_vectors][i % panel_vectors] = correction<C.zero, 1>(x[i / panel_vectors].summary(sum));
+            totals[i / panel_vectors][i % panel_vectors] = correction<C.zero>(x[i / panel_vectors].summary(sum));
         });
         const auto run = [&](int c, int half) { return x[c].lane + (part + half) * vector_bytes; };
         add_outer_products<C.bits, steps>(w.codes + part * steps, run, totals);
         unroll<Columns>([&](auto c) {
-            const auto x_scale = as<F32>(x[c].summary(block_scale));
             unroll<panel_vectors>([&](auto v) {
-                sums[c][v] = fma(to_float(totals[c][v]), w.factors[part][v] * x_scale, sums[c][v]);
-                if constexpr (C.has_offsets) {
-                    sums[c][v] = fma(w.factors[parts + part][v], to_float(x[c].summary(sum)) * x_scale, sums[c][v]);
-                }
+                sums[c][v] = add_block<C.has_offsets>(sums[c][v], totals[c][v], w.factors[part][v],
+                                                      w.factors[C.has_offsets ? parts + part : 0][v], x[c].summary(sum),
+                                                      as<F32>(x[c].summary(block_scale)));
             });
         });
     });
@@ -138,7 +137,9 @@ template <Coding C, int Columns>
 [[gnu::flatten]] void multiply_columns(const PanelBlock<C>* panel, int64_t blocks, const Column* columns, F32* out,
                                        BlockPrefetcher& upcoming) {
     BlockPrefetcher prefetcher = upcoming;
-    F32 sums[Columns][panel_vectors] = {};
+    F32 sums[lanes][Columns][panel_vectors];
+    unroll<lanes * Columns * panel_vectors>(
+        [&](auto i) { sums[i / panel_vectors / Columns][i / panel_vectors % Columns][i % panel_vectors] = F32{}; });
     const std::byte* inputs[Columns];
     unroll<Columns>([&](auto c) { inputs[c] = columns[c].input; });
     for (uint64_t block = 0; block < static_cast<uint64_t>(blocks); ++block) {
@@ -146,10 +147,12 @@ template <Coding C, int Columns>
         ActivationBlock x[Columns];
         unroll<Columns>([&](auto c) { x[c] = {inputs[c] + offset}; });
         prefetcher.fetch();
-        add_block<C, Columns>(panel[block], x, sums);
+        add_panel_block<C, Columns>(panel[block], x, sums[block % lanes]);
     }
     upcoming = prefetcher;
-    unroll<Columns * panel_vectors>([&](auto i) { out[i] = sums[i / panel_vectors][i % panel_vectors]; });
+    unroll<Columns * panel_vectors>([&](auto i) {
+        out[i] = add_in_pairs<lanes>([&](int lane) { return sums[lane][i / panel_vectors][i % panel_vectors]; });
+    });
 }
 
 template <Coding C>
@@ -172,12 +175,10 @@ const ProductKernels* quantized_product(const TypeInfo& type) {
     return with_unpacker(type.type, [&](auto unpacker) -> const ProductKernels* {
         using Unpack = typename decltype(unpacker)::type;
         constexpr Coding coding = panel_coding(Unpack::coding);
-        // Packing a panel costs less than a second pass of slow unpacking, and more than one of quick unpacking.
-        constexpr int passes = is_bulky<Unpack> ? 1 : 2;
         static const ProductKernels kernels{quantized_bytes,
                                             quantize,
                                             quantized_multiply_rows<Unpack>(),
-                                            passes * row_columns + 1,
+                                            quantized_row_columns + 1,
                                             panel_rows,
                                             panel_bytes<coding>,
                                             pack_panel<Unpack>,

@@ -1,192 +1,207 @@
 #pragma once
 
 #include "backends/cpu/simd/product.h"
+#include "backends/cpu/simd/summation.h"
 #include "backends/cpu/simd/units.h"
 
 // Products of quantised weights with a few columns, straight from the file's layout. Memory sets their speed.
-// All the types together take a minute to compile, so each family is instantiated in a file of quantized_rows/.
+// Four rows are taken together: a vector of dot products has a lane for each block, and in it an element for each row.
+// All the types together take long to compile, so each family is instantiated in a file of quantized_rows/.
 namespace tenon::cpu::TENON_ISA {
 
-template <int Which>
-I32 spread_summary(const ActivationGroup& x) {
-    return shuffle(x.summaries, [](int i) { return i / 4 * 4 + Which; });
+/// The same group of four rows.
+struct QuadGroup {
+    /// By row and half.
+    U8 codes[4][2];
+    /// For each half, or only the first.
+    CrossFactors factors[2];
+};
+
+/// The scales and offsets of group `G`, from the Factors of four rows.
+template <int G, class Unpack>
+void transpose_factors(const Unpack* units, CrossFactors* halves) {
+    const auto transposed = [&](auto factors_of, int half) {
+        F32 four[4];
+        unroll<4>([&](auto r) { four[r] = factors_of(units[r]).vectors[G / 2]; });
+        transpose_within_lanes(four);
+        return four[G % 2 * 2 + half];
+    };
+    unroll<2>([&](auto half) {
+        halves[half].scales = transposed([](const Unpack& unit) { return unit.factors; }, half);
+        if constexpr (Unpack::coding.has_offsets)
+            halves[half].offsets = transposed([](const Unpack& unit) { return unit.mins; }, half);
+    });
 }
 
-/// Adds a group's products to `sum`. Each element of a lane takes a quarter of its block's corrections.
-template <Coding C>
-F32 add_products(F32 sum, const WeightGroup& w, const ActivationGroup& x) {
-    const auto x_scale = as<F32>(spread_summary<block_scale>(x));
-    unroll<C.by_halves ? 2 : 1>([&](auto part) {
-        constexpr int which_sum = C.by_halves ? first_half_sum + part : block_sum;
-        const I32 x_sum = spread_summary<which_sum>(x);
-        Dot<C.bits> dot(correction<C.zero, 4>(x_sum));
-        if constexpr (C.by_halves) {
-            dot.template add<0, 1>(w.halves[part], x.halves[part]);
-        } else {
-            dot.template add<0, 2>(w.halves[0], x.halves[0]);
-            dot.template add<1, 2>(w.halves[1], x.halves[1]);
+/// Element i of each lane is from `four[i]`.
+inline F32 diagonal(const F32* four) {
+    const auto in_turn = [](F32 a, F32 b) { return shuffle(a, b, [](int i) { return i % 2 * width + i; }); };
+    return shuffle(in_turn(four[0], four[1]), in_turn(four[2], four[3]), [](int i) { return i % 4 / 2 * width + i; });
+}
+
+/// Calls `use(index, group)` for each QuadGroup of a unit. Blocks past `valid_blocks` count as zeros.
+template <class Unpack, class Use>
+void for_quad_groups(const Weights& weights, const std::byte* const* bytes, int valid_blocks, Use use) {
+    constexpr int groups = Unpack::blocks / lanes;
+    constexpr bool has_crosswise = requires {
+        typename Unpack::Crosswise;
+    };
+    const auto unit = [&](int r) { return Unpack(bytes[r], weights, valid_blocks); };
+    // The slow starts of the four overlap only if they come together.
+    const Unpack units[4] = {unit(0), unit(1), unit(2), unit(3)};
+
+    // Repeating a long unit's code for each row would only lengthen the build.
+    constexpr bool row_by_row = is_bulky<Unpack> || (groups >= 4 && !has_crosswise);
+    U8 codes[groups][4][2];
+    if constexpr (row_by_row) {
+#pragma GCC unroll 1
+        for (int r = 0; r < 4; ++r) {
+            unroll<groups>([&](auto g) {
+                const WeightGroup group = units[r].template group<g>();
+                unroll<2>([&](auto half) { codes[g][r][half] = group.halves[half]; });
+            });
         }
-        sum = fma(to_float(dot.total()), w.scales[part] * x_scale, sum);
-        if constexpr (C.has_offsets)
-            sum = fma(w.offsets[part], to_float(x_sum) * (x_scale * (0.25F / sum_factor)), sum);
+    }
+    unroll<groups>([&](auto g) {
+        constexpr int group_bytes = fixed_unit_bytes<Unpack>() / groups;
+        QuadGroup quad{};
+        F32 scales[4];
+        F32 offsets[4];
+        unroll<4>([&](auto r) {
+            look_ahead<group_bytes>(bytes[r] + g * group_bytes);
+            if constexpr (row_by_row) {
+                unroll<2>([&](auto half) { quad.codes[r][half] = codes[g][r][half]; });
+            } else {
+                const WeightGroup group = units[r].template group<g>();
+                unroll<2>([&](auto half) { quad.codes[r][half] = group.halves[half]; });
+                scales[r] = group.scales[0];
+                offsets[r] = group.offsets[0];
+            }
+        });
+        if constexpr (has_crosswise) {
+            quad.factors[0] = typename Unpack::Crosswise(bytes).template factors<g>();
+        } else if constexpr (groups > 1) {
+            transpose_factors<g>(units, quad.factors);
+        } else {
+            quad.factors[0] = {diagonal(scales), diagonal(offsets)};
+        }
+        for (CrossFactors& w : quad.factors) w.offsets *= 1.0F / sum_factor;
+        if (may_end_within_unit<Unpack>() && valid_blocks < Unpack::blocks) [[unlikely]] {
+            const I32 valid = generate<I32>([&](int i) { return g * lanes + i / 4; }) < valid_blocks;
+            for (CrossFactors& w : quad.factors) w = {valid ? w.scales : F32{}, valid ? w.offsets : F32{}};
+        }
+        use(g, quad);
+    });
+}
+
+/// The same for all of four rows.
+template <class Unpack, class Use>
+void for_quad_groups(const Weights& weights, const std::byte* const* rows, Use use) {
+    const int64_t bytes = unit_bytes<Unpack>(weights);
+    LastUnit<Unpack> last[4];
+    const std::byte* units[4] = {rows[0], rows[1], rows[2], rows[3]};
+    for (int64_t left = weights.length / block_elements, first = 0; left > 0; left -= Unpack::blocks) {
+        if (may_end_within_unit<Unpack>() && left < Unpack::blocks) [[unlikely]]
+            unroll<4>([&](auto r) { units[r] = last[r].readable(units[r], weights); });
+        for_quad_groups<Unpack>(weights, units, static_cast<int>(smaller(left, Unpack::blocks)),
+                                [&](int g, const QuadGroup& quad) { use(first + g, quad); });
+        first += Unpack::blocks / lanes;
+        unroll<4>([&](auto r) { units[r] += bytes; });
+    }
+}
+
+/// Adds a group's terms to `sum`. `dots(half, halves)` gives the dot products over that many halves, from that one on.
+template <Coding C, class Dots>
+F32 add_group(F32 sum, const QuadGroup& quad, const ActivationGroup& x, Dots dots) {
+    const auto summary = [&](auto which) {
+        return shuffle(x.summaries, [](int i) { return i / 4 * 4 + decltype(which)::value; });
+    };
+    constexpr int parts = C.by_halves ? 2 : 1;
+    unroll<parts>([&](auto part) {
+        const I32 x_sum = summary(Index<(C.by_halves ? first_half_sum + part : block_sum)>{});
+        const CrossFactors& w = quad.factors[part];
+        sum = add_block<C.has_offsets>(sum, dots(part, Index<2 / parts>{}) + correction<C.zero>(x_sum), w.scales,
+                                       w.offsets, x_sum, as<F32>(summary(Index<block_scale>{})));
     });
     return sum;
 }
 
-/// The same for two groups of a type whose half blocks have their own scales. It adds up each half while it is still
-/// an integer, so that a vector of Factors is used as it lies.
-template <int Pair, class Unpack>
-F32 add_halves(F32 sum, const Unpack& unit, const WeightGroup* w, const ActivationGroup* x) {
+inline const ActivationGroup& group_of(const Column& column, int64_t group) {
+    return reinterpret_cast<const ActivationGroup*>(column.input)[group];
+}
+
+template <class Unpack>
+F32 dots_with_one_column(const Weights& weights, const std::byte* const* rows, Column column) {
     constexpr Coding coding = Unpack::coding;
-    const auto x_scale = as<F32>(
-        shuffle(x[0].summaries, x[1].summaries, [](int i) { return i % 4 / 2 * width + i / 4 * 4 + block_scale; }));
-    const I32 x_sum = shuffle(x[0].summaries, x[1].summaries,
-                              [](int i) { return i % 4 / 2 * width + i / 4 * 4 + first_half_sum + i % 2; });
-    const I32 totals = four_dots<coding.bits, 1>([&](int i, int /*step*/) { return w[i / 2].halves[i % 2]; },
-                                                 [&](int i, int /*step*/) { return x[i / 2].halves[i % 2]; });
-    F32 products = to_float(totals + correction<coding.zero, 1>(x_sum)) * unit.factors.vectors[Pair];
-    if constexpr (coding.has_offsets)
-        products = fma(unit.mins.vectors[Pair], to_float(x_sum) * (1.0F / sum_factor), products);
-    return fma(products, x_scale, sum);
+    F32 sum{};
+    for_quad_groups<Unpack>(weights, rows, [&](int64_t group, const QuadGroup& quad) {
+        const ActivationGroup& x = group_of(column, group);
+        sum = add_group<coding>(sum, quad, x, [&](auto first, auto halves) {
+            return four_dots<coding.bits, halves>([&](int r, int step) { return quad.codes[r][first + step]; },
+                                                  [&](int /*r*/, int step) { return x.halves[first + step]; });
+        });
+    });
+    return sum;
 }
 
-/// Repeating a long unit's code for each row would only lengthen the build.
-template <class Unpack, class Body>
-void for_four_rows(Body body) {
-    if constexpr (is_bulky<Unpack> || Unpack::blocks / lanes >= 4) {
-#pragma GCC unroll 1
-        for (int row = 0; row < 4; ++row) body(row);
-    } else {
-        unroll<4>(body);
-    }
+/// The bytes at `source` with each even element, or each odd one, in its neighbour's place too. On x86 it is only a
+/// load.
+template <int Odd>
+U8 load_doubled(const U8* source) {
+    // Otherwise GCC shares one load between the two, and shuffles.
+    if constexpr (Odd == 1) __asm__("" : "+r"(source));
+    return as<U8>(shuffle(load(source), [](int i) { return i / 2 * 2 + Odd; }));
 }
 
-/// Calls `body(row, unit)` with the whole unit at `offset` in each of four rows.
-template <class Unpack, class Body>
-void for_four_units(const Weights& weights, const std::byte* const* rows, int64_t offset, Body body) {
-    const auto unit = [&](int row) { return Unpack(rows[row] + offset, weights, Unpack::blocks); };
-    if constexpr (is_bulky<Unpack>) {
-        // A bulky unit fills the processor's window, so the slow starts of the four would not overlap by themselves.
-        const Unpack units[4] = {unit(0), unit(1), unit(2), unit(3)};
-        for_four_rows<Unpack>([&](int row) { body(row, units[row]); });
-    } else {
-        for_four_rows<Unpack>([&](auto row) { body(row, unit(row)); });
-    }
-}
-
+/// Pairs of rows are interleaved first, once for all the columns, which spares each of them most of the shuffles that
+/// add up a block.
 template <class Unpack>
-struct QuantizedQuad {
-    static constexpr int most_columns = row_columns;
-
-    template <int Columns>
-    static void dots(const Weights& weights, const std::byte* const* rows, const std::byte* const (&columns)[Columns],
-                     F32* out) {
-        constexpr int groups = Unpack::blocks / lanes;
-        const int64_t blocks = weights.length / block_elements;
-        const int64_t whole_units = blocks / Unpack::blocks;
-        const int64_t bytes = unit_bytes<Unpack>(weights);
-        const ActivationGroup* inputs[Columns];
-        unroll<Columns>([&](auto c) { inputs[c] = reinterpret_cast<const ActivationGroup*>(columns[c]); });
-
-        F32 sums[Columns][4] = {};
-        const auto add_to = [&](auto r, int64_t unit) {
-            return [&, r, unit](auto g, const WeightGroup& group) {
-                unroll<Columns>([&](auto c) {
-                    sums[c][r] = add_products<Unpack::coding>(sums[c][r], group, inputs[c][unit * groups + g]);
-                });
-            };
-        };
-        for (int64_t unit = 0; unit < whole_units; ++unit) {
-            for_four_units<Unpack>(weights, rows, unit * bytes, [&](auto r, const Unpack& whole) {
-                look_ahead<fixed_unit_bytes<Unpack>()>(rows[r] + unit * bytes);
-                if constexpr (Unpack::coding.by_halves) {
-                    unroll<groups / 2>([&](auto pair) {
-                        const WeightGroup w[2] = {whole.template group<2 * pair>(),
-                                                  whole.template group<2 * pair + 1>()};
-                        unroll<Columns>([&](auto c) {
-                            sums[c][r] = add_halves<pair>(sums[c][r], whole, w, inputs[c] + unit * groups + 2 * pair);
-                        });
-                    });
-                } else {
-                    unroll<groups>([&](auto g) { add_to(r, unit)(g, whole.template group<g>()); });
-                }
-            });
-        }
-        if constexpr (may_end_within_unit<Unpack>()) {
-            if (const auto rest = static_cast<int>(blocks % Unpack::blocks); rest > 0) {
-                for_four_rows<Unpack>([&](auto r) {
-                    look_ahead<fixed_unit_bytes<Unpack>()>(rows[r] + whole_units * bytes);
-                    for_groups_at_end<Unpack>(rows[r] + whole_units * bytes, weights, rest, add_to(r, whole_units));
-                });
-            }
-        }
-        unroll<Columns>([&](auto c) { out[c] = fold_within_lanes(sums[c], Plus{}); });
-    }
-};
-
-/// The same, for types that can decode four rows' scales at once. It adds up each block while it is still an integer,
-/// which leaves a quarter of the work on floats. With so few bits, that work would otherwise set the speed.
-template <class Unpack>
-struct CrosswiseQuad {
-    /// A column has one sum here, not one for each row.
-    static constexpr int most_columns = is_baseline ? 1 : 4;
-    static constexpr Coding coding = Unpack::coding;
-    static constexpr int groups = Unpack::blocks / lanes;
-    static constexpr int bytes = fixed_unit_bytes<Unpack>();
-
-    template <int Columns>
-    static void add_unit(const Weights& weights, const std::byte* const* units,
-                         const std::byte* const (&columns)[Columns], int64_t unit, int valid_blocks, F32* sums) {
-        const typename Unpack::Crosswise crosswise(units);
-        unroll<groups>([&](auto g) {
-            unroll<4>([&](auto r) { look_ahead<bytes / groups>(units[r] + g * (bytes / groups)); });
-            WeightGroup rows[4];
-            unroll<4>([&](auto r) { rows[r] = Unpack(units[r], weights, valid_blocks).template group<g>(); });
-            CrossFactors w = crosswise.template factors<g>();
-            if (valid_blocks < Unpack::blocks) {
-                const I32 valid = generate<I32>([&](int i) { return g * lanes + i / 4; }) < valid_blocks;
-                w = {valid ? w.scales : F32{}, valid ? w.offsets : F32{}};
-            }
-            unroll<Columns>([&](auto c) {
-                const ActivationGroup& x = reinterpret_cast<const ActivationGroup*>(columns[c])[unit * groups + g];
-                const I32 totals = four_dots<coding.bits, 2>([&](int r, int half) { return rows[r].halves[half]; },
-                                                             [&](int /*r*/, int half) { return x.halves[half]; });
-                const I32 x_sum = spread_summary<block_sum>(x);
-                F32 products = to_float(totals + correction<coding.zero, 1>(x_sum)) * w.scales;
-                if constexpr (coding.has_offsets)
-                    products = fma(w.offsets, to_float(x_sum) * (1.0F / sum_factor), products);
-                sums[c] = fma(products, as<F32>(spread_summary<block_scale>(x)), sums[c]);
+void dots_with_columns(const Weights& weights, const std::byte* const* rows, const Column* columns, int64_t count,
+                       F32* sums) {
+    constexpr Coding coding = Unpack::coding;
+    for (int64_t c = 0; c < count; ++c) sums[c] = F32{};
+    for_quad_groups<Unpack>(weights, rows, [&](int64_t group, const QuadGroup& quad) {
+        // By pair of rows; then the even and the odd elements of each half.
+        U32 paired[2][4];
+        unroll<2>([&](auto pair) {
+            unroll<2>([&](auto half) {
+                unroll<2>([&](auto i) { paired[pair][2 * half + i] = as<U32>(quad.codes[2 * pair + i][half]); });
+                exchange<1>(paired[pair][2 * half], paired[pair][2 * half + 1]);
             });
         });
-    }
+#pragma GCC unroll 1
+        for (int64_t c = 0; c < count; ++c) {
+            const ActivationGroup& x = group_of(columns[c], group);
+            sums[c] = add_group<coding>(sums[c], quad, x, [&](auto first, auto halves) {
+                constexpr int steps = 2 * halves;
+                Dot<coding.bits> dots[2] = {Dot<coding.bits>(I32{}), Dot<coding.bits>(I32{})};
+                unroll<steps>([&](auto step) {
+                    const U8 doubled = load_doubled<step % 2>(&x.halves[first + step / 2]);
+                    unroll<2>([&](auto pair) {
+                        dots[pair].template add<step, steps>(as<U8>(paired[pair][2 * first + step]), doubled);
+                    });
+                });
+                return interleave<2>(dots[0].total(), dots[1].total(), Plus{});
+            });
+        }
+    });
+}
 
-    template <int Columns>
-    static void dots(const Weights& weights, const std::byte* const* rows, const std::byte* const (&columns)[Columns],
-                     F32* out) {
-        const int64_t blocks = weights.length / block_elements;
-        const int64_t whole_units = blocks / Unpack::blocks;
-        F32 sums[Columns] = {};
-        const std::byte* units[4];
-        for (int64_t unit = 0; unit < whole_units; ++unit) {
-            unroll<4>([&](auto r) { units[r] = rows[r] + unit * bytes; });
-            add_unit(weights, units, columns, unit, Unpack::blocks, sums);
-        }
-        if (const auto rest = static_cast<int>(blocks % Unpack::blocks); may_end_within_unit<Unpack>() && rest > 0) {
-            LastUnit<Unpack> last[4];
-            unroll<4>([&](auto r) { units[r] = last[r].readable(rows[r] + whole_units * bytes, weights); });
-            add_unit(weights, units, columns, whole_units, rest, sums);
-        }
-        unroll<Columns>([&](auto c) { out[c] = sums[c]; });
+template <class Unpack>
+void multiply_quantized_rows(const Weights& weights, const Tile& tile, Bands bands) {
+    if (tile.column_count == 1) {
+        multiply_strips<1>(weights, tile, bands,
+                           [](const Weights& matrix, const std::byte* const* rows, const Column* columns, int64_t,
+                              F32* out) { *out = dots_with_one_column<Unpack>(matrix, rows, *columns); });
+    } else {
+        multiply_strips<quantized_row_columns>(weights, tile, bands,
+                                               [](auto&&... arguments) { dots_with_columns<Unpack>(arguments...); });
     }
-};
+}
 
 template <class Unpack>
 MultiplyRows quantized_multiply_rows() {
-    if constexpr (requires { typename Unpack::Crosswise; }) {
-        return multiply_rows<CrosswiseQuad<Unpack>>;
-    } else {
-        return multiply_rows<QuantizedQuad<Unpack>>;
-    }
+    return multiply_quantized_rows<Unpack>;
 }
 
 }  // namespace tenon::cpu::TENON_ISA

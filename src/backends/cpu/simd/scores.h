@@ -1,12 +1,21 @@
 #pragma once
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/simd/functions.h"
+#include "backends/cpu/key_spans.h"
+#include "backends/cpu/simd/summation.h"
 
 // What the two attention kernels share.
 namespace tenon::cpu::TENON_ISA {
 
-inline constexpr uint16_t f16_minus_infinity = 0xfc00;
+/// A mask's entries as integers.
+template <class Format>
+struct MaskBits {
+    using Entries = std::conditional_t<std::is_same_v<Format, AsF32>, U32, U16>;
+    using Entry = std::remove_cvref_t<decltype(Entries{}[0])>;
+    /// Minus infinity.
+    static constexpr Entry hidden = sizeof(Entry) == 2 ? 0xfc00 : __builtin_bit_cast(uint32_t, -infinity);
+    static constexpr int run = vector_bytes / sizeof(Entry);
+};
 
 /// Calls `use` with the format of the mask's entries.
 template <class Use>
@@ -24,10 +33,10 @@ struct Visible {
 /// Trims, from both ends of `count` keys, those that all the mask rows hide. `count` is at most `Most`.
 template <int Most, class Format>
 inline Visible look_at_masks(const std::byte* const* masks, int mask_count, int64_t first, int count) {
-    using Entries = std::conditional_t<std::is_same_v<Format, AsF32>, U32, U16>;
-    using Entry = std::remove_cvref_t<decltype(Entries{}[0])>;
-    constexpr Entry hidden = sizeof(Entry) == 2 ? f16_minus_infinity : __builtin_bit_cast(uint32_t, -infinity);
-    constexpr int run = vector_bytes / sizeof(Entry);
+    using Entries = typename MaskBits<Format>::Entries;
+    using Entry = typename MaskBits<Format>::Entry;
+    constexpr Entry hidden = MaskBits<Format>::hidden;
+    constexpr int run = MaskBits<Format>::run;
     Entry seen[Most];
     Entries any_entry{};
     Entries any_seen{};
@@ -51,12 +60,60 @@ inline Visible look_at_masks(const std::byte* const* masks, int mask_count, int6
 }
 
 template <int Most>
-inline Visible visible_keys(const Attention& attention, const std::byte* const* masks, int mask_count, int64_t first) {
-    const auto count = static_cast<int>(smaller(Most, attention.end_key - first));
+inline Visible visible_keys(const Attention& attention, const std::byte* const* masks, int mask_count, int64_t first,
+                            int64_t end) {
+    const auto count = static_cast<int>(smaller(Most, end - first));
     if (mask_count == 0) return {first, count, false};
     return with_mask_format(
         attention, [&](auto format) { return look_at_masks<Most, decltype(format)>(masks, mask_count, first, count); });
 }
+
+struct KeyRange {
+    int64_t first;
+    int64_t end;
+};
+
+/// Walks along a mask row, span by span.
+class SpanFinder {
+public:
+    SpanFinder() = default;
+    /// `mask` may be null.
+    SpanFinder(const Attention& attention, const std::byte* mask) : mask_(mask) {
+        take(attention, span_start(attention.first_span));
+    }
+
+    /// A range in which the row sees its next `count` keys and no others. It is empty if none are left.
+    KeyRange take(const Attention& attention, int64_t count) {
+        if (mask_ != nullptr)
+            return with_mask_format(attention, [&](auto format) { return scan(format, attention.key_count, count); });
+        const int64_t first = next_;
+        next_ = smaller(first + count, attention.key_count);
+        return {first, next_};
+    }
+
+private:
+    template <class Format>
+    KeyRange scan(Format /*format*/, int64_t end, int64_t count) {
+        using Bits = MaskBits<Format>;
+        const auto* const entries = reinterpret_cast<const typename Bits::Entry*>(mask_);
+        KeyRange range{end, end};
+        const auto pass = [&](int keys, int seen) {
+            if (seen > 0) range = {smaller(range.first, next_), next_ + keys};
+            next_ += keys;
+            count -= seen;
+        };
+        while (count > 0 && next_ + Bits::run <= end) {
+            const int seen = count_true(load<typename Bits::Entries>(entries + next_) != Bits::hidden);
+            if (seen > count) break;
+            pass(Bits::run, seen);
+        }
+        while (count > 0 && next_ < end) pass(1, entries[next_] != Bits::hidden ? 1 : 0);
+        return range;
+    }
+
+    const std::byte* mask_ = nullptr;
+    int64_t next_ = 0;
+};
 
 /// For transposed values: of each row, the part that belongs to these keys.
 inline HeadRows values_of(const Attention& attention, const Visible& keys) {
@@ -83,14 +140,8 @@ inline F32 cap_scores(const Attention& attention, F32 products) {
     return attention.softcap != 0 ? tanh(products) * attention.softcap : products;
 }
 
-/// What to subtract from scores, given their maximum. While all are masked it is zero, which avoids a NaN.
-inline F32 shift_for(F32 largest) {
-    return largest == -infinity ? F32{} : largest;
-}
-
-/// The subtraction comes first, because the lowest mask entries would overflow in units of log 2.
-inline F32 weight_of(F32 score, F32 shift, float headroom = 0) {
-    return exp2((score - shift) * log2_e, headroom);
+inline I32 is_not_finite(F32 values) {
+    return (as<I32>(values) & 0x7f800000) == 0x7f800000;
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -3,12 +3,12 @@
 namespace tenon::cpu::TENON_ISA {
 namespace {
 
-const ProductKernels* product(const TypeInfo& type) {
-    return type.quantized ? quantized_product(type) : float_product(type);
+const ProductKernels* product(const TypeInfo& type, int64_t length, int64_t columns) {
+    return type.quantized ? quantized_product(type) : float_product(type, length, columns);
 }
 
-int64_t attention_workspace_bytes(int64_t key_length, int64_t value_length, bool transposed_values) {
-    const int64_t group = group_workspace_bytes(key_length, value_length, transposed_values);
+int64_t attention_workspace_bytes(int64_t key_length, int64_t value_length) {
+    const int64_t group = group_workspace_bytes(key_length, value_length);
     const int64_t tile = tile_workspace_bytes(key_length, value_length);
     return group > tile ? group : tile;
 }
@@ -16,13 +16,14 @@ int64_t attention_workspace_bytes(int64_t key_length, int64_t value_length, bool
 }  // namespace
 
 Kernels kernels() {
-    return {
-        TENON_ISA_NAME,
-        row_kernels(),
-        product,
-        {attention_workspace_bytes, attend_group, attend_tile, tile_queries, largest_row, score_for_index, index_keys},
-        recurrent_kernels(),
-        peak_kernels()};
+    return {TENON_ISA_NAME,
+            row_kernels(),
+            product,
+            plain_product(),
+            {attention_workspace_bytes, attend_group, attend_tile, tile_queries, join_span, largest_row,
+             score_for_index, index_keys},
+            recurrent_kernels(),
+            peak_kernels()};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

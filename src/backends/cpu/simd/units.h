@@ -113,14 +113,13 @@ inline auto with_unpacker(Type type, Use use) {
     }
 }
 
-/// Turns a stored sum into what undoes `Zero` in the weights, divided among `Shares` elements.
-template <int Zero, int Shares>
+/// Turns a stored sum into what undoes `Zero` in the weights.
+template <int Zero>
 inline I32 correction(I32 stored_sum) {
     if constexpr (Zero == 0) {
         return I32{};
     } else {
-        static_assert(Zero % Shares == 0);
-        return stored_sum >> __builtin_ctz(-sum_factor / Zero * Shares);
+        return stored_sum >> __builtin_ctz(-sum_factor / Zero);
     }
 }
 

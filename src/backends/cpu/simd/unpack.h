@@ -12,12 +12,12 @@
 //   coding      what its groups mean
 //   group<G>()  the unit's G-th group
 //   Crosswise   optional; made from the same unit of four rows, its factors<G>() decodes their scales together
-//   factors     if its halves have their own scales: all sixteen, as Factors, and `mins` for the offsets
+//   factors     else, if a unit has several groups: the scales of its halves, as Factors, and `mins` for the offsets
 //   is_bulky    optional; if so, its code is not repeated for each of several rows
 namespace tenon::cpu::TENON_ISA {
 
 /// weight = scale * (code - zero) + offset
-/// `zero` is 0 or a power of two; unless the type is Crosswise, at least 4.
+/// `zero` is 0 or a power of two.
 struct Coding {
     int bits;
     int zero;

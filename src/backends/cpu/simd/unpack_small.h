@@ -29,22 +29,25 @@ struct UnpackNibbles : SmallBlocks<B> {
     }
 };
 
+/// For blocks of 16 bytes after an F16 scale, and perhaps an offset.
+template <class B, bool HasOffset>
+struct LeadingFactors {
+    const std::byte* const* units;
+
+    explicit LeadingFactors(const std::byte* const* rows) : units(rows) {}
+
+    template <int>
+    CrossFactors factors() const {
+        return {gather_f16_crosswise<sizeof(B), 0>(units),
+                HasOffset ? gather_f16_crosswise<sizeof(B), 2>(units) : F32{}};
+    }
+};
+
 /// Q4_0 and Q4_1.
 template <class B, bool HasOffset>
 struct UnpackFourBits : UnpackNibbles<B, 4, HasOffset> {
     using UnpackNibbles<B, 4, HasOffset>::UnpackNibbles;
-
-    struct Crosswise {
-        const std::byte* const* units;
-
-        explicit Crosswise(const std::byte* const* rows) : units(rows) {}
-
-        template <int>
-        CrossFactors factors() const {
-            return {gather_f16_crosswise<sizeof(B), 0>(units),
-                    HasOffset ? gather_f16_crosswise<sizeof(B), 2>(units) : F32{}};
-        }
-    };
+    using Crosswise = LeadingFactors<B, HasOffset>;
 };
 
 struct UnpackQ8_0 : SmallBlocks<BlockQ8_0> {
@@ -60,6 +63,7 @@ struct UnpackQ8_0 : SmallBlocks<BlockQ8_0> {
 struct UnpackIq4Nl : SmallBlocks<BlockIq4Nl> {
     static constexpr Coding coding{8, signed_zero, false, false};
     using SmallBlocks::SmallBlocks;
+    using Crosswise = LeadingFactors<BlockIq4Nl, false>;
 
     template <int>
     WeightGroup group() const {

@@ -218,6 +218,19 @@ inline bool any_bit(V value) {
 #endif
 }
 
+/// Of a comparison's result.
+template <class V>
+inline int count_true(V truths) {
+#if defined(__AVX512F__)
+    const int bytes = __builtin_popcountll(_mm512_movepi8_mask(as<__m512i>(truths)));
+#elif defined(__AVX2__)
+    const int bytes = __builtin_popcount(_mm256_movemask_epi8(as<__m256i>(truths)));
+#else
+    const int bytes = (__builtin_popcountll(as<U64>(truths)[0]) + __builtin_popcountll(as<U64>(truths)[1])) / 8;
+#endif
+    return bytes / static_cast<int>(sizeof truths[0]);
+}
+
 inline U32 zero_extend(Halves halves) {
 #if defined(__AVX512F__)
     return as<U32>(_mm512_cvtepu16_epi32(as<__m256i>(halves)));

@@ -12,10 +12,22 @@ Kernels kernels();
 namespace tenon::cpu::TENON_ISA {
 namespace {
 
+[[gnu::flatten]] void round_activations(const float* x, int64_t length, std::byte* pairs) {
+    for_parts(length, [&](auto part) { part.template store<AsBf16>(pairs, part.load(x)); });
+    if (length % 2 != 0) store(pairs + 2 * length, uint16_t{0});
+}
+
 struct Pairs {
     static constexpr int values_per_word = 2;
 
     static F32 splat_word(const std::byte* word) { return as<F32>(splat(load<int32_t>(word))); }
+    static F32 to_words(const float* x, int64_t count) {
+        const auto half = [&](int64_t at) {
+            return AsBf16::narrow(at < count ? load_bytes<F32>(x + at, 4 * smaller(count - at, width)) : F32{});
+        };
+        const Halves both[2] = {half(0), half(width)};
+        return load(both);
+    }
     static F32 multiply_add(F32 w, F32 x, F32 sum) { return _mm512_dpbf16_ps(sum, as<__m512bh>(w), as<__m512bh>(x)); }
 };
 
@@ -37,15 +49,9 @@ struct PairReader {
     }
 };
 
-[[gnu::flatten]] void round_activations(const float* x, int64_t length, std::byte* pairs) {
-    for_parts(length, [&](auto part) { part.template store<AsBf16>(pairs, part.load(x)); });
-    if (length % 2 != 0) store(pairs + 2 * length, uint16_t{0});
-}
-
-constexpr ProductKernels pair_kernels = float_kernels<PairReader>(round_activations);
-
-const ProductKernels* product(const TypeInfo& type) {
-    return type.type == Type::bf16 ? &pair_kernels : TENON_BASE_ISA::kernels().product(type);
+const ProductKernels* product(const TypeInfo& type, int64_t length, int64_t columns) {
+    return type.type == Type::bf16 ? float_kernels<PairReader, round_activations>(length, columns)
+                                   : TENON_BASE_ISA::kernels().product(type, length, columns);
 }
 
 }  // namespace
