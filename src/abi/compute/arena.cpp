@@ -35,6 +35,7 @@ std::vector<size_t> Arenas::by_type(const Sizes& sizes) const {
 }
 
 void Arenas::reserve(const PlannedGraph& graph) {
+    if (!memory_.can_hold(graph.compiled().sizes)) offered_.reset();
     memory_.reserve(graph.compiled().sizes);
     for (int arena = 0; arena < std::ssize(buffers_); ++arena) buffers_[arena]->memory = memory_.memory(arena);
     graph.cached->bind(memory_);

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "abi/compute/planned_graph.h"
+#include "abi/compute/snapshot.h"
 #include "abi/handles.h"
 #include "runtime/arenas.h"
 
@@ -36,9 +38,15 @@ public:
     /// Reserves, and writes `data` and `buffer` into the client's tensors. Inputs that an earlier plan put here may
     /// have been filled since, so their contents move with them. `graph` must stay until `vacate`.
     void house(const PlannedGraph& graph);
-    void vacate() { tenant_ = nullptr; }
+    void vacate() {
+        tenant_ = nullptr;
+        offered_.reset();
+    }
     /// The graph that is housed, or null.
     const PlannedGraph* tenant() const { return tenant_; }
+    /// Notes that the tenant is this graph as it is now, compiled for the CPU alone.
+    void offer_to_cpu(const ggml_cgraph& graph) { offered_.emplace(graph, tenant_->tensors); }
+    bool offers_to_cpu(const ggml_cgraph& graph) const { return offered_ && offered_->matches(graph); }
 
     /// Makes the buffers stand for this memory, one for each arena, until the next `reserve`.
     void show(std::span<const std::shared_ptr<device::Memory>> memories);
@@ -52,6 +60,7 @@ private:
     std::vector<std::unique_ptr<ggml_backend_buffer>> buffers_;
     std::vector<int16_t> arena_of_type_;
     const PlannedGraph* tenant_ = nullptr;
+    std::optional<Snapshot> offered_;
 };
 
 /// The arena that a plan put this tensor in, unless the client has pointed it elsewhere since.

@@ -17,7 +17,7 @@ namespace {
 
 /// Lowers a graph so that all that the client can read stays where it is.
 LoweredGraph lower_in_place(const ggml_cgraph& graph) {
-    // A scheduler may have allocated the graph, and given some intermediates no bytes. Then they are planned anew.
+    // An allocator or a scheduler may have given some intermediates no bytes. Then they are planned anew.
     const auto nodes = nodes_of(graph);
     const auto elided = std::ranges::find_if(nodes, [](ggml_tensor* node) { return is_elided(*node) && runs(*node); });
     LoweredGraph lowered = lower(graph, elided != nodes.end() ? (*elided)->buffer->arenas : nullptr);
@@ -34,6 +34,14 @@ LoweredGraph lower_in_place(const ggml_cgraph& graph) {
     return lowered;
 }
 
+/// The Program that an allocator has made of the graph for the CPU, if the graph is still the same.
+const PlannedGraph* compiled_by_allocator(const ggml_cgraph& graph) {
+    const auto nodes = nodes_of(graph);
+    const auto planned = std::ranges::find_if(nodes, [](ggml_tensor* node) { return planned_arena(*node) != nullptr; });
+    const Arenas* const arenas = planned != nodes.end() ? (*planned)->buffer->arenas : nullptr;
+    return arenas != nullptr && arenas->offers_to_cpu(graph) ? arenas->tenant() : nullptr;
+}
+
 }  // namespace
 
 /// Keeps the Programs of a back end's most recent graphs, and the scratch memory that they share.
@@ -43,6 +51,10 @@ public:
 
     ggml_status compute(const ggml_cgraph& graph, Wait wait) {
         const Backends backends(&backend_, 1);
+        if (backend_->device == cpu_device_handle() && !backend_->use_ref) {
+            if (const PlannedGraph* const compiled = compiled_by_allocator(graph))
+                return run(*compiled, backends, wait);
+        }
         if (!snapshot_ || !snapshot_->matches(graph) || use_ref_ != backend_->use_ref) prepare(graph, backends);
         return run(current_, backends, wait);
     }

@@ -1,4 +1,5 @@
-// ggml_gallocr. It does not know which back end will compute the graph, so it plans the ops unfused.
+// ggml_gallocr. It is not told which back end will compute the graph. One that lies in the CPU's memory alone is
+// compiled for the CPU, and any other has its ops planned unfused.
 
 #include <algorithm>
 
@@ -32,6 +33,7 @@ struct ggml_gallocr {
     Arenas arenas;
     int buffer_count;
     BufferIds reserved_ids = {};
+    runtime::ProgramCache cache = {};
     PlannedGraph housed = {};
 
     void require_id(int id) const {
@@ -56,8 +58,32 @@ struct ggml_gallocr {
         return lowered;
     }
 
-    PlannedGraph plan(const ggml_cgraph& graph, const BufferIds& ids, const Sizes& spare) const {
-        return plan_once(lower_into(graph, ids), {{}, arenas.memory().kinds()}, spare);
+    runtime::Target target_for(const LoweredGraph& lowered) const {
+        const device::Device* const cpu = cpu_device_handle()->device;
+        const auto is_elsewhere = [&](const device::MemoryKind* home) {
+            return home != nullptr && !cpu->can_access(*home);
+        };
+        runtime::Target target{{}, arenas.memory().kinds()};
+        if (target.arenas == std::vector{&cpu->memory()} && std::ranges::none_of(lowered.source.homes, is_elsewhere))
+            target.devices = {cpu};
+        return target;
+    }
+
+    PlannedGraph plan(const ggml_cgraph& graph, const BufferIds& ids) const {
+        LoweredGraph lowered = lower_into(graph, ids);
+        const runtime::Target target = target_for(lowered);
+        return plan_once(std::move(lowered), target, arenas.nothing());
+    }
+
+    void allocate(const ggml_cgraph& graph) {
+        arenas.vacate();
+        LoweredGraph lowered = lower_into(graph, reserved_ids);
+        const runtime::Target target = target_for(lowered);
+        auto program = cache.get(std::move(lowered.source), target, arenas.memory().sizes(), lowered.client.naming());
+        housed = {std::move(lowered.client), std::move(program), target.arenas};
+        map_if_asked(graph, housed, arenas);
+        arenas.house(housed);
+        if (!target.devices.empty()) arenas.offer_to_cpu(graph);
     }
 };
 
@@ -93,7 +119,7 @@ bool ggml_gallocr_reserve_n(ggml_gallocr_t galloc, ggml_cgraph* graph, const int
                             const int* leaf_buffer_ids) {
     return guard_reporting(false, [&] {
         allocator(galloc).reserved_ids = {deref(graph, "the graph"), node_buffer_ids, leaf_buffer_ids};
-        const PlannedGraph planned = galloc->plan(*graph, galloc->reserved_ids, galloc->arenas.nothing());
+        const PlannedGraph planned = galloc->plan(*graph, galloc->reserved_ids);
         map_if_asked(*graph, planned, galloc->arenas);
         galloc->arenas.reserve(planned);
         return true;
@@ -105,18 +131,14 @@ void ggml_gallocr_reserve_n_size(ggml_gallocr_t galloc, ggml_cgraph* graph, cons
     guard([&] {
         const BufferIds ids(deref(graph, "the graph"), node_buffer_ids, leaf_buffer_ids);
         const Arenas& arenas = allocator(galloc).arenas;
-        std::ranges::copy(arenas.by_type(galloc->plan(*graph, ids, arenas.nothing()).compiled().sizes),
+        std::ranges::copy(arenas.by_type(galloc->plan(*graph, ids).compiled().sizes),
                           &deref(sizes, "the list of sizes"));
     });
 }
 
 bool ggml_gallocr_alloc_graph(ggml_gallocr_t galloc, ggml_cgraph* graph) {
     return guard_reporting(false, [&] {
-        Arenas& arenas = allocator(galloc).arenas;
-        arenas.vacate();
-        galloc->housed = galloc->plan(deref(graph, "the graph"), galloc->reserved_ids, arenas.memory().sizes());
-        map_if_asked(*graph, galloc->housed, arenas);
-        arenas.house(galloc->housed);
+        allocator(galloc).allocate(deref(graph, "the graph"));
         return true;
     });
 }
