@@ -72,6 +72,15 @@ private:
     bool mid_line_ = false;
 };
 
+/// A small model that guesses for the large one.
+struct DraftModel {
+    DraftModel(ModelFile file, Tokenizer tokenizer, const SessionOptions& options)
+        : model(std::move(file), Placement{}, std::move(tokenizer)), session(model, options) {}
+
+    const Model model;
+    Session session;
+};
+
 class Run : public Command {
 public:
     void declare(Options& options) override {
@@ -84,6 +93,8 @@ public:
         options.integer("-c,--ctx-size", context_, 0, INT32_MAX,
                         "Context in tokens; 0 for the model's own (default: the prompt plus -n, or plus 4096)");
         session_flags_.declare(options);
+        options.text("-md,--draft,--model-draft", "MODEL", draft_model_,
+                     "A small model of the same family, to guess tokens; the text stays the same");
         declare_threads(options, threads_);
         options.real("--temp,--temperature", sampling_.temperature, 0, 1e6, "Temperature; 0 is greedy (default: 0.8)");
         options.integer("--top-k", sampling_.top_k, 0, INT32_MAX,
@@ -113,17 +124,24 @@ public:
             refuse_overwrite(*logits_file_, {prompt_source});
             logits_file.emplace(*logits_file_);
         }
-        recording_.start({prompt_source, model_});
+        recording_.start({prompt_source, model_, draft_model_.value_or("")});
 
         catch_interrupts();
         const LocatedModel located = locate(model_);
         const std::string path = runnable_gguf(located, conversion);
+        std::optional<ModelFile> draft_file;
+        if (draft_model_) {
+            const LocatedModel small = locate(*draft_model_);
+            if (logits_file_) refuse_overwrite(*logits_file_, folder_sources(small.path));
+            draft_file.emplace(runnable_gguf(small, conversion));
+        }
         const auto load_start = Clock::now();
         ModelFile file(path);
         const SourceWatch watch(file.checkpoint.sources);
         if (logits_file_) {
             refuse_overwrite(*logits_file_, file.checkpoint.sources);
             refuse_overwrite(*logits_file_, folder_sources(located.path));
+            if (draft_file) refuse_overwrite(*logits_file_, draft_file->checkpoint.sources);
         }
         Tokenizer tokenizer = file.read_tokenizer();
         const std::vector<Token> tokens = encode_prompt(tokenizer, prompt);
@@ -136,6 +154,8 @@ public:
                                model.hyperparameters().context));
         }
         Session session(model, options);
+        const std::unique_ptr<DraftModel> small =
+            draft_file ? load_draft(std::move(*draft_file), session, options) : nullptr;
         std::string timings = tenon::format("load: {:.3f} s\n", seconds_since(load_start));
 
         const auto prompt_start = Clock::now();
@@ -146,7 +166,7 @@ public:
             logits_file->write(logits.data(), logits.size_bytes());
             logits_file->commit();
         }
-        continue_text(session, timings);
+        continue_text(session, small ? &small->session : nullptr, timings);
         watch.require_unchanged();
         note(describe_memory(session.memory()) + timings);
     }
@@ -170,6 +190,15 @@ private:
         return options;
     }
 
+    std::unique_ptr<DraftModel> load_draft(ModelFile file, const Session& large, const SessionOptions& options) const {
+        require(large.most_drafted() > 0,
+                "--draft needs the model on the CPU (-ngl 0), and --draft-max and -b above 0 and 1");
+        Tokenizer tokenizer = file.read_tokenizer();
+        require_same_tokens(large.model().tokenizer(), tokenizer, *draft_model_);
+        if (!skip_memory_check_) check_memory(file, Placement{}, options);
+        return std::make_unique<DraftModel>(std::move(file), std::move(tokenizer), options);
+    }
+
     SamplerOptions sampler_options(const Tokenizer& tokenizer) const {
         SamplerOptions options = sampling_;
         options.seed = seed_ < 0 ? random_seed() : static_cast<uint64_t>(seed_);
@@ -179,29 +208,34 @@ private:
         return options;
     }
 
-    void continue_text(Session& session, std::string& timings) const {
+    void continue_text(Session& session, Session* small, std::string& timings) const {
         const SamplerOptions sampling = sampler_options(session.model().tokenizer());
         Sampler sampler(sampling);
         const int64_t prompt_tokens = session.position();
         const auto start = Clock::now();
-        std::optional<Generation::Stop> stop;
+        Drafter drafter(small);
+        Generation result;
         try {
             TextStream stream;
-            stop = generate(session, sampler, limit_, [&](std::string_view text) { stream.write(text); }).stop;
+            result = generate(
+                session, sampler, limit_, [&](std::string_view text) { stream.write(text); }, &drafter);
         } catch (const Cancelled&) {
             // The timings so far are still worth having.
         }
         // The first token comes from the prompt's logits, so the rate counts the steps that followed it.
         const int64_t steps = session.position() - prompt_tokens;
         if (steps > 0) timings += "\n" + rate("decode", steps, seconds_since(start));
+        if (result.drafted > 0)
+            timings += tenon::format("\ndraft: {} of {} guessed tokens held", result.accepted, result.drafted);
         if (seed_ < 0 && sampling.temperature > 0 && limit_ != 0) timings += tenon::format("\nseed: {}", sampling.seed);
-        if (stop == Generation::Stop::context_full) {
+        if (result.stop == Generation::Stop::context_full) {
             note(tenon::format("Stopped: the context of {} tokens is full; -c sets its size.", session.context()));
         }
     }
 
     std::string model_ = default_model;
     std::string type_;
+    std::optional<std::string> draft_model_;
     std::optional<std::string> prompt_;
     std::optional<std::string> prompt_file_;
     std::optional<std::string> logits_file_;

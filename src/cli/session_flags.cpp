@@ -92,6 +92,8 @@ std::vector<Placement::Share> share_among(const std::vector<ggml_backend_dev_t>&
 void SessionFlags::declare(Options& options) {
     options.integer("-b,--batch-size", batch_, 1, INT32_MAX, "Prompt tokens computed at once (default: 512)");
     options.integer("-ub,--ubatch-size", micro_batch_, 1, INT32_MAX, "The same; with both, the smaller counts");
+    options.integer("--draft-max", drafted_, 0, 127,
+                    "The most guessed tokens to check at once; 0 for none (default: 31)");
     options.choice("-fa,--flash-attn", flash_attention_, {"on", "off", "auto"},
                    "Flash attention (default: auto, which is on)");
     const std::vector<std::string> types = models::cache_type_names();
@@ -148,6 +150,7 @@ models::SessionOptions SessionFlags::session_options() const {
     models::SessionOptions options;
     if (batch_ > 0) options.batch = batch_;
     if (micro_batch_ > 0) options.batch = batch_ > 0 ? std::min(batch_, micro_batch_) : micro_batch_;
+    options.drafted = drafted_;
     options.flash_attention = flash_attention_ != "off";
     options.key_type = models::find_cache_type(key_type_.empty() ? cache_type_ : key_type_);
     options.value_type = models::find_cache_type(value_type_.empty() ? cache_type_ : value_type_);

@@ -21,6 +21,7 @@ public:
 private:
     int64_t batch_ = 0;
     int64_t micro_batch_ = 0;
+    int64_t drafted_ = 31;
     std::string flash_attention_ = "auto";
     std::string cache_type_ = "f16";
     std::string key_type_;

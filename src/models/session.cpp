@@ -23,42 +23,88 @@ Session::Session(const Model& model, SessionOptions options)
       options_(resolve(std::move(options), model.hyperparameters())),
       runner_(model.weights(), options_) {}
 
-std::span<const float> Session::evaluate(std::span<const Token> tokens) {
-    const int64_t count = std::ssize(tokens);
-    require(count > 0, "there are no tokens to evaluate");
-    require(count <= context() - position_, "{} tokens do not fit: the context is {}, and {} are in use", count,
-            context(), position_);
+void Session::require_room_for(std::span<const Token> tokens) {
+    require(!tokens.empty(), "there are no tokens to evaluate");
+    require(std::ssize(tokens) <= context() - position(), "{} tokens do not fit: the context is {}, and {} are in use",
+            tokens.size(), context(), position());
     const int64_t vocabulary = model_.hyperparameters().vocabulary;
     for (const Token token : tokens) {
         require(token >= 0 && token < vocabulary, "token {} is outside the vocabulary of {}", token, vocabulary);
     }
-
-    const bool recurrent = model_.hyperparameters().has_recurrent_layers();
-    require(position_ == 0 || !state_lost_,
+    require(position() == 0 || !state_lost_,
             "an evaluation that did not finish has changed this model's recurrent state; rewind to 0 and start again");
-    if (position_ == 0) runner_.cache().clear_state();
+}
 
+const Graph& Session::compute(std::span<const Token> tokens, int64_t start, Logits logits, bool may_stop) {
+    if (start == 0) runner_.cache().clear_state();
     logits_ = {};
-    for (int64_t done = 0; done < count;) {
-        if (options_.cancelled && options_.cancelled()) throw Cancelled();
-        const Graph& graph = runner_.prepare(position_ + done, count - done);
-        set_inputs(graph, tokens.subspan(done, graph.shape.tokens), position_ + done);
-        state_lost_ = recurrent;
-        if (!runner_.compute(recurrent && count == 1 ? nullptr : options_.cancelled)) throw Cancelled();
+    if (options_.cancelled && options_.cancelled()) throw Cancelled();
+    const Graph& graph = runner_.prepare(start, std::ssize(tokens), logits);
+    set_inputs(graph, tokens.first(graph.shape.tokens), start);
+    state_lost_ = model_.hyperparameters().has_recurrent_layers();
+    if (!runner_.compute(state_lost_ && !may_stop ? nullptr : options_.cancelled)) throw Cancelled();
+    return graph;
+}
+
+std::span<const float> Session::evaluate(std::span<const Token> tokens) {
+    require_room_for(tokens);
+    for (int64_t done = 0; done < std::ssize(tokens);) {
+        const Graph& graph = compute(tokens.subspan(done), position() + done, Logits::last, tokens.size() > 1);
         done += graph.shape.tokens;
-        if (done == count) logits_ = read_logits(graph.logits);
+        if (done == std::ssize(tokens)) logits_ = read_logits(graph.logits);
     }
     state_lost_ = false;
-    position_ += count;
+    tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
     return logits_;
 }
 
+void Session::evaluate_while(std::span<const Token> tokens,
+                             const std::function<bool(std::span<const float>)>& goes_on) {
+    require_room_for(tokens);
+    if (tokens.size() == 1 || most_drafted() == 0 || position() == 0) {
+        goes_on(evaluate(tokens.first(1)));
+        return;
+    }
+    remember_state();
+    const Graph& graph =
+        compute(tokens.first(std::min(std::ssize(tokens), most_drafted() + 1)), position(), Logits::each, false);
+    const auto logits_after = [&](int64_t count) {
+        return std::span(static_cast<const float*>(graph.logits->data) + (count - 1) * graph.logits->ne[0],
+                         graph.logits->ne[0]);
+    };
+    int64_t kept = 1;
+    while (goes_on(logits_after(kept)) && kept < graph.shape.tokens) ++kept;
+    if (kept < graph.shape.tokens && state_lost_) {
+        runner_.cache().restore_state();
+        state_lost_ = false;
+        evaluate(tokens.first(kept));
+        return;
+    }
+    state_lost_ = false;
+    logits_ = logits_after(kept);
+    tokens_.insert(tokens_.end(), tokens.begin(), tokens.begin() + kept);
+}
+
+void Session::remember_state() {
+    if (most_drafted() == 0 || state_lost_) return;
+    runner_.cache().set_state_aside();
+    remembered_ = position();
+}
+
 void Session::rewind(int64_t position) {
-    require(position >= 0 && position <= position_, "cannot rewind to token {} of {}", position, position_);
-    require(position == 0 || position == position_ || !model_.hyperparameters().has_recurrent_layers(),
-            "cannot rewind to token {} of {}: a model with recurrent layers can only go back to 0", position,
-            position_);
-    position_ = position;
+    require(position >= 0 && position <= this->position(), "cannot rewind to token {} of {}", position, tokens_.size());
+    if (position > 0 && position < this->position() && model_.hyperparameters().has_recurrent_layers()) {
+        require(remembered_ > 0 && remembered_ <= position,
+                "cannot rewind to token {} of {}: a model with recurrent layers can only go back to 0", position,
+                tokens_.size());
+        const std::vector<Token> since(tokens_.begin() + remembered_, tokens_.begin() + position);
+        runner_.cache().restore_state();
+        state_lost_ = false;
+        tokens_.resize(remembered_);
+        if (!since.empty()) evaluate(since);
+    }
+    tokens_.resize(position);
+    if (position < remembered_) remembered_ = 0;
     logits_ = {};
 }
 

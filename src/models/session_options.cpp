@@ -27,6 +27,8 @@ SessionOptions resolve(SessionOptions options, const Hyperparameters& model) {
     if (options.context == 0) options.context = model.context;
     if (options.threads <= 0) options.threads = available_cpus();
     options.batch = std::min(options.batch, options.context);
+    require(options.drafted >= 0, "{} drafted tokens are out of range", options.drafted);
+    options.drafted = std::min(options.drafted, options.batch - 1);
     // Far beyond any memory, and low enough that the mask's size cannot overflow.
     require(options.batch * options.context <= int64_t{1} << 50, "a batch of {} tokens is too large", options.batch);
     require(options.context * model.kv_size() <= (int64_t{1} << 55) / model.layers,

@@ -15,6 +15,9 @@ struct SessionOptions {
     /// The most tokens that the session holds; 0 for as many as the model was trained for.
     int64_t context = 4096;
     int64_t batch = 512;
+    /// The most guesses that are checked along with a token. It reserves room for their logits, and for a second
+    /// recurrent state.
+    int64_t drafted = 0;
     int threads = 0;  ///< 0 for all that are available
     bool flash_attention = true;
     /// How the KV cache stores keys and values.

@@ -37,7 +37,7 @@ void GraphBuilder::add_model() {
         prefix_ = layer_prefix(layer_);
         ggml_tensor* mixed = mixer_of(model(), layer_).build(*this, normalise("attn_norm", x));
         // The cache is filled by now, and what the last layer goes on to compute serves only the logits.
-        if (in_last_layer() && !graph_.shape.logits) return;
+        if (in_last_layer() && graph_.shape.logits == Logits::none) return;
         x = ggml_add(context(), mixed, still_wanted(x));
         x = ggml_add(context(), architecture.feed_forward.build(*this, normalise(architecture.feed_forward_norm, x)),
                      x);
@@ -106,7 +106,7 @@ void GraphBuilder::store(ggml_tensor* keys, ggml_tensor* values) {
 ggml_tensor* GraphBuilder::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values) {
     const Hyperparameters& sizes = model();
     const auto [tokens, cells, logits] = graph_.shape;
-    const bool attends = logits || !in_last_layer();
+    const bool attends = logits != Logits::none || !in_last_layer();
 
     // The three products become neighbours, with the keys last so that their rotation meets their store.
     if (attends) emit(queries);
@@ -144,7 +144,7 @@ ggml_tensor* GraphBuilder::attend(ggml_tensor* queries, ggml_tensor* keys, ggml_
 }
 
 ggml_tensor* GraphBuilder::still_wanted(ggml_tensor* rows) {
-    if (!in_last_layer() || graph_.shape.tokens == 1 || !graph_.shape.logits) return rows;
+    if (!in_last_layer() || graph_.shape.tokens == 1 || graph_.shape.logits != Logits::last) return rows;
     return ggml_get_rows(context(), rows, input(graph_.last, "last", GGML_TYPE_I32, 1));
 }
 

@@ -4,12 +4,14 @@
 
 namespace tenon::models {
 
+/// Which tokens' logits a graph gives. With none, it only fills the cache.
+enum class Logits { none, last, each };
+
 /// All that a graph depends on besides its inputs' values.
 struct GraphShape {
     int64_t tokens = 0;
     int64_t cells = 0;  ///< of the KV cache, that attention reads
-    /// Whether the last token's logits are wanted. Without them the graph only fills the cache.
-    bool logits = true;
+    Logits logits = Logits::last;
 
     bool operator==(const GraphShape&) const = default;
 };
@@ -54,7 +56,8 @@ public:
     ggml_tensor* rotate(ggml_tensor* heads);
     /// Stores the keys and values, and attends over the cache. Gives a row for each token.
     ggml_tensor* attend(ggml_tensor* queries, ggml_tensor* keys, ggml_tensor* values);
-    /// Each token's row, or in the last layer only the last token's. A mixer's result must have passed through this.
+    /// Each token's row, or in the last layer only those whose logits are wanted. A mixer's result must have passed
+    /// through this.
     ggml_tensor* still_wanted(ggml_tensor* rows);
 
 private:

@@ -6,7 +6,7 @@
 
 namespace tenon::models {
 
-Cache::Cache(const Weights& weights, const SessionOptions& options)
+Cache::Cache(const Weights& weights, const SessionOptions& options, bool with_spare_state)
     : cells_(cells_for(options.context)),
       transposed_values_(!options.flash_attention),
       layers_(weights.hyperparameters().layers) {
@@ -15,6 +15,7 @@ Cache::Cache(const Weights& weights, const SessionOptions& options)
     for (ggml_backend_dev_t device : weights.placement().devices()) {
         TensorGroup& kv = kv_groups_.emplace_back(device, 2 * model.layers);
         TensorGroup& states = state_groups_.emplace_back(device, 2 * model.layers);
+        TensorGroup& spares = spare_groups_.emplace_back(device, 2 * model.layers);
         for (int64_t index = 0; index < model.layers; ++index) {
             if (weights.placement().device_of(index, model.layers) != device) continue;
             const auto create = [&](TensorGroup& group, const char* name, ggml_type type, int64_t length,
@@ -27,13 +28,17 @@ Cache::Cache(const Weights& weights, const SessionOptions& options)
                 const DeltaNet& net = model.delta_net;
                 layer.past_inputs = create(states, "past_inputs", GGML_TYPE_F32, net.taps - 1, net.channels());
                 layer.state = create(states, "state", GGML_TYPE_F32, net.state_size(), 1);
+                for (ggml_tensor* state : {layer.past_inputs, layer.state}) {
+                    if (with_spare_state) spares_.emplace_back(state, ggml_dup_tensor(spares.context(), state));
+                }
                 continue;
             }
             layer.keys = create(kv, "keys", options.key_type, channels, cells_);
             layer.values = transposed_values_ ? create(kv, "values", options.value_type, cells_, channels)
                                               : create(kv, "values", options.value_type, channels, cells_);
         }
-        checked(states.allocate(weights.backing()), "the recurrent state does not fit");
+        checked(states.allocate(weights.backing()) && spares.allocate(weights.backing()),
+                "the recurrent state does not fit");
         if (!kv.allocate(weights.backing())) {
             fail_in_library(tenon::format("a context of {} tokens does not fit; try a smaller one", options.context));
         }
@@ -64,6 +69,14 @@ void Cache::expose(int64_t cells) {
         }
     }
     exposed_ = cells;
+}
+
+void Cache::set_state_aside() {
+    for (const auto& [state, spare] : spares_) ggml_backend_tensor_copy(state, spare);
+}
+
+void Cache::restore_state() {
+    for (const auto& [state, spare] : spares_) ggml_backend_tensor_copy(spare, state);
 }
 
 void Cache::clear_state() {

@@ -23,7 +23,7 @@ public:
     };
 
     /// It is real if the weights are. The options must be resolved.
-    Cache(const Weights& weights, const SessionOptions& options);
+    Cache(const Weights& weights, const SessionOptions& options, bool with_spare_state);
 
     /// How many cells attention reads when `positions` are in use.
     static int64_t cells_for(int64_t positions);
@@ -33,7 +33,9 @@ public:
     bool transposed_values() const { return transposed_values_; }
     const Layer& layer(int64_t index) const { return layers_[index]; }
     uint64_t kv_bytes(ggml_backend_dev_t device) const { return bytes_on(device, kv_groups_); }
-    uint64_t state_bytes(ggml_backend_dev_t device) const { return bytes_on(device, state_groups_); }
+    uint64_t state_bytes(ggml_backend_dev_t device) const {
+        return bytes_on(device, state_groups_) + bytes_on(device, spare_groups_);
+    }
 
     /// Zeroes those of the first `cells` that attention has not read before: a masked NaN would still spread. Cells
     /// beyond stay untouched, and so take no host memory.
@@ -41,6 +43,9 @@ public:
 
     /// Gives the recurrent layers the state that precedes a text.
     void clear_state();
+    /// Copy that state to the spare one, and back.
+    void set_state_aside();
+    void restore_state();
 
 private:
     int64_t cells_;
@@ -49,6 +54,9 @@ private:
     std::vector<Layer> layers_;
     std::vector<TensorGroup> kv_groups_;
     std::vector<TensorGroup> state_groups_;
+    std::vector<TensorGroup> spare_groups_;
+    /// Each tensor of the recurrent state, and its spare.
+    std::vector<std::pair<ggml_tensor*, ggml_tensor*>> spares_;
 };
 
 }  // namespace tenon::models

@@ -25,13 +25,22 @@ void set_stop(ggml_backend_t backend, const std::function<bool()>& stop) {
     if (set != nullptr) set(backend, stop ? poll : nullptr, const_cast<std::function<bool()>*>(&stop));
 }
 
+/// Only on the CPU has a token the same bits in any batch, so elsewhere guesses could change the text.
+int64_t drafted_on(const Placement& placement, const SessionOptions& options) {
+    const auto is_cpu = [](ggml_backend_dev_t device) {
+        return ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_CPU;
+    };
+    return placement.layers == 0 || std::ranges::all_of(placement.devices(), is_cpu) ? options.drafted : 0;
+}
+
 }  // namespace
 
 GraphRunner::GraphRunner(const Weights& weights, const SessionOptions& options)
     : weights_(weights),
       batch_(options.batch),
+      drafted_(drafted_on(weights.placement(), options)),
       backends_(open_backends(weights.placement(), options.threads)),
-      cache_(weights, options),
+      cache_(weights, options, drafted_ > 0),
       reserved_(backends_.size()) {
     std::vector<ggml_backend_t> handles(backends_.size());
     std::ranges::transform(backends_, handles.begin(), &ggml_backend_ptr::get);
@@ -45,16 +54,19 @@ GraphRunner::GraphRunner(const Weights& weights, const SessionOptions& options)
 void GraphRunner::reserve() {
     // For each back end, the graph that needs most there.
     std::vector<std::shared_ptr<Graph>> largest(backends_.size());
-    for (const int64_t tokens : {batch_, int64_t{1}}) {
-        for (const bool logits : {true, false}) {
-            const auto graph =
-                std::make_shared<Graph>(GraphBuilder::build(weights_, cache_, {tokens, cache_.cells(), logits}));
-            const std::vector<size_t> sizes = measure(*graph);
-            for (size_t i = 0; i < sizes.size(); ++i) {
-                if (sizes[i] <= reserved_[i]) continue;
-                reserved_[i] = sizes[i];
-                largest[i] = graph;
-            }
+    const int64_t cells = cache_.cells();
+    std::vector<GraphShape> shapes{{batch_, cells, Logits::last},
+                                   {batch_, cells, Logits::none},
+                                   {1, cells, Logits::last},
+                                   {1, cells, Logits::none}};
+    if (drafted_ > 0) shapes.push_back({drafted_ + 1, cells, Logits::each});
+    for (const GraphShape& shape : shapes) {
+        const auto graph = std::make_shared<Graph>(GraphBuilder::build(weights_, cache_, shape));
+        const std::vector<size_t> sizes = measure(*graph);
+        for (size_t i = 0; i < sizes.size(); ++i) {
+            if (sizes[i] <= reserved_[i]) continue;
+            reserved_[i] = sizes[i];
+            largest[i] = graph;
         }
     }
     for (const std::shared_ptr<Graph>& graph : largest) {
@@ -91,9 +103,18 @@ MemoryUse GraphRunner::memory() const {
 Graph GraphRunner::build_fitting(GraphShape shape, int64_t start) {
     while (true) {
         Graph graph = GraphBuilder::build(weights_, cache_, shape);
-        if (std::ranges::equal(measure(graph), reserved_, std::less_equal())) return graph;
+        if (std::ranges::find(fitting_, shape) != fitting_.end()) {
+            ggml_backend_sched_reset(scheduler_.get());
+            return graph;
+        }
+        if (std::ranges::equal(measure(graph), reserved_, std::less_equal())) {
+            std::erase_if(fitting_, [&](const GraphShape& known) { return known.cells != shape.cells; });
+            fitting_.push_back(shape);
+            return graph;
+        }
         if (shape.tokens > 1) {
-            shape = {shape.tokens / 2, Cache::cells_for(start + shape.tokens / 2), false};
+            shape = {shape.tokens / 2, Cache::cells_for(start + shape.tokens / 2),
+                     shape.logits == Logits::each ? Logits::each : Logits::none};
         } else if (shape.cells < cache_.cells()) {
             shape.cells = std::min(2 * shape.cells, cache_.cells());
         } else {
@@ -102,9 +123,9 @@ Graph GraphRunner::build_fitting(GraphShape shape, int64_t start) {
     }
 }
 
-const Graph& GraphRunner::prepare(int64_t start, int64_t count) {
+const Graph& GraphRunner::prepare(int64_t start, int64_t count, Logits logits) {
     const int64_t tokens = std::min(count, batch_);
-    const GraphShape wanted = {tokens, Cache::cells_for(start + tokens), tokens == count};
+    const GraphShape wanted = {tokens, Cache::cells_for(start + tokens), tokens == count ? logits : Logits::none};
     if (wanted == wanted_) return graph_;
 
     wanted_ = {};

@@ -16,10 +16,12 @@ public:
 
     Cache& cache() { return cache_; }
     MemoryUse memory() const;
+    int64_t most_drafted() const { return drafted_; }
 
     /// A graph for the first of `count` tokens that follow `start` others, ready for its inputs. Its shape says how
-    /// many it takes. If that is all of them, it gives logits. It never needs more memory than was reserved.
-    const Graph& prepare(int64_t start, int64_t count);
+    /// many it takes. It gives the last logits only if that is all of them. It never needs more memory than was
+    /// reserved.
+    const Graph& prepare(int64_t start, int64_t count, Logits logits);
 
     /// Runs the prepared graph. Returns false if `stop`, which may be empty, ended it midway.
     bool compute(const std::function<bool()>& stop);
@@ -33,6 +35,7 @@ private:
 
     const Weights& weights_;
     int64_t batch_;
+    int64_t drafted_;
     std::vector<ggml_backend_ptr> backends_;
     Cache cache_;
     /// What `graph_` was prepared for, if it can be used again.
@@ -40,6 +43,8 @@ private:
     Graph graph_;
     ggml_backend_sched_ptr scheduler_;
     std::vector<size_t> reserved_;
+    /// Recent shapes that are known to fit in that, since drafts go back and forth between a few.
+    std::vector<GraphShape> fitting_;
 };
 
 }  // namespace tenon::models

@@ -5,8 +5,10 @@
 
 #include <atomic>
 #include <cmath>
+#include <numeric>
 
 #include "models/architecture.h"
+#include "models/drafter.h"
 #include "models/memory/plan.h"
 
 namespace tenon::models {
@@ -115,6 +117,53 @@ TEST(Session, WithRecurrentLayersNeverGoesOnFromAHalfChangedState) {
 
 class EachKindOfSession : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Session, EachKindOfSession, testing::Values("qwen3", "qwen35"));
+
+TEST_P(EachKindOfSession, KeepsTheGuessesThatHoldWithTheBitsOfOneTokenAtATime) {
+    const Model model = tiny_model(GetParam().c_str());
+    const std::vector<Token> batch = {4, 5, 6, 7};
+    for (size_t kept = 1; kept <= batch.size(); ++kept) {
+        Session plain(model);
+        Session drafted(model, {.drafted = 3});
+        evaluate(plain, {1, 2, 3});
+        evaluate(drafted, {1, 2, 3});
+        size_t seen = 0;
+        drafted.evaluate_while(batch, [&](std::span<const float> logits) {
+            EXPECT_TRUE(std::ranges::equal(logits, evaluate(plain, {batch[seen]})));
+            return ++seen < kept;
+        });
+        EXPECT_EQ(seen, kept);
+        EXPECT_TRUE(std::ranges::equal(drafted.tokens(), plain.tokens()));
+        EXPECT_TRUE(std::ranges::equal(drafted.logits(), plain.logits()));
+        EXPECT_EQ(evaluate(drafted, {9}), evaluate(plain, {9}));
+    }
+}
+
+TEST_P(EachKindOfSession, RewindsToAnyTokenSinceItRememberedItsState) {
+    const Model model = tiny_model(GetParam().c_str());
+    Session session(model, {.drafted = 1});
+    evaluate(session, {1, 2});
+    session.remember_state();
+    evaluate(session, {3});
+    const std::vector<float> expected = evaluate(session, {4});
+    evaluate(session, {8, 9});
+    session.rewind(3);
+    EXPECT_EQ(evaluate(session, {4}), expected);
+}
+
+TEST(Drafter, GuessesALongRepeatAndGivesUpOnGuessesThatCostTooMuch) {
+    std::vector<Token> text(60);
+    std::iota(text.begin(), text.end(), 0);
+    Drafter drafter;
+    const Sampler sampler;
+    EXPECT_TRUE(drafter.guess(text, 3, sampler).empty());
+    drafter.note_check(1);
+    for (Token token = 0; token < 40; ++token) text.push_back(token);
+    EXPECT_EQ(drafter.guess(text, 3, sampler), (std::vector<Token>{40, 41, 42}));
+    drafter.note_check(5);
+    EXPECT_EQ(drafter.guess(text, 3, sampler), std::vector<Token>{40});
+    drafter.note_check(2);
+    EXPECT_TRUE(drafter.guess(text, 3, sampler).empty());
+}
 
 TEST_P(EachKindOfSession, WorksAgainAfterBeingCancelledAtAnyPoll) {
     const Model model = tiny_model(GetParam().c_str());
