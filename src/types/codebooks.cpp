@@ -112,11 +112,16 @@ consteval Codebook<Size, Width> expand(std::string_view cells, const int8_t (&le
         for (int bit = 0; bit < 4; ++bit, ++cell) {
             if ((bits >> bit & 1) == 0) continue;
             size_t rest = cell;
-            for (int8_t& element : book.entries[count++]) {
-                element = levels[rest % Levels];
-                rest /= Levels;
+            for (int i = 0; i < Width; ++i, rest /= Levels) {
+                book.entries[count][i] = levels[rest % Levels];
+                book.digits[count] |= rest % Levels << i * 16 / Width;
             }
+            ++count;
         }
+    }
+    for (size_t digit = 0; digit < Levels; ++digit) {
+        book.levels[digit] = levels[digit];
+        if (Width == 8) book.levels[4 * digit] = levels[digit];
     }
     if (count != Size) throw std::logic_error("a codebook lacks entries");
     return book;

@@ -8,6 +8,10 @@ namespace tenon {
 template <int Size, int Width>
 struct Codebook {
     alignas(64) int8_t entries[Size][Width];
+    /// The same with 16 / Width bits for each element, from the lowest up, which choose among `levels`. Digits of two
+    /// bits may also be looked up times four.
+    alignas(64) uint16_t digits[Size];
+    alignas(16) int8_t levels[16];
 };
 
 /// -8, 0 or 8: eight times the entries that blocks.h speaks of, which makes the shift an integer too.

@@ -12,8 +12,12 @@ namespace tenon::cpu {
 using Widen = void (*)(const void* source, float* values, int64_t count);
 using Narrow = void (*)(const float* values, void* destination, int64_t count);
 
-enum class Arithmetic { add, subtract, multiply, divide };
+/// `larger` gives the second operand if either is a NaN.
+enum class Arithmetic { add, subtract, multiply, divide, larger };
 enum class Activation { identity, relu, sigmoid, silu, gelu, gelu_erf, gelu_quick };
+
+/// Functions that never gate a product.
+enum class Function { abs, sign, negate, step, square, leaky_relu, hard_sigmoid, hard_swish, tanh };
 
 struct Normalization {
     /// What a row is divided by: the root of its mean square, its standard deviation, or its length.
@@ -43,12 +47,15 @@ struct RowKernels {
     void (*scale)(const float* x, float scale, float bias, float* out, int64_t count);
     /// activation(x), times `factors` unless that is null.
     void (*activate)(Activation activation, const float* x, const float* factors, float* out, int64_t count);
+    /// `slope` is for `leaky_relu`.
+    void (*apply)(Function function, float slope, const float* x, float* out, int64_t count);
 
     /// g * sigmoid(alpha * g) * (v + shift), with the gate g and the magnitude of the value v capped.
     void (*capped_swiglu)(const CappedGate& gate, const float* gates, const float* values, float* out, int64_t count);
     void (*clamp)(const float* x, float low, float high, float* out, int64_t count);
     /// The sum of `terms` rows, each times its weight.
     void (*weighted_sum)(const float* const* rows, const float* weights, int64_t terms, float* out, int64_t count);
+    void (*add_to_doubles)(const float* x, double* sums, int64_t count);
 
     void (*normalize)(const Normalization& norm, const float* x, float* out, int64_t count);
     /// Of scale * x + slope * mask, and of one more logit, `sink`. `mask` may be null.

@@ -47,6 +47,53 @@ TEST(CpuConvolution, OfVolumes) {
     });
 }
 
+TEST(CpuConvolution, TransposedOfSignals) {
+    check_kernels(30, float_tolerance, [](Trial& trial) {
+        const auto stride = trial.one_of({1, 2, 8});
+        const auto [channels, filters] = trial.one_of<std::pair<int64_t, int64_t>>({{1, 1}, {130, 3}, {2, 70}});
+        trial.keep(trial.apply(ir::ConvTranspose1d{stride},
+                               {any_kernel(trial, {stride + trial.number(0, 9), filters, channels, 1}),
+                                any_image(trial, {trial.number(1, 300), channels, 1, 1})}));
+    });
+}
+
+TEST(CpuConvolution, TransposedOfImages) {
+    check_kernels(30, float_tolerance, [](Trial& trial) {
+        const auto stride = trial.one_of({1, 2, 3});
+        const auto [channels, filters] = trial.one_of<std::pair<int64_t, int64_t>>({{1, 1}, {70, 3}, {2, 50}});
+        const bool one_row = trial.number(0, 3) == 0;
+        trial.keep(trial.apply(ir::ConvTranspose2d{stride},
+                               {any_kernel(trial, {stride + trial.number(0, 3),
+                                                   one_row ? 1 : stride + trial.number(0, 3), filters, channels}),
+                                any_image(trial, {trial.number(1, 30), one_row ? 1 : trial.number(1, 12), channels,
+                                                  trial.number(1, 2)})}));
+    });
+}
+
+TEST(CpuConvolution, PatchesAsRows) {
+    check_kernels(45, 0, [](Trial& trial) {
+        const std::array axes{any_axis(trial, 4, 40), any_axis(trial, 3, 3), any_axis(trial, 2, 2)};
+        const auto [x, y, z] = axes;
+        const int32_t channels = trial.one_of({1, 3, 60});
+        const int64_t images = trial.number(1, 2);
+        const Type type = trial.one_of({Type::f32, Type::f16});
+        const auto add = [&](const auto& op, const ir::Shape& kernel, const ir::Shape& image) {
+            trial.keep(trial.apply(op, {any_kernel(trial, kernel), any_image(trial, image)}));
+        };
+        switch (trial.number(1, 3)) {
+            case 1:
+                return add(ir::Im2Col{x.slide, y.slide, false, type}, {x.taps, channels, 1, 1},
+                           {x.length, channels, images, 1});
+            case 2:
+                return add(ir::Im2Col{x.slide, y.slide, true, type}, {x.taps, y.taps, channels, 1},
+                           {x.length, y.length, channels, images});
+            default:
+                return add(ir::Im2Col3d{{x.slide, y.slide, z.slide}, 3, type}, {x.taps, y.taps, z.taps, 3},
+                           {x.length, y.length, z.length, 3 * images});
+        }
+    });
+}
+
 TEST(CpuConvolution, OfEachChannel) {
     check_kernels(40, float_tolerance, [](Trial& trial) {
         const Axis x = any_axis(trial, 31, trial.one_of({20, 1200}));

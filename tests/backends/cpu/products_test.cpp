@@ -24,6 +24,16 @@ TEST_P(CpuProduct, OfChosenExperts) {
     check_kernels(8, exact_tolerance, [&](Trial& trial) { cases::expert_product(trial, GetParam()); });
 }
 
+TEST_P(CpuProduct, OfColumnsAsAnOuterProduct) {
+    check_kernels(3, float_tolerance, [&](Trial& trial) {
+        const int64_t block = info(GetParam()).block_elements;
+        const int64_t terms = trial.one_of({1, 7, 140});
+        trial.keep(trial.apply(ir::OutProd{},
+                               {trial.tensor(GetParam(), {block * trial.number(1, 600 / block), terms, 1, 1}),
+                                trial.tensor(Type::f32, {trial.one_of({5, 100}), terms, trial.number(1, 2), 1})}));
+    });
+}
+
 INSTANTIATE_TEST_SUITE_P(Types, CpuProduct, ::testing::ValuesIn(weight_types()),
                          [](const auto& test) { return std::string(describe(test.param)); });
 

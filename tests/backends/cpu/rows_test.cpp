@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "kernel_check.h"
 #include "support/extreme_cases.h"
 
@@ -31,6 +33,31 @@ TEST(CpuRows, Activations) {
     for (const F function : {F::relu, F::sigmoid, F::silu, F::gelu, F::gelu_erf, F::gelu_quick}) {
         check_kernels(12, float_tolerance, [&](Trial& trial) { cases::activation(trial, function); });
     }
+}
+
+TEST(CpuRows, OtherFunctionsWithVectorLoops) {
+    using F = ir::UnaryFunction;
+    for (const F function :
+         {F::abs, F::sign, F::negate, F::step, F::square, F::leaky_relu, F::hard_sigmoid, F::hard_swish, F::tanh}) {
+        check_kernels(4, float_tolerance, [&](Trial& trial) {
+            Values x = trial.normal(trial.number(1, 90), 3);
+            x.insert(x.end(), {0, INFINITY, NAN});
+            trial.keep(trial.apply(ir::Unary{function, 0.1F},
+                                   {trial.tensor(Type::f32, {std::ssize(x), 1, 1, 1}, x, Spacing::dense)}));
+        });
+    }
+}
+
+TEST(CpuRows, SortsKeepEqualsInOrderAndPutNansLast) {
+    check_kernels(30, 0, [](Trial& trial) {
+        const ir::Shape shape{trial.one_of({trial.number(1, 90), int64_t{2000}}), 3, 1, 1};
+        Values x = trial.normal(shape[0] * shape[1]);
+        for (float& value : x) value = trial.one_of({value, value, value, 0.0F, -0.0F, 1.0F, NAN, INFINITY, -INFINITY});
+        const ir::TensorId rows = trial.tensor(Type::f32, shape, x, Spacing::scattered);
+        trial.keep(trial.apply(ir::Argsort{trial.coin()}, {rows}));
+        trial.keep(trial.apply(ir::TopK{trial.one_of({int64_t{1}, trial.number(1, std::min<int64_t>(shape[0], 62))})},
+                               {rows}));
+    });
 }
 
 TEST(CpuRows, GatedUnitsFromOneTensorOrTwo) {

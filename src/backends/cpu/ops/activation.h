@@ -20,6 +20,21 @@ inline std::optional<Activation> activation_of(ir::UnaryFunction function) {
     }
 }
 
+inline std::optional<Function> function_of(ir::UnaryFunction function) {
+    switch (function) {
+        case ir::UnaryFunction::abs: return Function::abs;
+        case ir::UnaryFunction::sign: return Function::sign;
+        case ir::UnaryFunction::negate: return Function::negate;
+        case ir::UnaryFunction::step: return Function::step;
+        case ir::UnaryFunction::square: return Function::square;
+        case ir::UnaryFunction::leaky_relu: return Function::leaky_relu;
+        case ir::UnaryFunction::hard_sigmoid: return Function::hard_sigmoid;
+        case ir::UnaryFunction::hard_swish: return Function::hard_swish;
+        case ir::UnaryFunction::tanh: return Function::tanh;
+        default: return std::nullopt;
+    }
+}
+
 inline std::optional<Activation> activation_of(ir::GluFunction function) {
     switch (function) {
         case ir::GluFunction::reglu: return Activation::relu;

@@ -22,6 +22,13 @@ void add_arithmetic(const BoundStep& step, Phases& phases) {
     View b = step.input(1);
     View out = step.output();
     regroup_rows({&out, &a, &b});
+    // A bias or a factor for each channel of an image is the same along a whole plane.
+    if (b.shape[0] * b.shape[1] == 1 && a.is_dense() && out.is_dense() && out.shape[2] * out.shape[3] >= 16) {
+        for (View* view : {&a, &out})
+            *view = {
+                ir::Layout::dense({view->type, {view->shape[0] * view->shape[1], 1, view->shape[2], view->shape[3]}}),
+                view->data};
+    }
     const RowKernels* kernels = &step.kernels.rows;
     phases.push_back(each_row(
         out.shape, arithmetic_cost, 0, [=, op = arithmetic_of(step.op().operation)](const RowIndex& row, Worker&) {
@@ -56,14 +63,17 @@ void add_clamp(const BoundStep& step, Phases& phases) {
 }
 
 bool accepts_unary(const StepLayout& step) {
-    return step.all_have_float_rows() && activation_of(step.op().operation.as<ir::Unary>().function);
+    const ir::UnaryFunction function = step.op().operation.as<ir::Unary>().function;
+    return step.all_have_float_rows() && (activation_of(function) || function_of(function));
 }
 
 void add_unary(const BoundStep& step, Phases& phases) {
-    const Activation activation = *activation_of(step.op().operation.as<ir::Unary>().function);
+    const auto op = step.op().operation.as<ir::Unary>();
     add_map(step, phases, activation_cost,
-            [=, activate = step.kernels.rows.activate](const float* x, float* out, int64_t count) {
-                activate(activation, x, nullptr, out, count);
+            [slope = op.negative_weight, activation = activation_of(op.function), function = function_of(op.function),
+             kernels = &step.kernels.rows](const float* x, float* out, int64_t count) {
+                if (activation) return kernels->activate(*activation, x, nullptr, out, count);
+                if (function) kernels->apply(*function, slope, x, out, count);
             });
 }
 

@@ -1,6 +1,7 @@
 #include "backends/cpu/ops/norm.h"
 
 #include "backends/cpu/ops/rows.h"
+#include "base/arithmetic.h"
 
 namespace tenon::cpu {
 namespace {
@@ -25,6 +26,26 @@ void add_l2_norm(const BoundStep& step, Phases& phases) {
     normalize_rows(step, step.input(0), step.output(), norm, phases);
 }
 
+bool accepts_group_norm(const StepLayout& step) {
+    return step.all_have_float_rows() && step.input_layout(0).is_dense() && step.layout(step.op().output).is_dense();
+}
+
+/// A group of dense channels is one long row.
+void add_group_norm(const BoundStep& step, Phases& phases) {
+    const auto op = step.op().operation.as<ir::GroupNorm>();
+    const View x = step.input(0);
+    const View out = step.output();
+    const int64_t plane = x.shape[0] * x.shape[1];
+    const int64_t channels = divide_up(x.shape[2], op.groups);
+    const ir::Shape groups{plane * channels, 1, divide_up(x.shape[2], channels), x.shape[3]};
+    phases.push_back(
+        each_row(groups, norm_cost, 0, [=, normalize = step.kernels.rows.normalize](RowIndex row, Worker&) {
+            row.i2 *= channels;
+            normalize({Normalization::Kind::centered, op.epsilon, nullptr, nullptr}, row.in(x), row.in(out),
+                      plane * std::min(channels, x.shape[2] - row.i2));
+        }));
+}
+
 }  // namespace
 
 bool accepts_norm(const StepLayout& step, const ir::ScaledNorm& norm) {
@@ -44,6 +65,7 @@ Normalization bind_norm(const BoundStep& step, const ir::ScaledNorm& norm) {
 
 const OpKernel norm_kernel{[](const StepLayout& step) { return accepts_norm(step, ir::read_scaled_norm(step.ops)); },
                            add_norm};
+const OpKernel group_norm_kernel{accepts_group_norm, add_group_norm};
 const OpKernel l2_norm_kernel{[](const StepLayout& step) { return step.all_have_float_rows(); }, add_l2_norm};
 
 }  // namespace tenon::cpu

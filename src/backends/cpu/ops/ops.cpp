@@ -19,6 +19,7 @@ constexpr auto kernel_table = [] {
     set(glu_kernel, ir::OpList<ir::Glu>{});
     set(norm_kernel, ir::OpList<ir::Norm, ir::RmsNorm>{});
     set(l2_norm_kernel, ir::OpList<ir::L2Norm>{});
+    set(group_norm_kernel, ir::OpList<ir::GroupNorm>{});
     set(softmax_kernel, ir::OpList<ir::SoftMax>{});
     set(rope_kernel, ir::OpList<ir::Rope>{});
     set(copy_kernel, ir::OpList<ir::Copy>{});
@@ -32,6 +33,12 @@ constexpr auto kernel_table = [] {
     set(read_streams_kernel, ir::OpList<ir::HyperConnectionRead>{});
     set(write_streams_kernel, ir::OpList<ir::HyperConnectionWrite>{});
     set(convolution_kernel, ir::OpList<ir::Conv2d, ir::Conv3d>{});
+    set(transposed_convolution_kernel, ir::OpList<ir::ConvTranspose1d, ir::ConvTranspose2d>{});
+    set(im2col_kernel, ir::OpList<ir::Im2Col, ir::Im2Col3d>{});
+    set(pool_kernel, ir::OpList<ir::Pool>{});
+    set(resize_kernel, ir::OpList<ir::Resize>{});
+    set(outer_product_kernel, ir::OpList<ir::OutProd>{});
+    set(sort_kernel, ir::OpList<ir::Argsort, ir::TopK>{});
     set(depthwise_kernel, ir::OpList<ir::DepthwiseConv2d>{});
     set(col2im_kernel, ir::OpList<ir::Col2Im1d>{});
     set(ssm_conv_kernel, ir::OpList<ir::SsmConv>{});

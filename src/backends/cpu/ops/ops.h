@@ -48,11 +48,12 @@ struct OpKernel {
 };
 
 extern const OpKernel arithmetic_kernel, scale_kernel, clamp_kernel, unary_kernel, glu_kernel;
-extern const OpKernel norm_kernel, l2_norm_kernel, softmax_kernel, rope_kernel;
+extern const OpKernel norm_kernel, l2_norm_kernel, group_norm_kernel, softmax_kernel, rope_kernel;
 extern const OpKernel copy_kernel, concat_kernel, get_rows_kernel, set_rows_kernel;
 extern const OpKernel projection_kernel, expert_product_kernel, attention_kernel, indexer_kernel;
 extern const OpKernel read_streams_kernel, write_streams_kernel, col2im_kernel;
-extern const OpKernel convolution_kernel, depthwise_kernel;
+extern const OpKernel convolution_kernel, transposed_convolution_kernel, depthwise_kernel, im2col_kernel;
+extern const OpKernel pool_kernel, resize_kernel, outer_product_kernel, sort_kernel;
 extern const OpKernel ssm_conv_kernel, delta_net_kernel;
 
 /// Whether the step runs on a kernel of this back end, rather than on the reference's.

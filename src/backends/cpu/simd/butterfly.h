@@ -26,8 +26,11 @@ inline void transpose(V* square) {
 /// This needs no table of indices.
 template <int Run, int Half, class V>
 inline V zip(V a, V b) {
-    return shuffle(a, b,
-                   [](int i) { return i / Run % 2 * width + i / 4 * 4 + Half * 2 + (Run == 1 ? i % 4 / 2 : i % 2); });
+    if constexpr (Run == 1) {
+        return shuffle(a, b, [](int i) { return i % 2 * width + i / 4 * 4 + Half * 2 + i % 4 / 2; });
+    } else {
+        return as<V>(shuffle(as<U64>(a), as<U64>(b), [](int i) { return i % 2 * width / 2 + i / 2 * 2 + Half; }));
+    }
 }
 
 /// Combines the two halves of `zip`.

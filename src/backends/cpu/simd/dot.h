@@ -14,8 +14,9 @@ inline constexpr bool unsigned_weights = false;
 
 #if defined(__AVX2__)
 template <class V>
-inline void keep_in_register(V& value) {
+inline V in_register(V value) {
     __asm__("" : "+v"(value));
+    return value;
 }
 
 /// Each element is the sum of two neighbours.
@@ -52,7 +53,7 @@ template <int Bits>
 class Dot {
 public:
     Dot() = default;
-    explicit Dot(I32 start) : total_(start) {}
+    explicit Dot(I32 start) { total_ = start; }
 
     /// To be called for each `Step` from 0 to `Steps - 1`.
     template <int Step, int Steps>
@@ -70,9 +71,9 @@ public:
         if constexpr ((Step + 1) % run == 0 || Step + 1 == Steps) {
             total_ += widen_pairs(pending_);
             // Left alone, GCC reorders the additions so that every product is alive at once, and spills them.
-            keep_in_register(total_);
+            total_ = in_register(total_);
         } else {
-            keep_in_register(pending_);
+            pending_ = in_register(pending_);
         }
 #elif defined(__ARM_FEATURE_DOTPROD)
         total_ = vdotq_s32(total_, as<int8x16_t>(weights), as<int8x16_t>(x));
@@ -97,7 +98,7 @@ public:
 private:
     I32 total_;
 #if defined(__AVX2__) && !defined(__AVX512VNNI__) && !defined(__AVXVNNI__)
-    I16 pending_{};
+    I16 pending_;
 #endif
 };
 

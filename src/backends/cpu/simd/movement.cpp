@@ -44,6 +44,15 @@ void copy_rows(const std::byte* x, int64_t x_stride, std::byte* out, int64_t out
         with_count<4>(bytes / 4, [&](auto words) {
             each([&](const std::byte* from, std::byte* to) { std::memmove(to, from, 4 * words); });
         });
+    } else if (bytes >= vector_bytes && bytes <= 2 * vector_bytes) {
+        // So have the panels of a convolution.
+        each([&](const std::byte* from, std::byte* to) {
+            const F32 first = load(from);
+            store(to + bytes - vector_bytes, load(from + bytes - vector_bytes));
+            store(to, first);
+        });
+    } else if (vector_bytes == 64 && bytes < vector_bytes) {
+        each([&](const std::byte* from, std::byte* to) { store_bytes(to, load_bytes<F32>(from, bytes), bytes); });
     } else {
         each([&](const std::byte* from, std::byte* to) { std::memmove(to, from, bytes); });
     }

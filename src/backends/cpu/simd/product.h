@@ -16,7 +16,7 @@ inline constexpr int panel_rows = panel_vectors * width;
 inline constexpr bool is_baseline = lanes == 1 && !many_registers;
 
 /// The most columns that one pass over quantised rows serves. With more, unpacking them into a panel pays.
-inline constexpr int quantized_row_columns = lanes == 1 ? 4 : 8;
+inline constexpr int quantized_row_columns = is_baseline ? 2 : many_registers && lanes > 1 ? 8 : 4;
 
 /// Stores products into the tile's columns from `first_column` on, with their addends and gates.
 /// Each column has `vectors` consecutive vectors in `sums`, which cover the tile's rows.
@@ -99,12 +99,6 @@ void for_strips(const Tile& tile, int64_t most_columns, Use use) {
                      smaller(most_columns, tile.column_count - column), tile.gate});
         }
     }
-}
-
-/// `multiply_strip` for any number of columns.
-template <int Columns, class Dots>
-void multiply_strips(const Weights& weights, const Tile& tile, Bands bands, Dots dots) {
-    for_strips(tile, Columns, [&](const Tile& strip) { multiply_strip<Columns>(weights, strip, bands, dots); });
 }
 
 }  // namespace tenon::cpu::TENON_ISA

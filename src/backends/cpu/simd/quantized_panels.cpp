@@ -157,7 +157,9 @@ template <Coding C, int Columns>
 
 template <Coding C>
 void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
-    constexpr int step = many_registers ? 6 : unsigned_weights ? 4 : 3;
+    // Without a dot product, weights of more than four bits need two registers for each sum.
+    constexpr bool roomy = C.bits <= 4 || unsigned_weights || lanes == 1;
+    constexpr int step = many_registers ? (roomy && lanes > 1 ? 8 : 6) : roomy ? 4 : 3;
     BlockPrefetcher prefetcher(upcoming, length / block_elements * divide_up(tile.column_count, step));
     for (int64_t column = 0; column < tile.column_count; column += step) {
         with_count<step>(tile.column_count - column, [&](auto count) {

@@ -110,93 +110,49 @@ void for_quad_groups(const Weights& weights, const std::byte* const* rows, Use u
     }
 }
 
-/// Adds a group's terms to `sum`. `dots(half, halves)` gives the dot products over that many halves, from that one on.
-template <Coding C, class Dots>
-F32 add_group(F32 sum, const QuadGroup& quad, const ActivationGroup& x, Dots dots) {
+template <Coding C>
+F32 add_group(F32 sum, const QuadGroup& quad, const ActivationGroup& x) {
     const auto summary = [&](auto which) {
         return shuffle(x.summaries, [](int i) { return i / 4 * 4 + decltype(which)::value; });
     };
     constexpr int parts = C.by_halves ? 2 : 1;
     unroll<parts>([&](auto part) {
+        const I32 dots = four_dots<C.bits, 2 / parts>([&](int r, int step) { return quad.codes[r][part + step]; },
+                                                      [&](int /*r*/, int step) { return x.halves[part + step]; });
         const I32 x_sum = summary(Index<(C.by_halves ? first_half_sum + part : block_sum)>{});
         const CrossFactors& w = quad.factors[part];
-        sum = add_block<C.has_offsets>(sum, dots(part, Index<2 / parts>{}) + correction<C.zero>(x_sum), w.scales,
-                                       w.offsets, x_sum, as<F32>(summary(Index<block_scale>{})));
+        sum = add_block<C.has_offsets>(sum, dots + correction<C.zero>(x_sum), w.scales, w.offsets, x_sum,
+                                       as<F32>(summary(Index<block_scale>{})));
     });
     return sum;
 }
 
-inline const ActivationGroup& group_of(const Column& column, int64_t group) {
-    return reinterpret_cast<const ActivationGroup*>(column.input)[group];
-}
-
-template <class Unpack>
-F32 dots_with_one_column(const Weights& weights, const std::byte* const* rows, Column column) {
-    constexpr Coding coding = Unpack::coding;
-    F32 sum{};
-    for_quad_groups<Unpack>(weights, rows, [&](int64_t group, const QuadGroup& quad) {
-        const ActivationGroup& x = group_of(column, group);
-        sum = add_group<coding>(sum, quad, x, [&](auto first, auto halves) {
-            return four_dots<coding.bits, halves>([&](int r, int step) { return quad.codes[r][first + step]; },
-                                                  [&](int /*r*/, int step) { return x.halves[first + step]; });
+/// For one column, or for two to `Most`: code for each count would take long to compile, and gain little.
+template <class Unpack, int Most>
+struct QuantizedDots {
+    void operator()(const Weights& weights, const std::byte* const* rows, const Column* columns, int64_t count,
+                    F32* out) const {
+        const ActivationGroup* inputs[Most];
+        unroll<Most>([&](auto c) {
+            inputs[c] = reinterpret_cast<const ActivationGroup*>(columns[smaller(c, count - 1)].input);
         });
-    });
-    return sum;
-}
-
-/// The bytes at `source` with each even element, or each odd one, in its neighbour's place too. On x86 it is only a
-/// load.
-template <int Odd>
-U8 load_doubled(const U8* source) {
-    // Otherwise GCC shares one load between the two, and shuffles.
-    if constexpr (Odd == 1) __asm__("" : "+r"(source));
-    return as<U8>(shuffle(load(source), [](int i) { return i / 2 * 2 + Odd; }));
-}
-
-/// Pairs of rows are interleaved first, once for all the columns, which spares each of them most of the shuffles that
-/// add up a block.
-template <class Unpack>
-void dots_with_columns(const Weights& weights, const std::byte* const* rows, const Column* columns, int64_t count,
-                       F32* sums) {
-    constexpr Coding coding = Unpack::coding;
-    for (int64_t c = 0; c < count; ++c) sums[c] = F32{};
-    for_quad_groups<Unpack>(weights, rows, [&](int64_t group, const QuadGroup& quad) {
-        // By pair of rows; then the even and the odd elements of each half.
-        U32 paired[2][4];
-        unroll<2>([&](auto pair) {
-            unroll<2>([&](auto half) {
-                unroll<2>([&](auto i) { paired[pair][2 * half + i] = as<U32>(quad.codes[2 * pair + i][half]); });
-                exchange<1>(paired[pair][2 * half], paired[pair][2 * half + 1]);
+        F32 sums[Most] = {};
+        for_quad_groups<Unpack>(weights, rows, [&](int64_t group, const QuadGroup& quad) {
+            unroll<Most>([&](auto c) {
+                if (c < 2 || c < count) sums[c] = add_group<Unpack::coding>(sums[c], quad, inputs[c][group]);
             });
         });
-#pragma GCC unroll 1
-        for (int64_t c = 0; c < count; ++c) {
-            const ActivationGroup& x = group_of(columns[c], group);
-            sums[c] = add_group<coding>(sums[c], quad, x, [&](auto first, auto halves) {
-                constexpr int steps = 2 * halves;
-                Dot<coding.bits> dots[2] = {Dot<coding.bits>(I32{}), Dot<coding.bits>(I32{})};
-                unroll<steps>([&](auto step) {
-                    const U8 doubled = load_doubled<step % 2>(&x.halves[first + step / 2]);
-                    unroll<2>([&](auto pair) {
-                        dots[pair].template add<step, steps>(as<U8>(paired[pair][2 * first + step]), doubled);
-                    });
-                });
-                return interleave<2>(dots[0].total(), dots[1].total(), Plus{});
-            });
-        }
-    });
-}
+        unroll<Most>([&](auto c) { out[c] = sums[c]; });
+    }
+};
 
 template <class Unpack>
 void multiply_quantized_rows(const Weights& weights, const Tile& tile, Bands bands) {
-    if (tile.column_count == 1) {
-        multiply_strips<1>(weights, tile, bands,
-                           [](const Weights& matrix, const std::byte* const* rows, const Column* columns, int64_t,
-                              F32* out) { *out = dots_with_one_column<Unpack>(matrix, rows, *columns); });
-    } else {
-        multiply_strips<quantized_row_columns>(weights, tile, bands,
-                                               [](auto&&... arguments) { dots_with_columns<Unpack>(arguments...); });
-    }
+    constexpr int most = quantized_row_columns;
+    for_strips(tile, most, [&](const Tile& strip) {
+        if (strip.column_count == 1) return multiply_strip<1>(weights, strip, bands, QuantizedDots<Unpack, 1>{});
+        multiply_strip<most>(weights, strip, bands, QuantizedDots<Unpack, most>{});
+    });
 }
 
 template <class Unpack>

@@ -67,6 +67,7 @@ void combine_with(Arithmetic op, const float* a, Operand b, float* out, int64_t 
         case Arithmetic::subtract: return each([](F32 x, F32 y) { return x - y; });
         case Arithmetic::multiply: return each([](F32 x, F32 y) { return x * y; });
         case Arithmetic::divide: return each([](F32 x, F32 y) { return x / y; });
+        case Arithmetic::larger: return each([](F32 x, F32 y) { return max(x, y); });
     }
 }
 
@@ -96,6 +97,23 @@ void combine_with(Arithmetic op, const float* a, Operand b, float* out, int64_t 
 /// A NaN stays.
 F32 clamped(F32 x, float low, float high) {
     return max(splat(low), x > high ? splat(high) : x);
+}
+
+[[gnu::flatten]] void apply(Function function, float slope, const float* in, float* out, int64_t count) {
+    const auto each = [&](auto f) { for_parts(count, [&](auto part) { part.store(out, f(part.load(in))); }); };
+    const auto step = [](F32 x) { return x > 0 ? splat(1.0F) : F32{}; };
+    const auto hard_sigmoid = [](F32 x) { return clamped((x + 3) / 6, 0, 1); };
+    switch (function) {
+        case Function::abs: return each([](F32 x) { return as<F32>(as<I32>(x) & 0x7fffffff); });
+        case Function::sign: return each([&](F32 x) { return step(x) - step(-x); });
+        case Function::negate: return each([](F32 x) { return -x; });
+        case Function::step: return each(step);
+        case Function::square: return each([](F32 x) { return x * x; });
+        case Function::leaky_relu: return each([&](F32 x) { return x > 0 ? x : x * slope; });
+        case Function::hard_sigmoid: return each(hard_sigmoid);
+        case Function::hard_swish: return each([&](F32 x) { return x * hard_sigmoid(x); });
+        case Function::tanh: return each([](F32 x) { return tanh(x); });
+    }
 }
 
 [[gnu::flatten]] void capped_swiglu(const CappedGate& gate, const float* gates, const float* values, float* out,
@@ -128,16 +146,32 @@ F32 clamped(F32 x, float low, float high) {
     });
 }
 
-/// The sum of `term(part)` over a row. Four running sums hide the adder's latency.
+void add_to_doubles(const float* x, double* sums, int64_t count) {
+    using Floats = float __attribute__((vector_size(vector_bytes / 2)));
+    using Doubles = double __attribute__((vector_size(vector_bytes)));
+    int64_t at = 0;
+    for (; at + width / 2 <= count; at += width / 2)
+        store(sums + at, load<Doubles>(sums + at) + __builtin_convertvector(load<Floats>(x + at), Doubles));
+    for (; at < count; ++at) sums[at] += x[at];
+}
+
+/// The sum of `term(part)` over a row. Four running sums hide the adder's latency, and summing by stretches keeps
+/// rounding errors small in rows as long as a picture.
 template <class Term>
 float sum_over(int64_t count, Term term) {
-    F32 sums[4] = {};
-    int64_t at = 0;
-    for (; at + 4 * width <= count; at += 4 * width) {
-        unroll<4>([&](auto i) { sums[i] += term(Part<true>{at + i * width, width}); });
+    constexpr int64_t stretch = int64_t{512} * width;
+    double total = 0;
+    for (int64_t at = 0; at < count;) {
+        const int64_t end = smaller(at + stretch, count);
+        F32 sums[4] = {};
+        for (; at + 4 * width <= end; at += 4 * width) {
+            unroll<4>([&](auto i) { sums[i] += term(Part<true>{at + i * width, width}); });
+        }
+        for_parts(at, end, [&](auto part) { sums[0] += part.within(term(part), 0); });
+        total += reduce((sums[0] + sums[1]) + (sums[2] + sums[3]), Plus{});
+        at = end;
     }
-    for_parts(at, count, [&](auto part) { sums[0] += part.within(term(part), 0); });
-    return reduce((sums[0] + sums[1]) + (sums[2] + sums[3]), Plus{});
+    return static_cast<float>(total);
 }
 
 /// For the rare rows that `normalize` cannot measure in single precision.
@@ -219,8 +253,9 @@ float sum_over(int64_t count, Term term) {
 }  // namespace
 
 RowKernels row_kernels() {
-    return {widen,        narrow,    combine, combine_scalar,  scale,         activate,       capped_swiglu, clamp,
-            weighted_sum, normalize, softmax, rotate_adjacent, rotate_halves, transpose_rows, copy_rows};
+    return {widen,   narrow,          combine,       combine_scalar, scale,          activate,
+            apply,   capped_swiglu,   clamp,         weighted_sum,   add_to_doubles, normalize,
+            softmax, rotate_adjacent, rotate_halves, transpose_rows, copy_rows};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

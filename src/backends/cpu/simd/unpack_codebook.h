@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/simd/codebook_digits.h"
 #include "backends/cpu/simd/unpack.h"
 #include "types/codebooks.h"
 
@@ -58,10 +59,19 @@ struct CodebookBlocks : LargeBlocks<B> {
         return group;
     }
 
-    /// The same for entries that are magnitudes, with a sign bit for each weight.
-    template <int G, class Entry, class Find>
-    WeightGroup with_signs(const void* signs, Find entry) const {
-        WeightGroup group = look_up_entries<G, Entry>(entry);
+    /// The same for entries that are magnitudes, with a sign bit for each weight. `entries.number(i)` is that of the
+    /// block's i-th; with AVX-512, `entries.numbers(n)` has those of its n-th 32.
+    template <int G, int Size, int Width, class Entries>
+    WeightGroup with_signs(const Codebook<Size, Width>& book, const Entries& entries, const void* signs) const {
+#if defined(__AVX512F__)
+        const U16 digits = look_up_words<Size>(book.digits, entries.numbers(Width == 4 ? G : 0));
+        WeightGroup group{{magnitudes_of<G, 0>(book, digits), magnitudes_of<G, 1>(book, digits)},
+                          {this->factors.template spread<G, 0>(), this->factors.template spread<G, 1>()},
+                          {}};
+#else
+        WeightGroup group = look_up_entries<G, std::conditional_t<Width == 4, uint32_t, uint64_t> >(
+            [&](int i) { return book.entries[entries.number(i)]; });
+#endif
         unroll<2>([&](auto half) {
             const U8 bits = spread_bits<G * lanes % 4, half>(static_cast<const std::byte*>(signs) + G * lanes / 4 * 16);
             group.halves[half] = choose_by_bits(bits, 64 - group.halves[half], 64 + group.halves[half]);
@@ -125,9 +135,19 @@ struct UnpackIq2Xxs : CodebookBlocks<BlockIq2Xxs, false> {
 
     template <int G>
     WeightGroup group() const {
-        return with_signs<G, uint64_t>(
-            &signs, [&](int i) { return iq2_xxs_codebook.entries[unit->groups[i / 4].entries[i % 4]]; });
+        return with_signs<G>(iq2_xxs_codebook, *this, &signs);
     }
+
+#if defined(__AVX512F__)
+    U16 numbers(int /*n*/) const {
+        const U32 bytes = shuffle(load<U32>(unit->groups), [](int i) { return 2 * i % width; });
+        return words_of_bytes(&bytes);
+    }
+#else
+    uint32_t number(int i) const {
+        return unit->groups[i / 4].entries[i % 4];
+    }
+#endif
 };
 
 struct UnpackIq2Xs : CodebookBlocks<BlockIq2Xs, true> {
@@ -145,22 +165,47 @@ struct UnpackIq2Xs : CodebookBlocks<BlockIq2Xs, true> {
 
     template <int G>
     WeightGroup group() const {
-        return with_signs<G, uint64_t>(&signs, [&](int i) { return iq2_xs_codebook.entries[unit->codes[i] % 512U]; });
+        return with_signs<G>(iq2_xs_codebook, *this, &signs);
     }
+
+#if defined(__AVX512F__)
+    U16 numbers(int /*n*/) const {
+        return load<U16>(unit->codes);
+    }
+#else
+    uint32_t number(int i) const {
+        return unit->codes[i] % 512U;
+    }
+#endif
 };
 
 struct UnpackIq2S : CodebookBlocks<BlockIq2S, true> {
+#if !defined(__AVX512F__)
     EntryNumbers<32, 2> entries;
+#endif
 
     UnpackIq2S(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
+#if !defined(__AVX512F__)
         entries.read(unit->entries_low, unit->entries_high);
+#endif
         set_factors(splat_f16(unit->scale) / 8, unit->groups);
     }
 
     template <int G>
     WeightGroup group() const {
-        return with_signs<G, uint64_t>(unit->signs, [&](int i) { return iq2_s_codebook.entries[entries.numbers[i]]; });
+        return with_signs<G>(iq2_s_codebook, *this, unit->signs);
     }
+
+#if defined(__AVX512F__)
+    U16 numbers(int /*n*/) const {
+        const U16 high = shuffle(as<U16>(load<uint64_t>(unit->entries_high) - U64{}), [](int i) { return i / 8 * 9; });
+        return words_of_bytes(unit->entries_low) | high >> generate<U16>([](int i) { return i % 8 * 2; }) << 8;
+    }
+#else
+    uint32_t number(int i) const {
+        return entries.numbers[i];
+    }
+#endif
 };
 
 struct UnpackIq3Xxs : CodebookBlocks<BlockIq3Xxs, false> {
@@ -175,22 +220,48 @@ struct UnpackIq3Xxs : CodebookBlocks<BlockIq3Xxs, false> {
 
     template <int G>
     WeightGroup group() const {
-        return with_signs<G, uint32_t>(&signs, [&](int i) { return iq3_xxs_codebook.entries[unit->entries[i]]; });
+        return with_signs<G>(iq3_xxs_codebook, *this, &signs);
     }
+
+#if defined(__AVX512F__)
+    U16 numbers(int n) const {
+        return words_of_bytes(unit->entries + 32 * n);
+    }
+#else
+    uint32_t number(int i) const {
+        return unit->entries[i];
+    }
+#endif
 };
 
 struct UnpackIq3S : CodebookBlocks<BlockIq3S, false> {
+#if !defined(__AVX512F__)
     EntryNumbers<64, 1> entries;
+#endif
 
     UnpackIq3S(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
+#if !defined(__AVX512F__)
         entries.read(unit->entries_low, unit->entries_high);
+#endif
         set_factors(splat_f16(unit->scale), unit->groups);
     }
 
     template <int G>
     WeightGroup group() const {
-        return with_signs<G, uint32_t>(unit->signs, [&](int i) { return iq3_s_codebook.entries[entries.numbers[i]]; });
+        return with_signs<G>(iq3_s_codebook, *this, unit->signs);
     }
+
+#if defined(__AVX512F__)
+    U16 numbers(int n) const {
+        const U16 low = words_of_bytes(unit->entries_low + 32 * n);
+        return as<U16>(_mm512_mask_mov_epi16(as<__m512i>(low), load<uint32_t>(unit->entries_high + 4 * n),
+                                             as<__m512i>(low | 256)));
+    }
+#else
+    uint32_t number(int i) const {
+        return entries.numbers[i];
+    }
+#endif
 };
 
 struct UnpackIq1S : CodebookBlocks<BlockIq1S, false> {

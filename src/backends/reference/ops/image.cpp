@@ -1,9 +1,9 @@
 #include <algorithm>
-#include <cmath>
 #include <limits>
 
 #include "backends/reference/kernel_table.h"
 #include "base/arithmetic.h"
+#include "ir/sampler.h"
 
 namespace tenon::reference {
 namespace {
@@ -44,77 +44,9 @@ void pool(const ir::Pool& op, const Operands& o, Items rows) {
     }
 }
 
-/// Keys' cubic with a = -0.75, as PyTorch and OpenCV have it.
-double cubic_weight(double distance) {
-    constexpr double a = -0.75;
-    if (distance <= 1) return (distance - 1) * ((a + 2) * distance * distance - distance - 1);
-    return a * (distance - 1) * (distance - 2) * (distance - 2);
-}
-
-/// Which elements along one axis of the input make up a place of the output.
-class Sampler {
-public:
-    struct Tap {
-        int64_t source;
-        double weight;
-    };
-
-    Sampler(ir::ResizeFilter filter, bool align_corners, int64_t from, int64_t to)
-        : filter_(filter), length_(from), centre_(align_corners ? 0 : 0.5) {
-        const int64_t ends = align_corners && from > 1 && to > 1 ? 1 : 0;
-        zoom_ = static_cast<float>(to - ends) / static_cast<float>(from - ends);
-    }
-
-    /// In single precision, because which side of a boundary a place falls on must be as in ggml.
-    int64_t nearest(int64_t place) const { return clamped(static_cast<int64_t>(static_cast<float>(place) / zoom_)); }
-
-    std::vector<Tap> taps(int64_t place) const {
-        if (filter_ == ir::ResizeFilter::nearest) return {{nearest(place), 1}};
-        if (filter_ == ir::ResizeFilter::bilinear_antialiased) return widened_taps(place);
-        const bool cubic = filter_ == ir::ResizeFilter::bicubic;
-        const double target = (static_cast<double>(place) + centre_) / zoom_ - centre_;
-        const auto left = static_cast<int64_t>(std::floor(target));
-        std::vector<Tap> result;
-        for (const int64_t source : cubic ? Items{left - 1, left + 3} : Items{left, left + 2}) {
-            const double distance = std::abs(target - static_cast<double>(source));
-            result.push_back({clamped(source), cubic ? cubic_weight(distance) : 1 - distance});
-        }
-        return result;
-    }
-
-private:
-    int64_t clamped(int64_t source) const { return std::clamp<int64_t>(source, 0, length_ - 1); }
-
-    /// A triangle as wide as the spacing of the output, cut off at the edges and scaled to sum to 1.
-    std::vector<Tap> widened_taps(int64_t place) const {
-        const float reach = std::max(1 / zoom_, 1.0f);
-        const float target = (static_cast<float>(place) + centre_) / zoom_;
-        const int64_t limit = std::min(static_cast<int64_t>(target + reach + centre_), length_);
-        std::vector<Tap> result;
-        double total = 0;
-        for (auto source = std::max<int64_t>(static_cast<int64_t>(target - reach + centre_), 0); source < limit;
-             ++source) {
-            const double weight = 1 - std::abs(static_cast<double>(source) + centre_ - target) / reach;
-            if (weight <= 0) continue;
-            result.push_back({source, weight});
-            total += weight;
-        }
-        for (Tap& tap : result) tap.weight /= total;
-        return result;
-    }
-
-    ir::ResizeFilter filter_;
-    int64_t length_;
-    /// Where a pixel's centre is, from its index.
-    float centre_;
-    float zoom_;
-};
-
 void resize(const ir::Resize& op, const Operands& o, Items rows) {
-    const auto sampler = [&](int axis) {
-        return Sampler(op.filter, op.align_corners && axis < 2, o.in[0].shape[axis], op.shape[axis]);
-    };
-    std::vector<std::vector<Sampler::Tap>> across(op.shape[0]);
+    const auto sampler = [&](int axis) { return ir::Sampler(op, axis, o.in[0].shape[axis]); };
+    std::vector<std::vector<ir::Sampler::Tap>> across(op.shape[0]);
     for (int64_t place = 0; place < op.shape[0]; ++place) across[place] = sampler(0).taps(place);
 
     RowReader in(o.in[0]);

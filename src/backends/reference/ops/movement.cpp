@@ -154,8 +154,9 @@ void gather(const Operands& o, Items rows, Source source) {
     const View& in = o.in[0];
     const int64_t bytes = info(in.type).block_bytes;
     static constexpr std::array<std::byte, sizeof(int64_t)> zero{};
-    for (const int64_t row : rows) {
-        const RowIndex to = row_index(o.out, row);
+    RowIndex to = row_index(o.out, rows.first);
+    for (int64_t row = rows.first; row < rows.limit; ++row, ++to.i1) {
+        if (to.i1 == o.out.shape[1]) to = row_index(o.out, row);
         const RowIndex from{source(1, to.i1), source(2, to.i2), source(3, to.i3)};
         const bool row_exists = from.i1 != nowhere && from.i2 != nowhere && from.i3 != nowhere;
         for (const Run& run : runs) {
@@ -168,11 +169,13 @@ void gather(const Operands& o, Items rows, Source source) {
 }
 
 int64_t wrapped(int64_t place, int64_t length) {
-    return (place % length + length) % length;
+    // Divisions would take longer than copying a short row.
+    if (place >= 0 && place < length) return place;
+    return length == 1 ? 0 : (place % length + length) % length;
 }
 
 void repeat(const ir::Repeat& /*op*/, const Operands& o, Items rows) {
-    gather(o, rows, [&](int axis, int64_t place) { return place % o.in[0].shape[axis]; });
+    gather(o, rows, [&](int axis, int64_t place) { return wrapped(place, o.in[0].shape[axis]); });
 }
 
 void roll(const ir::Roll& op, const Operands& o, Items rows) {

@@ -1,0 +1,74 @@
+// Argsort and TopK, which sort integers that have an element's rank above its index.
+
+#include <bit>
+#include <cmath>
+#include <numeric>
+
+#include "backends/cpu/ops/rows.h"
+
+namespace tenon::cpu {
+namespace {
+
+/// Ascends with the value. Both zeros have the same one, and a NaN comes last in either direction.
+uint32_t rank_of(float value, bool descending) {
+    if (std::isnan(value)) return UINT32_MAX;
+    const auto bits = std::bit_cast<uint32_t>((descending ? -value : value) + 0.0F);
+    return bits ^ (0x80000000U | -(bits >> 31));
+}
+
+/// By rank, a byte at a time, which takes no branch that could be mispredicted.
+void radix_sort(std::span<uint64_t> keys, std::span<uint64_t> spare) {
+    for (int shift = 32; shift < 64; shift += 8) {
+        std::array<uint32_t, 256> starts{};
+        for (const uint64_t key : keys) ++starts[key >> shift & 255];
+        std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0U);
+        for (const uint64_t key : keys) spare[starts[key >> shift & 255]++] = key;
+        std::swap(keys, spare);
+    }
+}
+
+/// Moves the `count` least keys to the front, in order. Few of the later ones pass the first test.
+void select_few(std::span<uint64_t> keys, size_t count) {
+    for (size_t i = 1; i < keys.size(); ++i) {
+        uint64_t key = keys[i];
+        if (i >= count && key > keys[count - 1]) continue;
+        for (uint64_t& kept : keys.first(std::min(i, count))) {
+            const uint64_t least = std::min(kept, key);
+            key ^= kept ^ least;
+            kept = least;
+        }
+        keys[i] = key;
+    }
+}
+
+bool accepts(const StepLayout& step) {
+    return step.has_float_rows(step.op().inputs[0]) && step.layout(step.op().output).has_dense_rows();
+}
+
+void add_sort(const BoundStep& step, Phases& phases) {
+    const ir::Operation& operation = step.op().operation;
+    const bool descending = operation.is<ir::TopK>() || operation.as<ir::Argsort>().descending;
+    const View x = step.input(0);
+    const View out = step.output();
+    phases.push_back(
+        each_row(x.shape, 128, row_bytes(Type::i64, 2 * x.shape[0]), [=](const RowIndex& row, Worker& worker) {
+            const std::span keys(reinterpret_cast<uint64_t*>(worker.workspace), x.shape[0]);
+            const float* const values = row.in(x);
+            for (size_t i = 0; i < keys.size(); ++i) keys[i] = uint64_t{rank_of(values[i], descending)} << 32 | i;
+            const std::span kept = keys.first(out.shape[0]);
+            if (kept.size() <= 32) {
+                select_few(keys, kept.size());
+            } else if (32 * kept.size() <= keys.size()) {
+                std::ranges::partial_sort(keys, kept.end());
+            } else {
+                radix_sort(keys, {keys.data() + keys.size(), keys.size()});
+            }
+            std::ranges::transform(kept, row.in<int32_t>(out), [](uint64_t key) { return static_cast<int32_t>(key); });
+        }));
+}
+
+}  // namespace
+
+const OpKernel sort_kernel{accepts, add_sort};
+
+}  // namespace tenon::cpu
