@@ -50,7 +50,9 @@ class Builder:
 
     def tensor(self, *shape: int, kind: str = "f32") -> Pointer:
         if self.used == len(self.tensors):
-            self.tensors.append((self.ggml(f"new_tensor_{len(shape)}d", self.weights, TYPES[kind], *shape), kind, shape))
+            self.tensors.append(
+                (self.ggml(f"new_tensor_{len(shape)}d", self.weights, TYPES[kind], *shape), kind, shape)
+            )
         self.used += 1
         return self.tensors[self.used - 1][0]
 

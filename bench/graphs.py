@@ -84,7 +84,9 @@ def main() -> None:
     if options.serve:
         return serve(options.ggml, options.threads)
     worker = [sys.executable, __file__, str(options.ggml), "-t", str(options.threads), "--serve"]
-    commands = [[str(tenon), "exec", "--", *worker] if tenon else worker for tenon in (options.tenon, options.peer_tenon)]
+    commands = [
+        [str(tenon), "exec", "--", *worker] if tenon else worker for tenon in (options.tenon, options.peer_tenon)
+    ]
     compare(commands, [case for case in CASES if re.search(options.pattern, case)], options.rounds)
 
 

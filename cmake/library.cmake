@@ -1,6 +1,7 @@
 # The library: base, the engine above it, and ggml's C API on top.
 
 tenon_sources(base_sources src/base)
+list(FILTER base_sources EXCLUDE REGEX "/base/topology/")
 add_library(tenon_base STATIC ${base_sources})
 target_include_directories(tenon_base PUBLIC src)
 target_include_directories(tenon_base SYSTEM PUBLIC ${FMT_INCLUDE_DIR})
@@ -8,6 +9,18 @@ target_link_libraries(tenon_base PUBLIC Threads::Threads)
 tenon_precompile(tenon_base)
 # With precompiled headers, GCC 12 warns of a bound in a branch of std::string's move that a long literal never takes.
 set_source_files_properties(src/base/file_kind.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND AND NOT CMAKE_CROSSCOMPILING)
+    pkg_check_modules(HWLOC QUIET IMPORTED_TARGET hwloc>=2.5)
+endif()
+if(HWLOC_FOUND)
+    target_sources(tenon_base PRIVATE src/base/topology/hwloc.cpp)
+    target_link_libraries(tenon_base PRIVATE PkgConfig::HWLOC)
+else()
+    message(STATUS "Without hwloc, every CPU counts as a core and threads are left to the system")
+    target_sources(tenon_base PRIVATE src/base/topology/absent.cpp)
+endif()
 
 tenon_sources(engine_sources
     src/types src/gguf src/ir src/memplan src/device src/compile src/backends src/runtime)

@@ -44,8 +44,8 @@ enum ggml_numa_strategy {
     GGML_NUMA_STRATEGY_COUNT,
 };
 
-/// Tenon leaves placement to the operating system: any strategy but DISABLED logs a warning, and ggml_is_numa() is
-/// false.
+/// ISOLATE keeps the workers on the caller's node. The others spread them over the nodes whose CPUs the process may
+/// use. ggml_is_numa() is then true if there are several.
 GGML_BACKEND_API void ggml_numa_init(enum ggml_numa_strategy numa);
 GGML_BACKEND_API bool ggml_is_numa(void);
 

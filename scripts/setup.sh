@@ -18,8 +18,8 @@ needs=(
     "libssl-dev <openssl/evp.h>"
     "ca-certificates"
 )
-# Tenon builds without these, and then has no Vulkan.
-vulkan=("glslc glslc" "libvulkan-dev <vulkan/vulkan_core.h>")
+# Tenon builds without these, and then has no Vulkan, or does not know the machine's topology.
+optional=("glslc glslc" "libvulkan-dev <vulkan/vulkan_core.h>" "libhwloc-dev <hwloc.h>")
 purpose=${1:?usage: setup.sh build|test|package|gpu|r|arm|emulated-x86|sanitizers}
 if [ "$purpose" = r ] || [ "$purpose" = test ]; then
     needs+=("r-base-core Rscript" r-cran-cpp11 r-cran-knitr r-cran-markdown)
@@ -87,14 +87,14 @@ note_missing() {
 }
 note_missing "${needs[@]}"
 essential=${#missing[@]}
-note_missing "${vulkan[@]}"
+note_missing "${optional[@]}"
 [ ${#missing[@]} -gt 0 ] || exit 0
 
 as_root=()
 [ "$(id -u)" = 0 ] || as_root=(sudo)
 if ! on_debian || { [ ${#as_root[@]} -gt 0 ] && ! command -v sudo >/dev/null; }; then
     if [ "$essential" = 0 ] && [ "$purpose" != test ]; then
-        echo "Building without Vulkan. For it, install these or your system's equivalents: ${missing[*]}" >&2
+        echo "Building without these, which give Vulkan and the placement of threads: ${missing[*]}" >&2
         exit 0
     fi
     echo "Missing, by their Debian names: ${missing[*]}" >&2

@@ -7,7 +7,7 @@
 #include "abi/handles.h"
 #include "abi/tensor.h"
 #include "base/cpu_features.h"
-#include "base/log.h"
+#include "base/placement.h"
 #include "ggml-cpu.h"
 
 namespace tenon::abi {
@@ -20,7 +20,7 @@ ggml_backend& cpu_backend(ggml_backend_t backend) {
 
 /// Clients pass zero or less to ask for the default.
 int thread_count(int requested) {
-    return requested > 0 ? std::min(requested, GGML_MAX_N_THREADS) : available_cpus();
+    return requested > 0 ? std::min(requested, GGML_MAX_N_THREADS) : default_threads();
 }
 
 /// The kernels work on weights as the file stores them, so there are no repacking buffer types.
@@ -140,11 +140,14 @@ void ggml_threadpool_resume(ggml_threadpool* /*threadpool*/) {}
 
 void ggml_numa_init(ggml_numa_strategy numa) {
     if (numa == GGML_NUMA_STRATEGY_DISABLED) return;
-    guard([] { log(LogLevel::warning, "Tenon ignores the NUMA strategy. Use numactl to place threads and memory."); });
+    // The CPUs that numactl gave the process are all that any strategy uses.
+    guard([&] {
+        choose_numa_strategy(numa == GGML_NUMA_STRATEGY_ISOLATE ? NumaStrategy::isolate : NumaStrategy::distribute);
+    });
 }
 
 bool ggml_is_numa() {
-    return false;
+    return guard([] { return places_by_node(); });
 }
 
 #define TENON_CPU_QUERY(query, answer) \

@@ -65,7 +65,7 @@ struct ggml_backend {
     std::shared_ptr<tenon::device::Backend> backend;
     /// How many were available when it was opened.
     int cpus = tenon::available_cpus();
-    int n_threads = cpus;
+    int n_threads = tenon::default_threads();
     ggml_threadpool* threadpool = nullptr;
     ggml_abort_callback abort_callback = nullptr;
     void* abort_callback_data = nullptr;

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -11,6 +12,7 @@
 #include <exception>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "base/floating_point.h"
 #include "base/spin.h"
@@ -53,6 +55,9 @@ struct ThreadPool::State {
     std::atomic_flag busy;
     std::vector<std::thread> workers;
     const std::function<void(int)>* job = nullptr;
+    std::vector<Seat> seats;
+    /// The thread count and placement_version that they are for.
+    std::pair<int, int> seating;
 
     alignas(64) std::atomic<Offer> offer;
     std::atomic<bool> quitting = false;
@@ -77,6 +82,27 @@ struct ThreadPool::State {
         sched_setaffinity(0, sizeof set, &set);
     }
 
+    void arrange_seats(int threads) {
+        const std::pair wanted(threads, placement_version());
+        if (!cpus.empty() || seating == wanted) return;
+        try {
+            seats = place_threads(threads);
+        } catch (const std::bad_alloc&) {
+            seats.clear();
+        }
+        seating = wanted;
+    }
+
+    /// `current` is where the worker was last put, or empty if it is free.
+    void take_seat(int index, std::optional<cpu_set_t>& current) const {
+        if (seats.empty()) {
+            if (std::exchange(current, std::nullopt)) pin(index);
+        } else if (!current || !CPU_EQUAL(&*current, &seats[index].cpus)) {
+            current = seats[index].cpus;
+            sched_setaffinity(0, sizeof(cpu_set_t), &*current);
+        }
+    }
+
     void await_job(int index, uint32_t last_job) {
         const auto ready = [&] {
             const Offer now = offer.load();
@@ -94,6 +120,7 @@ struct ThreadPool::State {
 
     void serve(int index) {
         pin(index);
+        std::optional<cpu_set_t> seat;
         for (uint32_t last_job = 0;;) {
             await_job(index, last_job);
             if (quitting.load()) return;
@@ -103,6 +130,7 @@ struct ThreadPool::State {
                 return index < now.threads;
             });
             if (!joined) continue;
+            take_seat(index, seat);
             (*job)(index);
             update_offer([](Offer& now) {
                 --now.working;
@@ -154,6 +182,13 @@ void ThreadPool::forget_parents_workers() {
     state_->pin_each = inherited->pin_each;
 }
 
+std::vector<int> ThreadPool::weights(int threads) const {
+    std::vector<int> weights(threads, 1);
+    if (threads > 1 && state_->cpus.empty())
+        std::ranges::transform(place_threads(threads), weights.begin(), &Seat::weight);
+    return weights;
+}
+
 void ThreadPool::run(int threads, const std::function<void(int)>& job) {
     const DefaultFloatingPoint mode;
     if (threads > 1) forget_parents_workers();
@@ -162,6 +197,7 @@ void ThreadPool::run(int threads, const std::function<void(int)>& job) {
         job(0);
         return;
     }
+    state.arrange_seats(threads);
     state.hire(threads);
     state.job = &job;
     state.offer = Offer{state.offer.load().number + 1, static_cast<uint16_t>(threads), 0};

@@ -8,13 +8,16 @@
 #include <string>
 #include <vector>
 
+#include "base/placement.h"
+
 namespace tenon {
 
 /// Persistent workers that help the calling thread with a job. They spin briefly between jobs, then sleep.
 class ThreadPool {
 public:
     /// Workers start when first needed, and start afresh in the child of a fork.
-    /// With `cpus`, workers run only there: each on one of them if `pin_each`, else on any.
+    /// With `cpus`, workers run only there: each on one of them if `pin_each`, else on any. Without, they take the
+    /// seats of `place_threads`. The first seat is left free for the caller, whose affinity is never changed.
     explicit ThreadPool(std::vector<int> cpus = {}, bool pin_each = false);
     ~ThreadPool();
 
@@ -23,6 +26,9 @@ public:
     /// While the pool is busy with another caller, only `job(0)` runs.
     /// All run in the default floating-point mode, and the caller's is put back afterwards.
     void run(int threads, const std::function<void(int thread)>& job);
+
+    /// The Seat::weight of each of that many threads.
+    std::vector<int> weights(int threads) const;
 
 private:
     void forget_parents_workers();

@@ -41,7 +41,7 @@ public:
         Placement placement = session_flags_.placement();
         catch_interrupts();
         ModelFile file(runnable_gguf(locate(model_), conversion));
-        const int threads = threads_ > 0 ? static_cast<int>(threads_) : available_cpus();
+        const int threads = threads_ > 0 ? static_cast<int>(threads_) : default_threads();
         SessionOptions options = session_flags_.session_options();
         options.context = depth_ + std::max({prompt_, generated_, int64_t{1}});
         options.threads = threads;

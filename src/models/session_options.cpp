@@ -25,7 +25,7 @@ SessionOptions resolve(SessionOptions options, const Hyperparameters& model) {
     require(options.flash_attention || !ggml_is_quantized(options.value_type),
             "a cache of {} values needs flash attention", ggml_type_name(options.value_type));
     if (options.context == 0) options.context = model.context;
-    if (options.threads <= 0) options.threads = available_cpus();
+    if (options.threads <= 0) options.threads = default_threads();
     options.batch = std::min(options.batch, options.context);
     require(options.drafted >= 0, "{} drafted tokens are out of range", options.drafted);
     options.drafted = std::min(options.drafted, options.batch - 1);

@@ -16,7 +16,7 @@ from clients.tiny_models import CONTEXT, TOKENS
 
 REQUESTS = int(os.environ.get("TENON_REQUESTS", 100))
 SLOTS, CLIENTS, ROUNDS = 4, 6, 10
-# The cache is F16, and which requests share a batch changes the last bits. A wrong cell or token is off by tenths.
+# The cache is F16, and the model that checks it is not. A wrong cell or token is off by tenths.
 TOLERANCE = 0.01
 BEGINNING = TOKENS.index("<s>")
 # Lone bytes would be held back until they made a character, so answers are kept to letters and spaces.

@@ -12,7 +12,7 @@
 namespace tenon::r {
 namespace {
 
-int default_threads = available_cpus();
+int usual_threads = default_threads();
 
 std::shared_ptr<Backend> open_cpu() {
     return std::make_shared<Backend>(models::checked(ggml_backend_cpu_init()));
@@ -35,7 +35,7 @@ std::shared_ptr<Backend> Backend::borrow() const {
 ggml_backend_t Backend::get() const {
     ggml_backend_t backend = state_->backend.get();
     if (ggml_backend_is_cpu(backend)) {
-        ::ggml_backend_cpu_set_n_threads(backend, state_->threads > 0 ? state_->threads : default_threads);
+        ::ggml_backend_cpu_set_n_threads(backend, state_->threads > 0 ? state_->threads : usual_threads);
     }
     return backend;
 }
@@ -75,11 +75,11 @@ void Scheduler::release() {
 int ggml_set_n_threads(int threads) {
     require(threads >= 1 && threads <= GGML_MAX_N_THREADS, "the number of threads must be from 1 to {}, not {}",
             GGML_MAX_N_THREADS, threads);
-    return default_threads = threads;
+    return usual_threads = threads;
 }
 
 int ggml_get_n_threads() {
-    return default_threads;
+    return usual_threads;
 }
 
 void ggml_backend_cpu_set_n_threads(Backend& backend, int threads) {

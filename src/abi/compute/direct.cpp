@@ -93,7 +93,7 @@ ggml_status compute(ggml_backend& backend, const ggml_cgraph* graph, Wait wait =
 ggml_cplan default_plan(int threads, ggml_threadpool* pool) {
     ggml_cplan plan{};
     plan.threadpool = pool;
-    plan.n_threads = threads > 0 ? threads : pool != nullptr ? pool->n_threads : available_cpus();
+    plan.n_threads = threads > 0 ? threads : pool != nullptr ? pool->n_threads : default_threads();
     return plan;
 }
 

@@ -4,8 +4,10 @@
 #include <atomic>
 #include <chrono>
 #include <exception>
+#include <numeric>
 #include <utility>
 
+#include "backends/cpu/work_sharing.h"
 #include "base/arithmetic.h"
 #include "base/spin.h"
 
@@ -13,45 +15,6 @@ namespace tenon::cpu {
 namespace {
 
 constexpr int max_threads = 512;
-
-/// One thread's share of a phase's items, in grains. Its owner takes from the front, so that it streams through
-/// memory; threads that have run out take from the back.
-class alignas(64) Share {
-public:
-    struct alignas(8) Range {
-        uint32_t first;
-        uint32_t end;
-    };
-
-    void assign(Range range) { whole_ = range; }
-    void refill() { left_.store(whole_, std::memory_order_relaxed); }
-
-    /// Takes half of what is left, so that claims are few, and those at the end are small. Empty if none is left.
-    Range take(bool from_front) {
-        Range left = left_.load(std::memory_order_relaxed);
-        while (left.first < left.end) {
-            const uint32_t count = divide_up(left.end - left.first, 2);
-            const uint32_t cut = from_front ? left.first + count : left.end - count;
-            const Range front{left.first, cut};
-            const Range back{cut, left.end};
-            if (left_.compare_exchange_weak(left, from_front ? back : front, std::memory_order_relaxed)) {
-                return from_front ? front : back;
-            }
-        }
-        return {0, 0};
-    }
-
-private:
-    Range whole_{};
-    std::atomic<Range> left_;
-};
-
-/// A stage is over when its items are done, not when every thread has come by. So a thread that the system has put
-/// aside holds nobody up, unless it is in the middle of an item.
-struct alignas(64) Progress {
-    int64_t items;
-    std::atomic<int64_t> items_left;
-};
 
 /// Fetches the start of a thread's next share of weights while it has nothing else to do. Memory is the limit in
 /// decode, and would otherwise lie idle during attention and at every meeting.
@@ -117,10 +80,12 @@ private:
     std::chrono::steady_clock::time_point next_question_;
 };
 
+/// A stage is over when its items are done, not when every thread has come by. So a thread that the system has put
+/// aside holds nobody up, unless it is in the middle of an item.
 class StagedExecutable final : public device::Executable {
 public:
     StagedExecutable(std::vector<Stage> stages, std::shared_ptr<WorkerPool> workers)
-        : stages_(std::move(stages)), workers_(std::move(workers)), progress_(stages_.size()) {
+        : stages_(std::move(stages)), workers_(std::move(workers)) {
         for (const Stage& stage : stages_) {
             for (const auto& phase : stage) {
                 jobs_.push_back({phase.get(), 0, phase->grain(), items_between_polls(*phase)});
@@ -130,8 +95,8 @@ public:
     }
 
     device::Outcome run(const device::RunOptions& options) override {
-        prepare(options);
         ThreadPool& pool = options.pool != nullptr ? *options.pool : workers_->threads;
+        prepare(options, pool);
         pool.run(threads_, [this](int thread) {
             try {
                 work(thread);
@@ -155,42 +120,59 @@ private:
         int64_t items_between_polls;
     };
 
-    void prepare(const device::RunOptions& options) {
+    void prepare(const device::RunOptions& options, const ThreadPool& pool) {
         const int threads = worth_threads_ ? std::clamp(options.threads, 1, max_threads) : 1;
         if (std::ssize(workers_->each) < threads) workers_->each.resize(threads);
         if (threads != threads_) {
             for (const Job& job : jobs_) workers_->furnish(*job.phase, threads);
-            divide_among(threads);
+            divide_among(pool.weights(threads));
         }
         for (int thread = 0; thread < threads_; ++thread) {
             Worker& worker = workers_->each[thread];
             worker.options = &options;
             worker.threads = threads_;
         }
-        halted_ = false;
-        for (Share& share : shares_) share.refill();
-        for (Progress& progress : progress_) progress.items_left.store(progress.items, std::memory_order_relaxed);
+        if (halted_.exchange(false)) {
+            run_ = 0;
+            for (Share& share : shares_) share.reset();
+            for (Progress& progress : progress_) progress.reset();
+        }
+        ++run_;
     }
 
-    void divide_among(int threads) {
+    Progress& progress_of_team(size_t stage, int team) { return progress_[stage * (teams_ + 1) + team]; }
+    /// A single team needs no second count.
+    Progress& progress_of_stage(size_t stage) { return progress_of_team(stage, teams_ > 1 ? teams_ : 0); }
+
+    void divide_among(const std::vector<int>& weights) {
+        const auto threads = static_cast<int>(weights.size());
+        std::vector<int64_t> starts(threads + 1);
+        std::partial_sum(weights.begin(), weights.end(), starts.begin() + 1);
         threads_ = 0;
+        run_ = 0;
+        teams_ = divide_up(threads, team_size);
         shares_ = std::vector<Share>(jobs_.size() * threads);
+        progress_ = std::vector<Progress>(stages_.size() * (teams_ + 1));
         streams_.assign((stages_.size() + 1) * threads, {});
         size_t index = jobs_.size();
         for (size_t stage = stages_.size(); stage-- > 0;) {
             const std::span streams = std::span(streams_).subspan(stage * threads, threads);
             std::copy_n(streams_.begin() + (stage + 1) * threads, threads, streams.begin());
-            progress_[stage].items = 0;
             for (const size_t first_job = index - stages_[stage].size(); index > first_job;) {
                 Job& job = jobs_[--index];
-                progress_[stage].items += job.items = job.phase->items(threads);
+                job.items = job.phase->items(threads);
                 const int64_t grains = divide_up(job.items, job.grain);
                 for (int thread = 0; thread < threads; ++thread) {
-                    const auto first = static_cast<uint32_t>(divide_up(grains * thread, threads));
-                    const auto end = static_cast<uint32_t>(divide_up(grains * (thread + 1), threads));
+                    const auto first = static_cast<uint32_t>(divide_up(grains * starts[thread], starts.back()));
+                    const auto end = static_cast<uint32_t>(divide_up(grains * starts[thread + 1], starts.back()));
                     shares_[index * threads + thread].assign({first, end});
                     if (first == end) continue;
-                    const Streams own = job.phase->streams(first * job.grain, std::min(end * job.grain, job.items));
+                    const int64_t end_item = std::min(end * job.grain, job.items);
+                    Progress& team = progress_of_team(stage, thread / team_size);
+                    Progress& all_teams = progress_of_team(stage, teams_);
+                    if (team.parts() == 0) all_teams.assign(all_teams.parts() + 1);
+                    team.assign(team.parts() + end_item - first * job.grain);
+                    const Streams own = job.phase->streams(first * job.grain, end_item);
                     if (own.bytes > 0) streams[thread] = own;
                 }
             }
@@ -203,7 +185,7 @@ private:
         const Job& job = jobs_[index];
         Share& share = shares_[index * threads_ + owner];
         int64_t done = 0;
-        for (Share::Range range = share.take(own); range.first < range.end; range = share.take(own)) {
+        for (Share::Range range = share.take(own, run_); range.first < range.end; range = share.take(own, run_)) {
             if (worker.phase != job.phase) worker.start(job.phase);
             const int64_t end = std::min(range.end * job.grain, job.items);
             for (int64_t first = range.first * job.grain; first < end;) {
@@ -217,6 +199,24 @@ private:
         return done;
     }
 
+    /// Runs what is left of the shares of a team's members, beginning with the one whose place in it is the thread's.
+    void help_team(size_t stage, size_t first_job, int team, int thread, StopPoller& poller) {
+        Progress& progress = progress_of_team(stage, team);
+        const int members = std::min(team_size, threads_ - team * team_size);
+        for (int step = 0; step < members; ++step) {
+            const int owner = team * team_size + (thread % team_size + step) % members;
+            if (owner != thread && progress.is_complete(run_)) return;
+            int64_t done = 0;
+            for (size_t job = first_job; job < first_job + stages_[stage].size(); ++job) {
+                done += drain(job, owner, owner == thread, workers_->each[thread], poller);
+                if (halted_.load(std::memory_order_relaxed)) return;
+            }
+            if (done == 0 || !progress.add(done, run_)) continue;
+            if (teams_ > 1) progress_of_stage(stage).add(1, run_);
+            return;
+        }
+    }
+
     void work(int thread) {
         Worker& worker = workers_->each[thread];
         worker.start(nullptr);
@@ -226,26 +226,24 @@ private:
         for (size_t stage = 0; stage < stages_.size(); ++stage) {
             if (poller.halted()) return;
 
-            const size_t end_job = first_job + stages_[stage].size();
-            std::atomic<int64_t>& items_left = progress_[stage].items_left;
-            bool over = false;
-            for (int step = 0; step < threads_ && !over; ++step) {
-                const int owner = thread + step < threads_ ? thread + step : thread + step - threads_;
-                int64_t done = 0;
-                for (size_t job = first_job; job < end_job; ++job) {
-                    done += drain(job, owner, step == 0, worker, poller);
-                    if (halted_.load(std::memory_order_relaxed)) return;
-                }
-                over = done > 0 ? items_left.fetch_sub(done) == done : items_left.load() == 0;
-            }
+            const int own_team = thread / team_size;
+            help_team(stage, first_job, own_team, thread, poller);
             // The first lines are on their way while the next stage prepares its activations.
             prefetcher.aim_at(streams_[(stage + 1) * threads_ + thread]);
             prefetcher.fetch(4096);
-            for (Spin spin; !over && items_left.load() != 0;) {
+            Spin spin;
+            for (int64_t turn = 1; !progress_of_stage(stage).is_complete(run_); ++turn) {
                 if (poller.halted_while_waiting()) return;
-                if (!prefetcher.fetch(512)) spin.wait();
+                // Other teams usually finish by themselves within a few turns, and sooner if nobody reads their lines.
+                constexpr int turns_between_teams = 16;
+                if (turn % turns_between_teams == 0 && turn / turns_between_teams < teams_) {
+                    help_team(stage, first_job, (own_team + static_cast<int>(turn / turns_between_teams)) % teams_,
+                              thread, poller);
+                } else if (!prefetcher.fetch(512)) {
+                    spin.wait();
+                }
             }
-            first_job = end_job;
+            first_job += stages_[stage].size();
         }
     }
 
@@ -255,10 +253,13 @@ private:
     bool worth_threads_ = false;
 
     int threads_ = 0;
+    int teams_ = 0;
+    uint64_t run_ = 0;
     /// For each job, one for each thread.
     std::vector<Share> shares_;
     /// For each stage and thread: the thread's first streams in that stage or a later one.
     std::vector<Streams> streams_;
+    /// For each stage: the items of each team, and then the teams that have any.
     std::vector<Progress> progress_;
     alignas(64) std::atomic<bool> halted_ = false;
     std::exception_ptr error_;

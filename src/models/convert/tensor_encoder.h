@@ -13,7 +13,7 @@ public:
     using Sink = std::function<void(std::span<const std::byte>)>;
 
     /// 0 uses all the threads that are available.
-    explicit TensorEncoder(int threads) : threads_(threads > 0 ? threads : available_cpus()) {}
+    explicit TensorEncoder(int threads) : threads_(threads > 0 ? threads : default_threads()) {}
 
     /// Gives `sink` the tensor's bytes in order. Throws if a value is not finite or is too large for `type`.
     void encode(const StoredTensor& tensor, ggml_type type, const Sink& sink);

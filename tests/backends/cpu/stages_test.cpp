@@ -86,6 +86,33 @@ TEST(CpuExecutable, RunsEachItemOnceAndStagesInOrder) {
     for (const auto& count : relay.done) EXPECT_EQ(count, runs * Relay::items);
 }
 
+TEST(CpuExecutable, ManyTeamsRunEachItemOnceRunAfterRun) {
+    for (const int threads : {9, 36, 128}) {
+        Relay relay;
+        const auto executable = relay.load();
+        constexpr int runs = 5;
+        device::RunOptions options;
+        options.threads = threads;
+        for (int run = 0; run < runs; ++run) ASSERT_EQ(executable->run(options), device::Outcome::finished);
+        EXPECT_EQ(relay.early_starts, 0);
+        for (const auto& count : relay.done) EXPECT_EQ(count, runs * Relay::items);
+    }
+}
+
+TEST(CpuExecutable, OneThreadDoesTheWorkOfAllTeamsIfNoOtherComes) {
+    Relay relay;
+    ThreadPool busy;
+    device::RunOptions options;
+    options.threads = 128;
+    options.pool = &busy;
+    busy.run(2, [&](int thread) {
+        if (thread == 0) {
+            EXPECT_EQ(relay.load()->run(options), device::Outcome::finished);
+        }
+    });
+    for (const auto& count : relay.done) EXPECT_EQ(count, Relay::items);
+}
+
 TEST(CpuExecutable, StopsWhenAskedAndRunsAgain) {
     Relay relay;
     const auto executable = relay.load();
