@@ -7,9 +7,9 @@ import pytest
 from tiny_models import QWEN35, TEXT, save_model, speak_only_ascii
 
 PASSAGE = (
-    "A joiner marks the shoulders with a knife, saws the cheeks a little thick, and pares them with a wide chisel until "
-    "the tenon slides home under the pressure of one hand. The mortise is chopped first, because it is easier to trim a "
-    "tenon than to widen a hole. Glue goes on last of all."
+    "A joiner marks the shoulders with a knife, saws the cheeks a little thick, and pares them with a wide chisel "
+    "until the tenon slides home under the pressure of one hand. The mortise is chopped first, because it is easier to "
+    "trim a tenon than to widen a hole. Glue goes on last of all."
 )
 
 

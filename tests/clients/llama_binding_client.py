@@ -54,7 +54,7 @@ def every_setting(path):
 
 
 def first_sequence(model, tokens, flash, step, sequences=1, unified=True):
-    """A checksum of each token's logits, with `step` tokens in a batch. Other sequences go alongside, with other tokens."""
+    """A checksum of each token's logits, with `step` tokens in a batch. Other sequences go alongside."""
     options = llama_cpp.llama_context_default_params()
     options.n_ctx, options.n_batch, options.n_ubatch, options.n_seq_max = 768 * sequences, 512, 512, sequences
     options.flash_attn_type, options.kv_unified = flash, unified

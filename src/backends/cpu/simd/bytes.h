@@ -94,6 +94,16 @@ inline U8 choose_by_bits(U8 bits, U8 set, U8 clear) {
 #endif
 }
 
+inline U8 negate_by_bits(U8 bits, U8 bytes) {
+#if defined(__AVX512F__)
+    return choose_by_bits(bits, -bytes, bytes);
+#else
+    const auto own_bit = generate<U8>([](int i) { return 1 << i % 8; });
+    const auto negative = as<U8>((bits & own_bit) == own_bit);
+    return (bytes ^ negative) - negative;
+#endif
+}
+
 /// For `choose_by_bits`, from four words of 32 bits: lane i gets half `Half` of word `First + i`.
 template <int First, int Half>
 inline U8 spread_bits(const void* words) {
@@ -111,18 +121,14 @@ inline U8 gather_entries(Address address) {
         return as<U8>(entries);
     }
 #elif defined(__AVX2__)
-    // A broadcast is only a load, and any port can blend.
-    constexpr int words = sizeof(Entry) / 4;
-    const auto everywhere = [&](int i) {
-        return words == 2 ? _mm256_set1_epi64x(load<int64_t>(address(i)))
-                          : _mm256_set1_epi32(load<int32_t>(address(i)));
-    };
-    __m256i entries = everywhere(0);
-    unroll<width / words - 1>([&](auto i) {
-        constexpr int place = (2 * words - 1) << (decltype(i)::value + 1) * words;
-        entries = _mm256_blend_epi32(entries, everywhere(i + 1), place);
-    });
-    return as<U8>(entries);
+    if constexpr (sizeof(Entry) == 8) {
+        // A broadcast is only a load, and any port can blend.
+        const auto everywhere = [&](int i) { return _mm256_set1_epi64x(load<int64_t>(address(i))); };
+        __m256i entries = everywhere(0);
+        unroll<3>(
+            [&](auto i) { entries = _mm256_blend_epi32(entries, everywhere(i + 1), 12 << 2 * decltype(i)::value); });
+        return as<U8>(entries);
+    }
 #endif
     using Entries = std::conditional_t<sizeof(Entry) == 8, U64, U32>;
     return as<U8>(generate<Entries>([&](int i) { return load<Entry>(address(i)); }));

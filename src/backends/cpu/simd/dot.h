@@ -13,18 +13,25 @@ inline constexpr bool unsigned_weights = false;
 #endif
 
 #if defined(__AVX2__)
+/// Whether the dot product goes through 16-bit sums of pairs, and takes no negative weight.
+inline constexpr bool sums_pairs = !unsigned_weights;
+#else
+inline constexpr bool sums_pairs = false;
+#endif
+
+#if defined(__AVX2__)
 template <class V>
 inline V in_register(V value) {
     __asm__("" : "+v"(value));
     return value;
 }
 
-/// Each element is the sum of two neighbours.
-inline I32 widen_pairs(I16 values) {
+/// Each element is the sum of two neighbours, times `factor`.
+inline I32 widen_pairs(I16 values, int16_t factor = 1) {
 #if defined(__AVX512F__)
-    return as<I32>(_mm512_madd_epi16(as<__m512i>(values), _mm512_set1_epi16(1)));
+    return as<I32>(_mm512_madd_epi16(as<__m512i>(values), _mm512_set1_epi16(factor)));
 #else
-    return as<I32>(_mm256_madd_epi16(as<__m256i>(values), _mm256_set1_epi16(1)));
+    return as<I32>(_mm256_madd_epi16(as<__m256i>(values), _mm256_set1_epi16(factor)));
 #endif
 }
 
@@ -48,9 +55,12 @@ inline I16 multiply_pairs(U8 weights, U8 activations) {
 #endif
 
 /// A running sum in which each element takes the dot products of its four weights and four signed activations.
-/// Weights of fewer than 8 `Bits` are not negative; those of 8 are signed unless `unsigned_weights`.
-template <int Bits>
+/// Weights of fewer than 8 `Bits` are not negative; those of 8 are signed unless `unsigned_weights`. Where it
+/// `sums_pairs`, the products can be multiplied by a `Factor` for nothing.
+template <int Bits, int Factor = 1>
 class Dot {
+    static_assert(Factor == 1 || sums_pairs);
+
 public:
     Dot() = default;
     explicit Dot(I32 start) { total_ = start; }
@@ -69,7 +79,7 @@ public:
         const I16 pairs = multiply_pairs<Bits>(weights, x);
         pending_ = Step % run == 0 ? pairs : pending_ + pairs;
         if constexpr ((Step + 1) % run == 0 || Step + 1 == Steps) {
-            total_ += widen_pairs(pending_);
+            total_ += widen_pairs(pending_, Factor);
             // Left alone, GCC reorders the additions so that every product is alive at once, and spills them.
             total_ = in_register(total_);
         } else {
@@ -148,8 +158,10 @@ inline I32 four_dots(WeightsOf weights, ActivationsOf x) {
 
 /// Adds to `totals[c][v]` the products of `Steps` vectors of weights `codes[step][v]`, which have four weights of a
 /// row in each element, with the matching activations of column `c`. `run(c, n)` points to its n-th 16 activations.
-template <int Bits, int Steps, int Columns, int Vectors, class Run>
-inline void add_outer_products(const U8 (*codes)[Vectors], Run run, I32 (&totals)[Columns][Vectors]) {
+/// Unless `flips` is null, its bits are flipped in the activations that meet each weight.
+template <int Bits, int Factor, int Steps, int Columns, int Vectors, class Flips, class Run>
+inline void add_outer_products(const U8 (*codes)[Vectors], [[maybe_unused]] Flips flips, Run run,
+                               I32 (&totals)[Columns][Vectors]) {
 #if defined(__ARM_FEATURE_MATMUL_INT8)
     // One instruction multiplies eight bytes of two columns with eight bytes of two rows.
     constexpr int pairs = (Columns + 1) / 2;
@@ -185,13 +197,17 @@ inline void add_outer_products(const U8 (*codes)[Vectors], Run run, I32 (&totals
         });
     });
 #else
-    Dot<Bits> dots[Columns][Vectors];
+    Dot<Bits, Factor> dots[Columns][Vectors];
     unroll<Columns * Vectors>(
-        [&](auto i) { dots[i / Vectors][i % Vectors] = Dot<Bits>(totals[i / Vectors][i % Vectors]); });
+        [&](auto i) { dots[i / Vectors][i % Vectors] = Dot<Bits, Factor>(totals[i / Vectors][i % Vectors]); });
     unroll<Steps>([&](auto step) {
         unroll<Columns>([&](auto c) {
             const auto four = as<U8>(splat(load<int32_t>(run(c, step / 4) + step % 4 * 4)));
-            unroll<Vectors>([&](auto v) { dots[c][v].template add<step, Steps>(codes[step][v], four); });
+            unroll<Vectors>([&](auto v) {
+                U8 x = four;
+                if constexpr (!std::is_null_pointer_v<Flips>) x ^= flips[step][v];
+                dots[c][v].template add<step, Steps>(codes[step][v], x);
+            });
         });
     });
     unroll<Columns * Vectors>(

@@ -16,6 +16,24 @@ constexpr Coding panel_coding(Coding coding) {
     return {coding.bits < 4 ? 4 : coding.bits, coding.zero, coding.by_halves, coding.has_offsets};
 }
 
+/// Whether signed weights are kept as magnitudes. A negative one then meets the complement of its activation, which is
+/// one less than the negative and quicker to make.
+template <Coding C>
+constexpr bool keeps_magnitudes = sums_pairs&& C.bits == 8;
+
+/// What the dot products are multiplied by, and the scales divided by, so that a stored sum undoes the zero as it is.
+template <Coding C>
+constexpr int dot_factor = sums_pairs&& C.zero != 0 ? -sum_factor / C.zero : 1;
+
+template <int Parts>
+struct Signs {
+    /// All ones where the weight is negative.
+    U8 flips[8][panel_vectors];
+    /// What the complements take from each dot product: the sum of the negative weights' magnitudes.
+    I32 shortfalls[Parts][panel_vectors];
+};
+struct NoSigns {};
+
 /// One block of 32 weights from each of the panel's rows.
 template <Coding C>
 struct PanelBlock {
@@ -24,7 +42,24 @@ struct PanelBlock {
     U8 codes[8][panel_vectors];
     /// Scales, then offsets divided by `sum_factor`.
     F32 factors[C.has_offsets ? 2 * parts : parts][panel_vectors];
+    [[no_unique_address]] std::conditional_t<keeps_magnitudes<C>, Signs<parts>, NoSigns> signs;
 };
+
+template <Coding C>
+void take_out_signs(PanelBlock<C>& block, int vector) {
+    constexpr int steps = 8 / PanelBlock<C>::parts;
+    unroll<PanelBlock<C>::parts>([&](auto part) {
+        Dot<1> shortfall(I32{});
+        unroll<steps>([&](auto step) {
+            U8& codes = block.codes[part * steps + step][vector];
+            const auto flips = as<U8>(codes >= 128);
+            codes = (codes ^ flips) - flips;
+            block.signs.flips[part * steps + step][vector] = flips;
+            shortfall.add<step, steps>(codes, flips);
+        });
+        block.signs.shortfalls[part][vector] = -shortfall.total();
+    });
+}
 
 template <Coding C>
 int64_t panel_bytes(int64_t length) {
@@ -47,8 +82,11 @@ template <Coding C>
             square[row] = factor < parts ? rows[row].scales[factor % parts] : rows[row].offsets[factor % parts];
         });
         transpose(square);
-        const float unit = factor < parts ? 1 : 1.0F / sum_factor;
+        const float unit = 1.0F / (factor < parts ? dot_factor<C> : sum_factor);
         unroll<lanes>([&](auto block) { blocks[block].factors[factor][vector] = square[4 * block] * unit; });
+    }
+    if constexpr (keeps_magnitudes<C>) {
+        for (int block = 0; block < lanes; ++block) take_out_signs(blocks[block], vector);
     }
 }
 
@@ -116,10 +154,19 @@ void add_panel_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sum
         constexpr int sum = C.by_halves ? first_half_sum + part : block_sum;
         I32 totals[Columns][panel_vectors];
         unroll<Columns * panel_vectors>([&](auto i) {
-            totals[i / panel_vectors][i % panel_vectors] = correction<C.zero>(x[i / panel_vectors].summary(sum));
+            I32& total = totals[i / panel_vectors][i % panel_vectors];
+            if constexpr (keeps_magnitudes<C>) {
+                total = w.signs.shortfalls[part][i % panel_vectors];
+            } else {
+                total = correction<C.zero * dot_factor<C>>(x[i / panel_vectors].summary(sum));
+            }
         });
         const auto run = [&](int c, int half) { return x[c].lane + (part + half) * vector_bytes; };
-        add_outer_products<C.bits, steps>(w.codes + part * steps, run, totals);
+        if constexpr (keeps_magnitudes<C>) {
+            add_outer_products<7, 1, steps>(w.codes + part * steps, w.signs.flips + part * steps, run, totals);
+        } else {
+            add_outer_products<C.bits, dot_factor<C>, steps>(w.codes + part * steps, nullptr, run, totals);
+        }
         unroll<Columns>([&](auto c) {
             unroll<panel_vectors>([&](auto v) {
                 sums[c][v] = add_block<C.has_offsets>(sums[c][v], totals[c][v], w.factors[part][v],
@@ -159,7 +206,7 @@ template <Coding C>
 void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
     // Without a dot product, weights of more than four bits need two registers for each sum.
     constexpr bool roomy = C.bits <= 4 || unsigned_weights || lanes == 1;
-    constexpr int step = many_registers ? (roomy && lanes > 1 ? 8 : 6) : roomy ? 4 : 3;
+    constexpr int step = !many_registers ? 4 : roomy && lanes > 1 ? 8 : 6;
     BlockPrefetcher prefetcher(upcoming, length / block_elements * divide_up(tile.column_count, step));
     for (int64_t column = 0; column < tile.column_count; column += step) {
         with_count<step>(tile.column_count - column, [&](auto count) {

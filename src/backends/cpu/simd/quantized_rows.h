@@ -49,6 +49,13 @@ void for_quad_groups(const Weights& weights, const std::byte* const* bytes, int 
     const auto unit = [&](int r) { return Unpack(bytes[r], weights, valid_blocks); };
     // The slow starts of the four overlap only if they come together.
     const Unpack units[4] = {unit(0), unit(1), unit(2), unit(3)};
+    [[maybe_unused]] const auto crosswise = [&] {
+        if constexpr (has_crosswise) {
+            return typename Unpack::Crosswise(bytes);
+        } else {
+            return nullptr;
+        }
+    }();
 
     // Repeating a long unit's code for each row would only lengthen the build.
     constexpr bool row_by_row = is_bulky<Unpack> || (groups >= 4 && !has_crosswise);
@@ -79,7 +86,8 @@ void for_quad_groups(const Weights& weights, const std::byte* const* bytes, int 
             }
         });
         if constexpr (has_crosswise) {
-            quad.factors[0] = typename Unpack::Crosswise(bytes).template factors<g>();
+            unroll<Unpack::coding.by_halves ? 2 : 1>(
+                [&](auto half) { quad.factors[half] = crosswise.template factors<decltype(g)::value, half>(); });
         } else if constexpr (groups > 1) {
             transpose_factors<g>(units, quad.factors);
         } else {

@@ -11,7 +11,8 @@
 //   blocks      how many blocks of 32 a unit has
 //   coding      what its groups mean
 //   group<G>()  the unit's G-th group
-//   Crosswise   optional; made from the same unit of four rows, its factors<G>() decodes their scales together
+//   Crosswise   optional; made from the same unit of four rows, its factors<G, Half>() decodes their scales
+//               together
 //   factors     else, if a unit has several groups: the scales of its halves, as Factors, and `mins` for the offsets
 //   is_bulky    optional; if so, its code is not repeated for each of several rows
 namespace tenon::cpu::TENON_ISA {
@@ -112,6 +113,45 @@ struct Factors {
         return shuffle(vectors[G / 2], [](int i) { return i / 4 * 4 + G % 2 * 2 + Half; });
     }
 };
+
+/// Element i of each lane is the word at `offset` in `rows[i]`.
+inline U32 word_of_each(const std::byte* const* rows, int offset) {
+    const auto four = generate<Lane>([&](int i) { return load<uint32_t>(rows[i] + offset); });
+    return as<U32>(gather_lanes(&four, [](int) { return 0; }));
+}
+
+/// Sixteen bytes of four rows, as four vectors like those of `word_of_each`.
+struct CrossWords {
+    U32 words[4];
+
+    CrossWords() = default;
+    CrossWords(const std::byte* const* rows, int offset) {
+        unroll<4>([&](auto r) { words[r] = as<U32>(gather_lanes(rows[r] + offset, [](int) { return 0; })); });
+        transpose_within_lanes(words);
+    }
+
+    /// Where the bytes are signed and belong to the half blocks in order: those of one half of group `G`, times
+    /// `scale`.
+    template <int G, int Half>
+    F32 scaled_bytes(F32 scale) const {
+        constexpr int first = G * lanes / 2;
+        if constexpr (lanes == 1) {
+            return to_float(as<I32>(words[first] << (24 - G % 2 * 16 - Half * 8)) >> 24) * scale;
+        } else {
+            const U32 own = shuffle(words[first], words[first + lanes / 4], [](int i) { return i / 8 * width + i; });
+            // An index with its top bit set gives zero.
+            const auto to_top =
+                generate<U8>([](int i) { return i % 4 == 3 ? i % 16 - 3 + i / 16 % 2 * 2 + Half : 128; });
+            return to_float(as<I32>(look_up(as<U8>(own), to_top))) * (scale * 0x1p-24F);
+        }
+    }
+};
+
+/// The number of each element's block in group `G`.
+template <int G>
+inline U32 block_numbers() {
+    return generate<U32>([](int i) { return G * lanes + i / 4; });
+}
 
 /// The types whose blocks have 256 elements.
 template <class B>

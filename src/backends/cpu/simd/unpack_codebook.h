@@ -10,9 +10,11 @@ namespace tenon::cpu::TENON_ISA {
 /// A word for each block of 32.
 using BlockWords = uint32_t __attribute__((vector_size(32)));
 
-template <class B, bool ByHalves>
+/// No weight's magnitude reaches 2^(Bits - 1).
+template <class B, int Bits, bool ByHalves>
 struct CodebookBlocks : LargeBlocks<B> {
-    static constexpr Coding coding{7, 64, ByHalves, false};
+    static constexpr uint8_t zero = 1 << (Bits - 1);
+    static constexpr Coding coding{Bits, zero, ByHalves, false};
     static constexpr bool is_bulky = true;
 
     using LargeBlocks<B>::LargeBlocks;
@@ -74,7 +76,7 @@ struct CodebookBlocks : LargeBlocks<B> {
 #endif
         unroll<2>([&](auto half) {
             const U8 bits = spread_bits<G * lanes % 4, half>(static_cast<const std::byte*>(signs) + G * lanes / 4 * 16);
-            group.halves[half] = choose_by_bits(bits, 64 - group.halves[half], 64 + group.halves[half]);
+            group.halves[half] = negate_by_bits(bits, group.halves[half]) + zero;
         });
         return group;
     }
@@ -92,6 +94,15 @@ inline void complete_signs(BlockWords& signs) {
 inline void expand_signs(const BlockWords& words, BlockWords& signs) {
     signs = (words & 0x7f) | (words << 1 & 0x7f00) | (words << 2 & 0x7f0000) | (words << 3 & 0x7f000000);
     complete_signs(signs);
+}
+
+/// `fields[i]`, from a load of eight bytes that serves its neighbours too. Looking up entries is limited by loads.
+template <class Field>
+inline uint32_t field_at(const Field* fields, int i) {
+    constexpr int count = 8 / sizeof(Field);
+    auto word = load<uint64_t>(fields + i / count * count);
+    __asm__("" : "+r"(word));
+    return static_cast<Field>(word >> i % count * (64 / count));
 }
 
 /// The numbers of `Count` entries, from their low bytes and the `Bits` bits above those, which are packed in order.
@@ -122,7 +133,7 @@ struct EntryNumbers {
     }
 };
 
-struct UnpackIq2Xxs : CodebookBlocks<BlockIq2Xxs, false> {
+struct UnpackIq2Xxs : CodebookBlocks<BlockIq2Xxs, 7, false> {
     BlockWords signs;
 
     UnpackIq2Xxs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
@@ -150,7 +161,7 @@ struct UnpackIq2Xxs : CodebookBlocks<BlockIq2Xxs, false> {
 #endif
 };
 
-struct UnpackIq2Xs : CodebookBlocks<BlockIq2Xs, true> {
+struct UnpackIq2Xs : CodebookBlocks<BlockIq2Xs, 7, true> {
     BlockWords signs;
 
     UnpackIq2Xs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
@@ -174,12 +185,12 @@ struct UnpackIq2Xs : CodebookBlocks<BlockIq2Xs, true> {
     }
 #else
     uint32_t number(int i) const {
-        return unit->codes[i] % 512U;
+        return field_at(unit->codes, i) % 512U;
     }
 #endif
 };
 
-struct UnpackIq2S : CodebookBlocks<BlockIq2S, true> {
+struct UnpackIq2S : CodebookBlocks<BlockIq2S, 7, true> {
 #if !defined(__AVX512F__)
     EntryNumbers<32, 2> entries;
 #endif
@@ -208,7 +219,7 @@ struct UnpackIq2S : CodebookBlocks<BlockIq2S, true> {
 #endif
 };
 
-struct UnpackIq3Xxs : CodebookBlocks<BlockIq3Xxs, false> {
+struct UnpackIq3Xxs : CodebookBlocks<BlockIq3Xxs, 7, false> {
     BlockWords signs;
 
     UnpackIq3Xxs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
@@ -229,19 +240,27 @@ struct UnpackIq3Xxs : CodebookBlocks<BlockIq3Xxs, false> {
     }
 #else
     uint32_t number(int i) const {
-        return unit->entries[i];
+        return field_at(unit->entries, i);
     }
 #endif
 };
 
-struct UnpackIq3S : CodebookBlocks<BlockIq3S, false> {
+struct UnpackIq3S : CodebookBlocks<BlockIq3S, 5, false> {
 #if !defined(__AVX512F__)
-    EntryNumbers<64, 1> entries;
+    uint16_t entries[64];
 #endif
 
     UnpackIq3S(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
 #if !defined(__AVX512F__)
-        entries.read(unit->entries_low, unit->entries_high);
+        constexpr int count = vector_bytes / 2;
+        unroll<64 / count>([&](auto v) {
+            const U8 low = shuffle(gather_lanes(unit->entries_low + v * count, [](int) { return 0; }), U8{},
+                                   [](int i) { return i % 2 == 1 ? vector_bytes : i / 16 * 16 + i / 2; });
+            const U16 bit = generate<U16>([](int i) { return 1 << i; });
+            const U16 high = (load<uint16_t>(unit->entries_high + v * count / 8) - U16{}) & bit;
+            store(entries + v * count, as<U16>(low) | (as<U16>(high == bit) & 256));
+        });
+        keep_in_memory(entries);
 #endif
         set_factors(splat_f16(unit->scale), unit->groups);
     }
@@ -259,12 +278,12 @@ struct UnpackIq3S : CodebookBlocks<BlockIq3S, false> {
     }
 #else
     uint32_t number(int i) const {
-        return entries.numbers[i];
+        return field_at(entries, i);
     }
 #endif
 };
 
-struct UnpackIq1S : CodebookBlocks<BlockIq1S, false> {
+struct UnpackIq1S : CodebookBlocks<BlockIq1S, 5, false> {
     EntryNumbers<32, 3> entries;
 
     /// Element i is the word of block `block(i)`.
@@ -289,12 +308,12 @@ struct UnpackIq1S : CodebookBlocks<BlockIq1S, false> {
         WeightGroup group =
             look_up_entries<G, uint64_t>([&](int i) { return iq1_codebook.entries[entries.numbers[i]]; });
         const I32 lowered = as<I32>(block_words([](int i) { return G * lanes + i / 4; })) >> 31;
-        for (U8& half : group.halves) half += 65 - (as<U8>(lowered) & 2);
+        for (U8& half : group.halves) half += uint8_t{zero + 1} - (as<U8>(lowered) & 2);
         return group;
     }
 };
 
-struct UnpackIq1M : CodebookBlocks<BlockIq1M, true> {
+struct UnpackIq1M : CodebookBlocks<BlockIq1M, 5, true> {
     EntryNumbers<32, 3> entries;
 
     UnpackIq1M(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
@@ -318,7 +337,7 @@ struct UnpackIq1M : CodebookBlocks<BlockIq1M, true> {
         unroll<2>([&](auto half) {
             const U8 own =
                 shuffle(all, [](int i) { return i / 16 * 16 + 2 * (G * lanes + i / 16) + decltype(half)::value; });
-            group.halves[half] += 63 + (as<U8>((own & shift_bits) == 0) & 2);
+            group.halves[half] += uint8_t{zero - 1} + (as<U8>((own & shift_bits) == 0) & 2);
         });
         return group;
     }

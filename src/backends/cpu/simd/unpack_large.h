@@ -41,22 +41,19 @@ struct UnpackWithMins : LargeBlocks<B> {
         return group;
     }
 
-    struct Crosswise {
-        /// The first four words of the blocks.
-        U32 words[4];
+    /// From the first four words of the blocks.
+    struct Crosswise : CrossWords {
         F32 scale;
         F32 min_scale;
 
-        explicit Crosswise(const std::byte* const* rows) {
-            unroll<4>([&](auto r) { words[r] = as<U32>(gather_lanes(rows[r], [](int) { return 0; })); });
-            transpose_within_lanes(words);
+        explicit Crosswise(const std::byte* const* rows) : CrossWords(rows, 0) {
             scale = widen_repeated_f16<0>(words[0]);
             min_scale = -widen_repeated_f16<1>(words[0]);
         }
 
-        template <int G>
+        template <int G, int>
         CrossFactors factors() const {
-            const auto byte = generate<U32>([](int i) { return (G * lanes + i / 4) % 4 * 8; });
+            const U32 byte = block_numbers<G>() % 4 * 8;
             const auto six_bits = [&](int which) {
                 const U32 own = words[1 + which];
                 return to_float(as<I32>(G * lanes < 4
@@ -135,6 +132,26 @@ struct UnpackQ2K : LargeBlocks<BlockQ2K> {
         });
         return group;
     }
+
+    struct Crosswise {
+        CrossWords scales;
+        CrossWords mins;
+        U32 both_scales;
+
+        explicit Crosswise(const std::byte* const* rows)
+            : scales(rows, offsetof(Block, groups)), both_scales(word_of_each(rows, offsetof(Block, scale))) {
+            unroll<4>([&](auto i) {
+                mins.words[i] = scales.words[i] >> 4 & 0x0f0f0f0f;
+                scales.words[i] &= 0x0f0f0f0f;
+            });
+        }
+
+        template <int G, int Half>
+        CrossFactors factors() const {
+            return {scales.scaled_bytes<G, Half>(widen_repeated_f16<0>(both_scales)),
+                    mins.scaled_bytes<G, Half>(-widen_repeated_f16<1>(both_scales))};
+        }
+    };
 };
 
 struct UnpackIq4Xs : LargeBlocks<BlockIq4Xs> {
@@ -157,6 +174,17 @@ struct UnpackIq4Xs : LargeBlocks<BlockIq4Xs> {
         group.scales[0] = factors.spread<G, 0>();
         return group;
     }
+
+    struct Crosswise : CrossWords {
+        explicit Crosswise(const std::byte* const* rows) : CrossWords(rows, 0) {}
+
+        template <int G, int>
+        CrossFactors factors() const {
+            const U32 codes =
+                (words[1] >> 4 * block_numbers<G>() & 15) | (words[0] >> (2 * block_numbers<G>() + 12) & 48);
+            return {to_float(as<I32>(codes) - 32) * widen_repeated_f16<0>(words[0]), F32{}};
+        }
+    };
 };
 
 }  // namespace tenon::cpu::TENON_ISA

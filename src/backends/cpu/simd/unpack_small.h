@@ -36,7 +36,7 @@ struct LeadingFactors {
 
     explicit LeadingFactors(const std::byte* const* rows) : units(rows) {}
 
-    template <int>
+    template <int, int>
     CrossFactors factors() const {
         return {gather_f16_crosswise<sizeof(B), 0>(units),
                 HasOffset ? gather_f16_crosswise<sizeof(B), 2>(units) : F32{}};

@@ -35,7 +35,7 @@ struct TernaryBlocks : LargeBlocks<B> {
 
         explicit Crosswise(const std::byte* const* rows) : units(rows) {}
 
-        template <int G>
+        template <int G, int>
         CrossFactors factors() const {
             using Quads = uint64_t __attribute__((vector_size(sizeof(Halves))));
             const auto scales_of = [&](int lane) {
