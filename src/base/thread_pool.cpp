@@ -46,6 +46,30 @@ private:
     sigset_t before_{};
 };
 
+/// Linux tends to wake a thread on the CPU of the one that woke it, above all in a virtual machine, and may leave the
+/// two there for a second. So a sleeper is kept off that CPU until it is running.
+class Sleeper {
+public:
+    Sleeper() = default;
+    Sleeper(const Sleeper&) = delete;
+    ~Sleeper() {
+        if (own_cpus_) sched_setaffinity(0, sizeof(cpu_set_t), &*own_cpus_);
+    }
+
+    void keep_off(int cpu) {
+        cpu_set_t cpus;
+        if (own_cpus_ || pthread_getaffinity_np(thread_, sizeof cpus, &cpus) != 0) return;
+        if (CPU_COUNT(&cpus) < 2 || !CPU_ISSET(cpu, &cpus)) return;
+        own_cpus_ = cpus;
+        CPU_CLR(cpu, &cpus);
+        pthread_setaffinity_np(thread_, sizeof cpus, &cpus);
+    }
+
+private:
+    pthread_t thread_ = pthread_self();
+    std::optional<cpu_set_t> own_cpus_;
+};
+
 }  // namespace
 
 struct ThreadPool::State {
@@ -64,6 +88,8 @@ struct ThreadPool::State {
     alignas(64) std::atomic<int> sleepers = 0;
     std::mutex mutex;
     std::condition_variable wake;
+    /// By thread index; null for those that are awake. The mutex guards it.
+    std::vector<Sleeper*> asleep;
 
     template <class Change>
     bool update_offer(Change change) {
@@ -112,9 +138,12 @@ struct ThreadPool::State {
         for (Spin spin; std::chrono::steady_clock::now() < deadline; spin.wait()) {
             if (ready()) return;
         }
+        Sleeper sleeper;
         std::unique_lock lock(mutex);
         ++sleepers;
+        asleep[index] = &sleeper;
         wake.wait(lock, ready);
+        asleep[index] = nullptr;
         --sleepers;
     }
 
@@ -143,6 +172,8 @@ struct ThreadPool::State {
         if (std::ssize(workers) + 1 >= threads) return;
         const BlockedSignals blocked;
         try {
+            const std::lock_guard lock(mutex);
+            asleep.resize(std::max<size_t>(asleep.size(), threads));
             while (std::ssize(workers) + 1 < threads) {
                 workers.emplace_back(&State::serve, this, static_cast<int>(workers.size()) + 1);
             }
@@ -151,9 +182,13 @@ struct ThreadPool::State {
         }
     }
 
-    void wake_sleepers() {
+    void wake_sleepers(int threads) {
         if (sleepers.load() == 0) return;
         const std::lock_guard lock(mutex);
+        const int here = sched_getcpu();
+        for (int index = 1; here >= 0 && index < std::min<int64_t>(threads, std::ssize(asleep)); ++index) {
+            if (asleep[index] != nullptr) asleep[index]->keep_off(here);
+        }
         wake.notify_all();
     }
 };
@@ -201,7 +236,7 @@ void ThreadPool::run(int threads, const std::function<void(int)>& job) {
     state.hire(threads);
     state.job = &job;
     state.offer = Offer{state.offer.load().number + 1, static_cast<uint16_t>(threads), 0};
-    state.wake_sleepers();
+    state.wake_sleepers(threads);
 
     job(0);
 

@@ -89,6 +89,19 @@ TEST(ThreadPool, TheWorkersOfAPinnedCallerHaveTheProcesssCpus) {
     }).join();
 }
 
+TEST(ThreadPool, AWorkerHasAllItsCpusAgainAfterSleeping) {
+    ThreadPool pool;
+    for (int run = 0; run < 5; ++run) {
+        std::atomic<int> workers_cpus = 0;
+        pool.run(2, [&](int thread) {
+            if (thread == 1) workers_cpus = own_cpu_count();
+            while (workers_cpus == 0) std::this_thread::yield();
+        });
+        EXPECT_EQ(workers_cpus, own_cpu_count());
+        std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    }
+}
+
 TEST(ThreadPool, EveryThreadRoundsToNearestWhateverTheCallerDoes) {
     std::fesetround(FE_UPWARD);
     std::atomic<int> present = 0;

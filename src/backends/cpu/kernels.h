@@ -36,6 +36,9 @@ struct CappedGate {
     float shift;
 };
 
+/// Up to this length, comparing all pairs a vector at a time is the quickest way to sort.
+inline constexpr int64_t longest_counted_row = 192;
+
 /// Loops over one row. An output may be the same row as an input.
 struct RowKernels {
     /// Null for a type without a vector loop.
@@ -65,6 +68,9 @@ struct RowKernels {
     void (*rotate_adjacent)(const float* x, const float* cosines, const float* sines, float* out, int64_t pairs);
     /// Turns each element of the first half with its partner in the second.
     void (*rotate_halves)(const float* x, const float* cosines, const float* sines, float* out, int64_t pairs);
+
+    /// For each value, how many come strictly before it in a sort that puts NaNs last. At most `longest_counted_row`.
+    void (*count_earlier)(const float* x, bool descending, int32_t* counts, int64_t count);
 
     /// out[i * out_stride + j] = x[j * x_stride + i], for `rows` values of i and `count` of j.
     void (*transpose)(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows, int64_t count);

@@ -50,7 +50,7 @@ TEST(CpuRows, OtherFunctionsWithVectorLoops) {
 
 TEST(CpuRows, SortsKeepEqualsInOrderAndPutNansLast) {
     check_kernels(30, 0, [](Trial& trial) {
-        const ir::Shape shape{trial.one_of({trial.number(1, 90), int64_t{2000}}), 3, 1, 1};
+        const ir::Shape shape{trial.one_of({trial.number(1, 90), trial.number(180, 200), int64_t{2000}}), 3, 1, 1};
         Values x = trial.normal(shape[0] * shape[1]);
         for (float& value : x) value = trial.one_of({value, value, value, 0.0F, -0.0F, 1.0F, NAN, INFINITY, -INFINITY});
         const ir::TensorId rows = trial.tensor(Type::f32, shape, x, Spacing::scattered);

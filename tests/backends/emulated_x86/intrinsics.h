@@ -72,6 +72,9 @@ inline __m512 add_bf16_pairs(__m512 sum, __m512bh a, __m512bh b) {
 #define _mm512_cvtepi32_epi8 emulated::convert<int32_t, int8_t, __m128i>
 #define _mm512_cvtepi8_epi32 emulated::convert<int8_t, int32_t, __m512i>
 #define _mm512_cvtepu16_epi32 emulated::convert<uint16_t, int32_t, __m512i>
+#undef _mm512_cvtepu8_epi16
+#define _mm512_cvtepu8_epi16(x) \
+    emulated::by_halves<__m512i, __m128i>(x, [](__m128i h) { return _mm256_cvtepu8_epi16(h); })
 #define _mm512_cvtph_ps(x) emulated::by_halves<__m512, __m128i>(x, [](__m128i h) { return _mm256_cvtph_ps(h); })
 #define _mm512_cvtps_epi32(x) emulated::by_halves<__m512i, __m256>(x, [](__m256 h) { return _mm256_cvtps_epi32(h); })
 #define _mm512_maskz_cvtps_ph(all, x, mode) \

@@ -1,4 +1,4 @@
-// Argsort and TopK, which sort integers that have an element's rank above its index.
+// Argsort and TopK. For long rows they sort integers that have an element's rank above its index.
 
 #include <bit>
 #include <cmath>
@@ -41,6 +41,16 @@ void select_few(std::span<uint64_t> keys, size_t count) {
     }
 }
 
+void sort_by_counting(std::span<const float> values, bool descending, std::span<int32_t> order,
+                      const Kernels& kernels) {
+    std::array<int32_t, longest_counted_row> places;
+    std::array<uint8_t, longest_counted_row> equals{};
+    kernels.rows.count_earlier(values.data(), descending, places.data(), std::ssize(values));
+    std::array<int32_t, longest_counted_row> whole;
+    for (int32_t i = 0; i < std::ssize(values); ++i) whole[places[i] + equals[places[i]]++] = i;
+    std::copy_n(whole.begin(), order.size(), order.begin());
+}
+
 bool accepts(const StepLayout& step) {
     return step.has_float_rows(step.op().inputs[0]) && step.layout(step.op().output).has_dense_rows();
 }
@@ -50,8 +60,12 @@ void add_sort(const BoundStep& step, Phases& phases) {
     const bool descending = operation.is<ir::TopK>() || operation.as<ir::Argsort>().descending;
     const View x = step.input(0);
     const View out = step.output();
-    phases.push_back(
-        each_row(x.shape, 128, row_bytes(Type::i64, 2 * x.shape[0]), [=](const RowIndex& row, Worker& worker) {
+    phases.push_back(each_row(
+        x.shape, 128, row_bytes(Type::i64, 2 * x.shape[0]),
+        [=, kernels = &step.kernels](const RowIndex& row, Worker& worker) {
+            const std::span order(row.in<int32_t>(out), out.shape[0]);
+            if (x.shape[0] <= longest_counted_row)
+                return sort_by_counting(std::span<const float>(row.in(x), x.shape[0]), descending, order, *kernels);
             const std::span keys(reinterpret_cast<uint64_t*>(worker.workspace), x.shape[0]);
             const float* const values = row.in(x);
             for (size_t i = 0; i < keys.size(); ++i) keys[i] = uint64_t{rank_of(values[i], descending)} << 32 | i;
@@ -63,7 +77,7 @@ void add_sort(const BoundStep& step, Phases& phases) {
             } else {
                 radix_sort(keys, {keys.data() + keys.size(), keys.size()});
             }
-            std::ranges::transform(kept, row.in<int32_t>(out), [](uint64_t key) { return static_cast<int32_t>(key); });
+            std::ranges::transform(kept, order.begin(), [](uint64_t key) { return static_cast<int32_t>(key); });
         }));
 }
 

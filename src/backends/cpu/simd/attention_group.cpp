@@ -13,8 +13,13 @@ namespace {
 constexpr int batch_keys = 64;
 /// Keys that are widened and scored together.
 constexpr int step_keys = many_registers ? 8 : 4;
-constexpr int step_queries = many_registers ? 4 : 3;
-constexpr int step_vectors = many_registers ? 4 : 3;
+constexpr int step_queries = 4;
+/// The vectors of a value that so many queries take at once.
+constexpr int step_vectors(int queries) {
+    return many_registers || queries <= 2 ? 4 : 6 - queries;
+}
+/// Keys are fetched a batch ahead, and again when they are this near, since a busy core drops some requests.
+constexpr int near_keys = 16;
 
 /// A float for each key of a batch, and room for a vector that starts at the last.
 using KeyFloats = float[batch_keys + width];
@@ -79,6 +84,36 @@ void score(const F32 (*keys)[step_keys], const F32* queries, int64_t vectors, Ke
         });
     });
 }
+
+#if defined(__AVX2__) && !defined(__AVX512F__)
+/// `score` straight from four F16 rows of whole vectors, for `Queries` queries from an even one. Here a vector has a
+/// lane for each of two keys, which takes no spare query and no trip through memory.
+template <int Queries>
+void score_halves(const std::byte* const* rows, const F32* queries, int64_t vectors, KeyFloats* scores, int first) {
+    F32 sums[round_up(Queries, 2) * 2] = {};
+    for (int64_t v = 0; v < vectors; ++v) {
+        F32 keys[2][2];
+        unroll<2>([&](auto pair) {
+            const auto even = load<__m128i>(rows[pair] + 16 * v);
+            const auto odd = load<__m128i>(rows[pair + 2] + 16 * v);
+            keys[0][pair] = _mm256_cvtph_ps(_mm_unpacklo_epi64(even, odd));
+            keys[1][pair] = _mm256_cvtph_ps(_mm_unpackhi_epi64(even, odd));
+        });
+        unroll<2>([&](auto half) {
+            unroll<Queries>([&](auto q) {
+                const Lane* const own = reinterpret_cast<const Lane*>(queries + (q / 2 * vectors + v) * 2 + half);
+                const auto four = as<F32>(gather_lanes(own + q % 2, [](int) { return 0; }));
+                unroll<2>([&](auto pair) { sums[2 * q + pair] = fma(keys[half][pair], four, sums[2 * q + pair]); });
+            });
+        });
+    }
+    unroll<divide_up(Queries, 2)>([&](auto b) {
+        const F32 folded = fold_within_lanes(sums + 4 * b, Plus{});
+        store(scores[2 * b] + first, __builtin_shufflevector(folded, folded, 0, 1, 4, 5));
+        store(scores[2 * b + 1] + first, __builtin_shufflevector(folded, folded, 2, 3, 6, 7));
+    });
+}
+#endif
 
 /// The values of a batch, as rows of whole vectors.
 struct ValueRows {
@@ -232,6 +267,20 @@ private:
             const std::byte* rows[step_keys];
             unroll<step_keys>(
                 [&](auto i) { rows[i] = head.data + batch_.keys[smaller(first + i, batch_.count - 1)] * head.stride; });
+#if defined(__AVX2__) && !defined(__AVX512F__)
+            if (head.type == Type::f16 && head.length % width == 0) {
+                for (int64_t at = 0; at < head.bytes; at += 64) {
+                    for (const int64_t distance : {near_keys * head.stride, ahead})
+                        unroll<step_keys>([&](auto i) { prefetch(rows[i] + at + distance); });
+                }
+                for (int q = 0; q < count_; q += step_queries) {
+                    with_count<step_queries>(count_ - q, [&](auto n) {
+                        score_halves<n>(rows, scaled_ + q * vectors, vectors, scores_ + q, first);
+                    });
+                }
+                continue;
+            }
+#endif
             if (head.type == Type::f16) {
                 for_parts(head.length, [&](auto part) {
                     if (part.at % 32 == 0) unroll<step_keys>([&](auto i) { prefetch(rows[i] + ahead + 2 * part.at); });
@@ -315,15 +364,14 @@ private:
             for (int first = 0, end = 0; first < batch_.count; first = end) {
                 end = batch_.count;
                 for (int i = 0; i < queries; ++i) end = weights_from_scores(q + i, first, end);
-                for (int64_t v = 0; v < value_vectors_; v += step_vectors) {
-                    with_count<step_queries>(queries, [&](auto n) {
-                        with_count<step_vectors>(value_vectors_ - v, [&](auto vectors) {
-                            weigh<Format, decltype(n)::value, vectors>(values, first, end, v, weights_ + q,
-                                                                       totals_ + q * value_vectors_, value_vectors_,
-                                                                       sums_ + q);
+                with_count<step_queries>(queries, [&]<int Queries>(Index<Queries>) {
+                    for (int64_t v = 0; v < value_vectors_; v += step_vectors(Queries)) {
+                        with_count<step_vectors(Queries)>(value_vectors_ - v, [&](auto vectors) {
+                            weigh<Format, Queries, vectors>(values, first, end, v, weights_ + q,
+                                                            totals_ + q * value_vectors_, value_vectors_, sums_ + q);
                         });
-                    });
-                }
+                    }
+                });
             }
         }
     }

@@ -41,6 +41,18 @@ inline U8 gather_lanes(const void* base, Offset /*offset*/) {
 #endif
 }
 
+/// GCC stores what the intrinsics give in one instruction, and a shuffle's result in two.
+template <int Which>
+inline Lane lane_of(U32 vector) {
+#if defined(__AVX512F__)
+    return as<Lane>(_mm512_extracti32x4_epi32(as<__m512i>(vector), Which));
+#elif defined(__AVX2__)
+    return as<Lane>(_mm256_extracti128_si256(as<__m256i>(vector), Which));
+#else
+    return vector;
+#endif
+}
+
 #if defined(__AVX512F__)
 /// Word i is the one at byte `offset(i)` of four blocks. It is one permutation of two loads within the blocks.
 template <int Stride, class Offset>

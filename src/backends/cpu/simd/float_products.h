@@ -256,7 +256,9 @@ const ProductKernels* float_kernels(int64_t length, int64_t columns) {
     using Multiplier = typename Reader::Multiplier;
     if (length <= longest_short_row) return &panel_kernels<Reader, 1, InOrder>;
     // Without a panel each result ends in a horizontal sum, which only long rows repay.
-    const int64_t panel_columns = !prefers_passes ? 4 * row_columns : length < 512 ? 16 : max_pass_columns;
+    const int64_t panel_columns = !prefers_passes ? smaller((Reader::word_bytes < 4 ? 6 : 4) * row_columns, 16)
+                                  : length < 512  ? 16
+                                                  : max_pass_columns;
     if (columns >= panel_columns) return &panel_kernels<Reader, width, deal_activations<Multiplier>>;
     static constexpr ProductKernels row_kernels{
         float_column_bytes<Multiplier>, InOrder, multiply_float_rows<Reader>, INT64_MAX, 0, nullptr, nullptr, nullptr};

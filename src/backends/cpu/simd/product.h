@@ -34,6 +34,18 @@ inline void look_ahead(const std::byte* place) {
     unroll<divide_up(Bytes, 64)>([&](auto line) { prefetch(place + distance + 64 * line); });
 }
 
+/// Fetches the lines that `finish` will need for a panel's columns, which lie too far apart for the hardware to
+/// foresee.
+inline void fetch_results(const Tile& tile, int64_t first_column, int columns) {
+    for (int i = 0; i < columns; ++i) {
+        const Column& column = tile.columns[first_column + i];
+        unroll<divide_up(panel_rows, 16)>([&](auto line) {
+            prefetch(column.output + tile.first_row + 16 * line);
+            if (column.addend != nullptr) prefetch(column.addend + tile.first_row + 16 * line);
+        });
+    }
+}
+
 /// Spreads the fetching of upcoming weights evenly over a loop, `Lines` cache lines at a time, so that memory and the
 /// multiplier work at once.
 template <int Lines>

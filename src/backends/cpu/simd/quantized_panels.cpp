@@ -2,9 +2,8 @@
 // each vector element is a row, so that the loop over columns has no unpacking and no horizontal sums.
 
 #include "backends/cpu/simd/parts.h"
-#include "backends/cpu/simd/product.h"
+#include "backends/cpu/simd/quad_groups.h"
 #include "backends/cpu/simd/summation.h"
-#include "backends/cpu/simd/units.h"
 #include "base/arithmetic.h"
 
 namespace tenon::cpu::TENON_ISA {
@@ -66,74 +65,52 @@ int64_t panel_bytes(int64_t length) {
     return round_up(length / block_elements, padded_blocks) * static_cast<int64_t>(sizeof(PanelBlock<C>));
 }
 
-/// Turns the same group of `width` rows into one vector of each of `lanes` blocks.
+/// Puts a group of four rows into `lanes` blocks, as lane `place` of their vectors of rows.
 template <Coding C>
-[[gnu::flatten]] void transpose_groups(const WeightGroup* rows, uint8_t raise, int vector, PanelBlock<C>* blocks) {
+void store_quad(const QuadGroup& quad, uint8_t raise, int place, PanelBlock<C>* blocks) {
     constexpr int parts = PanelBlock<C>::parts;
-    for (int half = 0; half < 2; ++half) {
-        U32 square[width];
-        unroll<width>([&](auto row) { square[row] = as<U32>(rows[row].halves[half] + raise); });
-        transpose(square);
-        unroll<width>([&](auto i) { blocks[i / 4].codes[4 * half + i % 4][vector] = as<U8>(square[i]); });
-    }
-    for (int factor = 0; factor < (C.has_offsets ? 2 * parts : parts); ++factor) {
-        F32 square[width];
-        unroll<width>([&](auto row) {
-            square[row] = factor < parts ? rows[row].scales[factor % parts] : rows[row].offsets[factor % parts];
+    const auto scatter = [&](U32 values, void* in_first_block) {
+        unroll<lanes>([&](auto block) {
+            store(static_cast<std::byte*>(in_first_block) + block * sizeof(PanelBlock<C>) + 16 * place,
+                  lane_of<block>(values));
         });
-        transpose(square);
-        const float unit = 1.0F / (factor < parts ? dot_factor<C> : sum_factor);
-        unroll<lanes>([&](auto block) { blocks[block].factors[factor][vector] = square[4 * block] * unit; });
-    }
-    if constexpr (keeps_magnitudes<C>) {
-        for (int block = 0; block < lanes; ++block) take_out_signs(blocks[block], vector);
-    }
-}
-
-template <Coding C>
-void keep_group(const WeightGroup& group, WeightGroup& kept) {
+    };
     unroll<2>([&](auto half) {
-        kept.halves[half] = group.halves[half];
-        if (half == 1 && !C.by_halves) return;
-        kept.scales[half] = group.scales[half];
-        if (C.has_offsets) kept.offsets[half] = group.offsets[half];
+        U32 four[4];
+        unroll<4>([&](auto r) { four[r] = as<U32>(quad.codes[r][half] + raise); });
+        transpose_within_lanes(four);
+        unroll<4>([&](auto i) { scatter(four[i], blocks->codes[4 * half + i]); });
+    });
+    unroll<parts>([&](auto part) {
+        scatter(as<U32>(quad.factors[part].scales * (1.0F / dot_factor<C>)), blocks->factors[part]);
+        if constexpr (C.has_offsets) scatter(as<U32>(quad.factors[part].offsets), blocks->factors[parts + part]);
     });
 }
 
 template <class Unpack>
-[[gnu::flatten, gnu::noinline]] void unpack_rows(const Weights& weights, const std::byte* const* rows, int64_t unit,
-                                                 WeightGroup (*groups)[width]) {
-    const int64_t rest = weights.length / block_elements - unit * Unpack::blocks;
-    const int64_t offset = unit * unit_bytes<Unpack>(weights);
-    for (int row = 0; row < width; ++row) {
-        const auto keep = [&](auto g, const WeightGroup& group) { keep_group<Unpack::coding>(group, groups[g][row]); };
-        if (!may_end_within_unit<Unpack>() || rest >= Unpack::blocks) {
-            for_groups<Unpack>(rows[row] + offset, weights, keep);
-        } else {
-            for_groups_at_end<Unpack>(rows[row] + offset, weights, static_cast<int>(rest), keep);
-        }
-    }
-}
-
-template <class Unpack>
-void pack_panel(const Weights& weights, int64_t first_row, int64_t rows, std::byte* panel) {
+[[gnu::flatten]] void pack_panel(const Weights& matrix, int64_t first_row, int64_t rows, std::byte* panel) {
     constexpr Coding coding = panel_coding(Unpack::coding);
-    constexpr int groups_in_unit = Unpack::blocks / lanes;
-    const int64_t units = divide_up(weights.length / block_elements, Unpack::blocks);
-    for (int vector = 0; vector < panel_vectors; ++vector) {
-        const std::byte* sources[width];
-        for (int i = 0; i < width; ++i) {
-            sources[i] = weights.data + (first_row + smaller(vector * width + i, rows - 1)) * weights.stride;
+    // Each four rows fill only part of a cache line, so a stretch of the panel is finished while it is in cache.
+    constexpr int64_t stretch = 2 * padded_blocks * block_elements;
+    Weights weights = matrix;
+    for (int64_t first = 0; first < matrix.length; first += stretch) {
+        auto* const blocks = reinterpret_cast<PanelBlock<coding>*>(panel) + first / block_elements;
+        weights.length = smaller(stretch, matrix.length - first);
+#pragma GCC unroll 1
+        for (int place = 0; place < panel_rows / 4; ++place) {
+            const std::byte* sources[4];
+            unroll<4>([&](auto r) {
+                sources[r] = weights.data + (first_row + smaller(4 * place + r, rows - 1)) * weights.stride;
+            });
+            for_quad_groups<Unpack>(weights, sources, [&](int64_t group, const QuadGroup& quad) {
+                store_quad<coding>(quad, coding.zero - Unpack::coding.zero, place, blocks + group * lanes);
+            });
         }
-        auto* blocks = reinterpret_cast<PanelBlock<coding>*>(panel);
-
-        for (int64_t unit = 0; unit < units; ++unit) {
-            WeightGroup groups[groups_in_unit][width];
-            unpack_rows<Unpack>(weights, sources, unit, groups);
-            for (int g = 0; g < groups_in_unit; ++g, blocks += lanes) {
-                transpose_groups<coding>(groups[g], coding.zero - Unpack::coding.zero, vector, blocks);
-            }
+        if constexpr (keeps_magnitudes<coding>) {
+            for (int64_t block = 0; block < weights.length / block_elements; ++block)
+                unroll<panel_vectors>([&](auto vector) { take_out_signs(blocks[block], vector); });
         }
+        weights.data += stretch / (Unpack::blocks * block_elements) * unit_bytes<Unpack>(weights);
     }
 }
 
@@ -210,6 +187,7 @@ void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Up
     BlockPrefetcher prefetcher(upcoming, length / block_elements * divide_up(tile.column_count, step));
     for (int64_t column = 0; column < tile.column_count; column += step) {
         with_count<step>(tile.column_count - column, [&](auto count) {
+            fetch_results(tile, column, count);
             F32 sums[count * panel_vectors];
             multiply_columns<C, count>(reinterpret_cast<const PanelBlock<C>*>(panel), length / block_elements,
                                        tile.columns + column, sums, prefetcher);

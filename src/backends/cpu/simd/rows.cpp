@@ -250,12 +250,28 @@ float sum_over(int64_t count, Term term) {
     });
 }
 
+[[gnu::flatten]] void count_earlier(const float* x, bool descending, int32_t* counts, int64_t count) {
+    int32_t keys[longest_counted_row];
+    for_parts(count, [&](auto part) {
+        const auto bits = as<I32>((descending ? -part.load(x) : part.load(x)) + 0.0F);
+        const I32 magnitude = bits & 0x7fffffff;
+        store(keys + part.at, magnitude > 0x7f800000 ? splat(INT32_MAX) : bits < 0 ? -magnitude : magnitude);
+    });
+    for_parts(count, [&](auto part) {
+        const auto own = load<I32>(keys + part.at);
+        I32 earlier{};
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; ++i) earlier -= splat(keys[i]) < own;
+        part.store(counts, as<F32>(earlier));
+    });
+}
+
 }  // namespace
 
 RowKernels row_kernels() {
     return {widen,   narrow,          combine,       combine_scalar, scale,          activate,
             apply,   capped_swiglu,   clamp,         weighted_sum,   add_to_doubles, normalize,
-            softmax, rotate_adjacent, rotate_halves, transpose_rows, copy_rows};
+            softmax, rotate_adjacent, rotate_halves, count_earlier,  transpose_rows, copy_rows};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -38,13 +38,6 @@ constexpr bool may_end_within_unit() {
     }
 }
 
-/// Calls `use(index, group)` for each group of a whole unit.
-template <class Unpack, class Use>
-inline void for_groups(const std::byte* bytes, const Weights& weights, Use use) {
-    const Unpack unit(bytes, weights, Unpack::blocks);
-    unroll<Unpack::blocks / lanes>([&](auto g) { use(g, unit.template group<g>()); });
-}
-
 /// The unit in which a row ends, copied if reading all of it would leave the tensor.
 template <class Unpack>
 class LastUnit {
@@ -61,23 +54,6 @@ private:
     static constexpr int size = fixed_unit_bytes<Unpack>();
     alignas(8) std::byte copy_[size + 1];
 };
-
-/// `for_groups` for the unit in which a row ends. Blocks past the end count as zeros.
-template <class Unpack, class Use>
-inline void for_groups_at_end(const std::byte* bytes, const Weights& weights, int valid_blocks, Use use) {
-    LastUnit<Unpack> last;
-    bytes = last.readable(bytes, weights);
-    const Unpack unit(bytes, weights, valid_blocks);
-    unroll<Unpack::blocks / lanes>([&](auto g) {
-        WeightGroup group = unit.template group<g>();
-        const I32 valid = generate<I32>([&](int i) { return g * lanes + i / 4; }) < valid_blocks;
-        unroll<2>([&](auto half) {
-            group.scales[half] = valid ? group.scales[half] : F32{};
-            group.offsets[half] = valid ? group.offsets[half] : F32{};
-        });
-        use(g, group);
-    });
-}
 
 /// Calls `use` with a value of the unpacker's type, wrapped so that none need be made.
 template <class Use>
