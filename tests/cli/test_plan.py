@@ -71,7 +71,9 @@ def test_a_run_to_the_end_of_the_context_allocates_the_plan_and_no_more(
     assert "tokens is full" in errors
     assert reported(errors) == devices
 
-    buffers = Counter(size for device in devices for kind in KINDS if kind != "weights" and (size := device[kind]))
+    buffers = Counter(size for device in devices for kind in ("kv_cache", "compute") if (size := device[kind]))
+    # The state, and the copy that drafting goes back to.
+    buffers.update(size // 2 for device in 2 * devices if (size := device["recurrent_state"]))
     during_run = errors[: errors.index("\nmemory: ")]
     taken, returned = (Counter(map(int, re.findall(rf"\n{call} (\d+)", during_run))) for call in ("mmap", "munmap"))
     # A buffer that grew would have been returned. The rest are the threads' workspaces, which no plan counts.

@@ -152,7 +152,9 @@ def test_draft_layers_are_neither_run_nor_counted(tenon, tmp_path, model):
 def test_only_attention_layers_have_a_kv_cache(tenon, model):
     (cpu,) = json.loads(tenon("plan", "-m", model, "-c", 512, "--json"))["devices"]
     assert cpu["kv_cache"] == 2 * 512 * 2 * 32 * 2
-    assert cpu["recurrent_state"] == 3 * (6 * 32 * 32 + 3 * (2 + 2 + 6) * 32) * 4
+    (undrafted,) = json.loads(tenon("plan", "-m", model, "-c", 512, "--draft-max", 0, "--json"))["devices"]
+    assert undrafted["recurrent_state"] == 3 * (6 * 32 * 32 + 3 * (2 + 2 + 6) * 32) * 4
+    assert cpu["recurrent_state"] == 2 * undrafted["recurrent_state"]
 
 
 def test_bench_returns_to_its_depth(tenon, model):

@@ -134,8 +134,10 @@ TEST_F(Memory, TheExportHasLeavesThenNodesWhereTheyLie) {
     build();
     ggml_tensor* part = ggml_view_1d(context.get(), output, 4, 16);
     ggml_build_forward_expand(graph, part);
-    const ggml_gallocr_ptr allocator(ggml_gallocr_new(ggml_backend_cpu_buffer_type()));
-    ASSERT_TRUE(ggml_gallocr_alloc_graph(allocator.get(), graph));
+    // With an observer nothing is fused.
+    ggml_backend_sched_set_eval_callback(
+        scheduler.get(), [](ggml_tensor*, bool, void*) { return false; }, nullptr);
+    ASSERT_TRUE(ggml_backend_sched_alloc_graph(scheduler.get(), graph));
     EXPECT_THAT(exported_text(graph),
                 ::testing::StartsWith(
                     "tensor_id,tensor_view_src_id,tensor_view_offs,tensor_name,buffer_id,buffer_name,offset,size,op,"));
