@@ -94,10 +94,12 @@ GGML_API void ggml_backend_register(ggml_backend_reg_t reg);
 GGML_API void ggml_backend_device_register(ggml_backend_dev_t device);
 /// Takes an entry and its devices off the lists.
 GGML_API void ggml_backend_unload(ggml_backend_reg_t reg);
-/// These do nothing: Tenon's back ends are built in.
+/// List the plug-ins in the folder, or without one those of a program under `tenon exec`, and any that
+/// GGML_BACKEND_PATH names. Tenon's own back ends need no loading.
 GGML_API void ggml_backend_load_all(void);
 GGML_API void ggml_backend_load_all_from_path(const char* dir_path);
-/// Plug-ins are not supported: logs that, and returns NULL.
+/// Lists a plug-in that was built for this release of ggml. NULL if it cannot be loaded, which is logged, or has no
+/// device.
 GGML_API ggml_backend_reg_t ggml_backend_load(const char* path);
 
 /// An optional function of the family, or NULL. Those below are called by their type's name without `_t`.

@@ -40,6 +40,6 @@ binding pywhispercpp 1.5.1 --only-binary :all:
 echo 'set(LLAMA_BUILD_COMMON OFF)' >"$folder/without-common.cmake"
 binding llama-cpp-python 0.3.38 --no-cache-dir -C cmake.build-type=None \
     -C cmake.define.CMAKE_C_FLAGS=-O2 -C cmake.define.CMAKE_PROJECT_llama.cpp_INCLUDE="$folder/without-common.cmake" \
-    -Ccmake.define.{LLAVA_BUILD,GGML_LLAMAFILE,GGML_CPU_REPACK,GGML_CCACHE}=OFF
+    -Ccmake.define.{LLAVA_BUILD,GGML_LLAMAFILE,GGML_CPU_REPACK,GGML_CCACHE}=OFF -C cmake.define.GGML_RPC=ON
 
 echo "$recipe" >"$folder/recipe"

@@ -1,6 +1,7 @@
 // Devices, back ends and events.
 
 #include <mutex>
+#include <optional>
 #include <set>
 
 #include "abi/boundary.h"
@@ -52,15 +53,22 @@ const char* bus_address_of(const device::Device& device) {
 }
 
 bool can_access(ggml_backend_dev_t handle, ggml_backend_buffer_type_t buft) {
-    const device::MemoryKind* const kind = deref(buft, "the buffer type").kind;
-    return device_of(handle).can_access(*kind) || (device::as_split(kind) != nullptr && buft->device == handle);
+    const ggml_backend_buffer_type& type = deref(buft, "the buffer type");
+    return device_of(handle).can_access(*type.kind) ||
+           (device::as_split(type.kind) != nullptr && type.device == handle);
+}
+
+/// Empty for a device of Tenon's own.
+std::optional<plugins::DeviceInterface> plugin_of(ggml_backend_dev_t device) {
+    ggml_backend_dev_t original = deref(device, "the device").original;
+    return original != nullptr ? std::optional(plugins::DeviceInterface(original)) : std::nullopt;
 }
 
 }  // namespace
 
 std::unique_ptr<ggml_backend> open_backend(ggml_backend_dev_t device) {
     require_sound(device);
-    return std::make_unique<ggml_backend>(ggml_backend{device, device_of(device).open()});
+    return std::make_unique<ggml_backend>(device, device_of(device).open());
 }
 
 }  // namespace tenon::abi
@@ -91,6 +99,12 @@ void ggml_backend_dev_memory(ggml_backend_dev_t device, size_t* free, size_t* to
 void ggml_backend_dev_get_props(ggml_backend_dev_t device, ggml_backend_dev_props* props) {
     guard([&] {
         const device::Device& described = device_of(device);
+        if (const auto plugin = plugin_of(device)) {
+            deref(props, "the place for the properties") = {};
+            plugin->properties(device, props);
+            props->caps.buffer_from_host_ptr = props->caps.buffer_from_host_ptr && can_borrow_host_memory(described);
+            return;
+        }
         const device::MemoryUse use = described.memory_use();
         deref(props, "the place for the properties") = {
             .name = described.name(),
@@ -112,16 +126,26 @@ ggml_backend_reg_t ggml_backend_dev_backend_reg(ggml_backend_dev_t device) {
     return guard([&] { return deref(device, "the device").reg; });
 }
 
-ggml_backend_t ggml_backend_dev_init(ggml_backend_dev_t device, const char* /*params*/) {
-    return guard_reporting<ggml_backend_t>(nullptr, [&] { return open_backend(device).release(); });
+ggml_backend_t ggml_backend_dev_init(ggml_backend_dev_t device, const char* params) {
+    return guard_reporting<ggml_backend_t>(nullptr, [&] {
+        const auto plugin = plugin_of(device);
+        return plugin ? plugin->open(device, params) : open_backend(device).release();
+    });
 }
 
 ggml_backend_buffer_type_t ggml_backend_dev_buffer_type(ggml_backend_dev_t device) {
-    return guard([&] { return deref(device, "the device").buft; });
+    return guard([&] {
+        const auto plugin = plugin_of(device);
+        return plugin ? plugin->buffer_type(device) : device->buft;
+    });
 }
 
 ggml_backend_buffer_type_t ggml_backend_dev_host_buffer_type(ggml_backend_dev_t device) {
-    return guard([&] { return deref(device, "the device").host_buft; });
+    return guard([&] {
+        const auto plugin = plugin_of(device);
+        if (!plugin) return device->host_buft;
+        return plugin->host_buffer_type != nullptr ? plugin->host_buffer_type(device) : nullptr;
+    });
 }
 
 ggml_backend_buffer_t ggml_backend_dev_buffer_from_host_ptr(ggml_backend_dev_t device, void* ptr, size_t size,
@@ -137,29 +161,27 @@ bool ggml_backend_dev_supports_buft(ggml_backend_dev_t device, ggml_backend_buff
     return guard([&] { return can_access(device, buft); });
 }
 
-bool ggml_backend_dev_offload_op(ggml_backend_dev_t /*device*/, const ggml_tensor* /*op*/) {
-    return false;
-}
-
 void ggml_backend_free(ggml_backend_t backend) {
+    if (backend != nullptr && is_plugins(backend)) return guard([&] { close_plugins_backend(backend); });
     delete backend;
 }
 
 const char* ggml_backend_name(ggml_backend_t backend) {
     // Clients print the name of a back end that they may not have.
-    return backend != nullptr ? backend->device->device->name() : "NULL";
+    return backend != nullptr ? guard([&] { return handle_of(backend)->device->name(); }) : "NULL";
 }
 
 ggml_guid_t ggml_backend_guid(ggml_backend_t backend) {
-    return backend != nullptr ? &backend->device->reg->guid : nullptr;
+    if (backend == nullptr) return nullptr;
+    return is_plugins(backend) ? plugins::BackendInterface(backend).guid : &backend->device->reg->guid;
 }
 
 ggml_backend_dev_t ggml_backend_get_device(ggml_backend_t backend) {
-    return guard([&] { return handle_of(backend); });
+    return guard([&] { return shown(handle_of(backend)); });
 }
 
 ggml_backend_buffer_type_t ggml_backend_get_default_buffer_type(ggml_backend_t backend) {
-    return guard([&] { return handle_of(backend)->buft; });
+    return guard([&] { return shown(handle_of(backend)->buft); });
 }
 
 ggml_backend_buffer_t ggml_backend_alloc_buffer(ggml_backend_t backend, size_t size) {
@@ -180,7 +202,7 @@ bool ggml_backend_supports_buft(ggml_backend_t backend, ggml_backend_buffer_type
 }
 
 bool ggml_backend_offload_op(ggml_backend_t backend, const ggml_tensor* op) {
-    return guard([&] { return ggml_backend_dev_offload_op(handle_of(backend), op); });
+    return guard([&] { return ggml_backend_dev_offload_op(shown(handle_of(backend)), op); });
 }
 
 void ggml_backend_synchronize(ggml_backend_t backend) {
@@ -200,7 +222,10 @@ void ggml_backend_event_free(ggml_backend_event_t event) {
 }
 
 void ggml_backend_event_record(ggml_backend_event_t event, ggml_backend_t backend) {
-    guard([&] { deref(event, "the event") = {deref(backend, "the back end").backend, backend->backend->record()}; });
+    guard([&] {
+        const std::shared_ptr<device::Backend>& stream = deref(backend, "the back end").backend;
+        deref(event, "the event") = {stream, stream->record()};
+    });
 }
 
 void ggml_backend_event_synchronize(ggml_backend_event_t event) {
@@ -211,6 +236,6 @@ void ggml_backend_event_synchronize(ggml_backend_event_t event) {
 
 // A queue keeps its own order. For another's event, it is the caller that waits.
 void ggml_backend_event_wait(ggml_backend_t backend, ggml_backend_event_t event) {
-    if (backend == nullptr || event == nullptr || event->backend != backend->backend)
+    if (backend == nullptr || event == nullptr || event->backend != companion(backend)->backend)
         ggml_backend_event_synchronize(event);
 }

@@ -6,6 +6,7 @@
 
 #include "abi/boundary.h"
 #include "abi/handles.h"
+#include "abi/plugins/memory.h"
 #include "abi/tensor.h"
 #include "base/arithmetic.h"
 #include "device/split_memory.h"
@@ -24,6 +25,11 @@ device::Memory& memory_of(ggml_backend_buffer_t buffer) {
 
 const device::MemoryKind& kind_of(ggml_backend_buffer_t buffer) {
     return kind_of(deref(buffer, "the buffer").buft);
+}
+
+size_t bytes_in(const device::MemoryKind& kind, const ggml_tensor& tensor) {
+    const auto* const plugins = dynamic_cast<const plugins::PluginMemoryKind*>(&kind);
+    return plugins != nullptr ? plugins->bytes_for(tensor) : bytes_of(tensor);
 }
 
 bool needs_memory(const ggml_tensor& tensor) {
@@ -54,7 +60,7 @@ std::vector<size_t> sizes_to_allocate(Tensors tensors, const device::MemoryKind&
     size_t total = 0;
     for (const ggml_tensor* tensor : tensors) {
         if (!needs_memory(*tensor)) continue;
-        const size_t bytes = round_up(bytes_of(*tensor), kind.alignment());
+        const size_t bytes = round_up(bytes_in(kind, *tensor), kind.alignment());
         require(!__builtin_add_overflow(total, bytes, &total), "the tensors are too large to address");
         if (bytes != 0 && sizes.back() != 0 && sizes.back() + bytes > kind.max_size()) sizes.push_back(0);
         sizes.back() += bytes;
@@ -75,7 +81,7 @@ void with_continuations(ggml_backend_buffer_t buffer, Visit visit) {
 
 void place_next(ggml_tallocr& allocator, ggml_tensor& tensor) {
     const size_t size = memory_of(allocator.buffer).size();
-    const size_t bytes = bytes_of(tensor);
+    const size_t bytes = bytes_in(kind_of(allocator.buffer), tensor);
     const size_t free = size - std::min(allocator.offset, size);
     if (bytes > free) {
         throw OutOfMemory(format("the {} buffer is full: {} needs {} bytes, and {} of {} are free",
@@ -104,7 +110,7 @@ ggml_status guard_placing(Body body) {
 }  // namespace
 
 std::unique_ptr<ggml_backend_buffer> allocate_buffer(ggml_backend_buffer_type_t buft, size_t size) {
-    return std::make_unique<ggml_backend_buffer>(ggml_backend_buffer{kind_of(buft).allocate(size), buft});
+    return std::make_unique<ggml_backend_buffer>(kind_of(buft).allocate(size), companion(buft));
 }
 
 size_t offset_in(const ggml_backend_buffer& buffer, const ggml_tensor& tensor, const void* address) {
@@ -124,6 +130,7 @@ void place_tensor(ggml_backend_buffer& buffer, ggml_tensor& tensor, void* addres
     if (device::as_split(buffer.buft->kind) != nullptr) {
         static_cast<device::SplitMemory&>(*buffer.memory).add_matrix(offset, layout_of(tensor));
     }
+    if (plugins::PluginMemory* const memory = plugins::as_plugin(*buffer.memory)) memory->add_tensor(offset, tensor);
     tensor.buffer = &buffer;
     tensor.data = address;
 }
@@ -181,6 +188,29 @@ std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggm
 using namespace tenon;
 using namespace tenon::abi;
 
+ggml_backend_buffer_type::ggml_backend_buffer_type(const device::MemoryKind* memory, ggml_backend_dev_t owner,
+                                                   const char* shown_name)
+    : kind(memory), device(owner), name(shown_name) {
+    // Plug-ins copy these from the CPU's type into their pinned one, so they must not look at their argument.
+    plugins::BufferTypeInterface functions;
+    functions.name = ggml_backend_buft_name;
+    functions.alignment = [](ggml_backend_buffer_type_t) { return device::host_memory().alignment(); };
+    functions.is_host = [](ggml_backend_buffer_type_t) { return true; };
+    functions.device = owner;
+    head = functions.laid_out();
+}
+
+ggml_backend_buffer::ggml_backend_buffer(std::shared_ptr<device::Memory> bytes, ggml_backend_buffer_type_t type)
+    : head(shown(type), bytes->size()), memory(std::move(bytes)), buft(type) {
+    if (buft->kind->is_host()) head.set_context(memory->base());
+}
+
+void ggml_backend_buffer::set_usage(ggml_backend_buffer_usage new_usage) {
+    usage = new_usage;
+    head.set_usage(usage);
+    if (plugins::PluginMemory* const own = plugins::as_plugin(*memory)) own->set_usage(usage);
+}
+
 ggml_backend_buffer_type_t ggml_backend_cpu_buffer_type() {
     return guard([] { return cpu_device_handle()->buft; });
 }
@@ -190,7 +220,7 @@ const char* ggml_backend_buft_name(ggml_backend_buffer_type_t buft) {
 }
 
 ggml_backend_dev_t ggml_backend_buft_get_device(ggml_backend_buffer_type_t buft) {
-    return guard([&] { return deref(buft, "the buffer type").device; });
+    return guard([&] { return shown(deref(buft, "the buffer type").device); });
 }
 
 bool ggml_backend_buft_is_host(ggml_backend_buffer_type_t buft) {
@@ -205,14 +235,14 @@ size_t ggml_backend_buft_get_max_size(ggml_backend_buffer_type_t buft) {
     return guard([&] { return kind_of(buft).max_size(); });
 }
 
-size_t ggml_backend_buft_get_alloc_size(ggml_backend_buffer_type_t /*buft*/, const ggml_tensor* tensor) {
-    return ggml_nbytes(tensor);
+size_t ggml_backend_buft_get_alloc_size(ggml_backend_buffer_type_t buft, const ggml_tensor* tensor) {
+    return guard([&] { return bytes_in(kind_of(buft), deref(tensor, "the tensor")); });
 }
 
 size_t tenon_split_bytes(ggml_backend_buffer_type_t buft, const ggml_tensor* matrix, ggml_backend_dev_t device) {
     return guard([&]() -> size_t {
         const device::SplitMemoryKind* const kind = device::as_split(&kind_of(buft));
-        require(kind != nullptr, "{} is not a split buffer type", buft->name);
+        require(kind != nullptr, "{} is not a split buffer type", ggml_backend_buft_name(buft));
         const ir::Layout layout = layout_of(deref(matrix, "the matrix"));
         for (const device::RowRange& rows : kind->divide(layout.shape[1])) {
             if (rows.device == deref(device, "the device").device)
@@ -240,7 +270,7 @@ void ggml_backend_buffer_free(ggml_backend_buffer_t buffer) {
 }
 
 ggml_backend_buffer_type_t ggml_backend_buffer_get_type(ggml_backend_buffer_t buffer) {
-    return guard([&] { return deref(buffer, "the buffer").buft; });
+    return guard([&] { return shown(deref(buffer, "the buffer").buft); });
 }
 
 const char* ggml_backend_buffer_name(ggml_backend_buffer_t buffer) {
@@ -271,8 +301,8 @@ size_t ggml_backend_buffer_get_max_size(ggml_backend_buffer_t buffer) {
     return guard([&] { return kind_of(buffer).max_size(); });
 }
 
-size_t ggml_backend_buffer_get_alloc_size(ggml_backend_buffer_t /*buffer*/, const ggml_tensor* tensor) {
-    return ggml_nbytes(tensor);
+size_t ggml_backend_buffer_get_alloc_size(ggml_backend_buffer_t buffer, const ggml_tensor* tensor) {
+    return guard([&] { return bytes_in(kind_of(buffer), deref(tensor, "the tensor")); });
 }
 
 ggml_backend_buffer_usage ggml_backend_buffer_get_usage(ggml_backend_buffer_t buffer) {
@@ -282,7 +312,7 @@ ggml_backend_buffer_usage ggml_backend_buffer_get_usage(ggml_backend_buffer_t bu
 void ggml_backend_buffer_set_usage(ggml_backend_buffer_t buffer, ggml_backend_buffer_usage usage) {
     guard([&] {
         with_continuations(buffer, [&](ggml_backend_buffer& part) {
-            part.usage = usage;
+            part.set_usage(usage);
             if (usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS) part.memory->expect_dense_use();
         });
     });
@@ -301,7 +331,11 @@ ggml_status ggml_backend_buffer_init_tensor(ggml_backend_buffer_t /*buffer*/, gg
     return GGML_STATUS_SUCCESS;
 }
 
-void ggml_backend_buffer_reset(ggml_backend_buffer_t /*buffer*/) {}
+void ggml_backend_buffer_reset(ggml_backend_buffer_t buffer) {
+    guard([&] {
+        if (plugins::PluginMemory* const memory = plugins::as_plugin(memory_of(buffer))) memory->forget_tensors();
+    });
+}
 
 ggml_status ggml_backend_tensor_alloc(ggml_backend_buffer_t buffer, ggml_tensor* tensor, void* addr) {
     return guard_placing([&] { place_tensor(deref(buffer, "the buffer"), deref(tensor, "the tensor"), addr); });

@@ -69,7 +69,7 @@ ggml_backend_t ggml_backend_cpu_init() {
 }
 
 bool ggml_backend_is_cpu(ggml_backend_t backend) {
-    return backend != nullptr && backend->device->device->kind() == device::DeviceKind::cpu;
+    return backend != nullptr && !is_plugins(backend) && backend->device->device->kind() == device::DeviceKind::cpu;
 }
 
 void ggml_backend_cpu_set_n_threads(ggml_backend_t backend_cpu, int n_threads) {

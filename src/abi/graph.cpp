@@ -14,9 +14,9 @@
 namespace tenon::abi {
 namespace {
 
-/// Enough for a full list of nodes and a full list of leaves, with a fifth to spare.
+/// Enough for a full list of nodes and a full list of leaves, which few graphs come near.
 size_t slots_for(size_t capacity) {
-    return 2 * capacity + capacity / 2 + 1;
+    return 2 * capacity + 1;
 }
 
 size_t words_for(size_t slots) {
@@ -26,7 +26,8 @@ size_t words_for(size_t slots) {
 size_t graph_bytes(size_t capacity) {
     require(capacity <= INT_MAX / 2, "a graph cannot hold {} nodes", Grouped{capacity});
     const size_t slots = slots_for(capacity);
-    return sizeof(ggml_cgraph) + words_for(slots) * sizeof(uint64_t) + (2 * capacity + slots) * sizeof(void*);
+    return sizeof(ggml_cgraph) + words_for(slots) * sizeof(uint64_t) + (2 * capacity + slots) * sizeof(void*) +
+           slots * sizeof(int32_t);
 }
 
 [[noreturn]] void fail_full(const ggml_cgraph& graph) {
@@ -142,6 +143,7 @@ ggml_cgraph* new_graph(ggml_context* context, size_t capacity) {
     graph->nodes = reinterpret_cast<ggml_tensor**>(graph->occupied + words_for(graph->n_slots));
     graph->leafs = graph->nodes + capacity;
     graph->slots = const_cast<const ggml_tensor**>(graph->leafs + capacity);
+    graph->use_counts = reinterpret_cast<int32_t*>(graph->slots + graph->n_slots);
     keep_first(*graph, 0, 0);
     return graph;
 }

@@ -6,7 +6,7 @@
 #include "ggml.h"
 
 /// A graph and all that it points to, but for its tensors, is one object in a context's pool.
-/// The fields up to `leafs` lie where ggml has them, because some clients read them.
+/// The fields lie where ggml has them, because plug-ins and some clients read them.
 struct ggml_cgraph {
     /// The capacity of `nodes`, and of `leafs`.
     int size;
@@ -18,12 +18,19 @@ struct ggml_cgraph {
     ggml_tensor** grads;
     ggml_tensor** grad_accs;
     ggml_tensor** leafs;
+    /// One for each slot. Only plug-ins use them, and they are set only in the graphs that those are given.
+    int32_t* use_counts;
 
     /// A hash set of the tensors that graph building has met. A slot counts only if its bit is set in `occupied`,
     /// so that a large, mostly empty graph is cheap to clear. A slice has no slots.
     size_t n_slots;
-    const ggml_tensor** slots;
     uint64_t* occupied;
+    const ggml_tensor** slots;
+
+    /// Always 0, for sources from left to right.
+    int order;
+    /// Unless 0, it tells a plug-in that the graph is one that it has seen.
+    uint64_t uid;
 };
 
 namespace tenon::abi {

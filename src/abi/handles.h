@@ -1,14 +1,19 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
+#include "abi/plugins/interface.h"
+#include "abi/tensor.h"
 #include "base/thread_pool.h"
 #include "device/device.h"
 #include "ggml-backend.h"
 
 // What the opaque pointers of ggml-backend.h point to. Registry entries, devices and buffer types are never freed.
+// Each begins with what a plug-in reads of ggml's struct, which also tells it from a plug-in's own. One of those has a
+// companion of ours, whose `original` it is.
 
 namespace tenon::abi {
 class Arenas;
@@ -20,12 +25,23 @@ class Decoder;
 }
 
 struct ggml_backend_buffer_type {
+    ggml_backend_buffer_type(const tenon::device::MemoryKind* memory, ggml_backend_dev_t owner, const char* shown_name);
+
+    tenon::abi::plugins::BufferTypeInterface::Row head;
     const tenon::device::MemoryKind* kind;
     ggml_backend_dev_t device;
     const char* name;
+    ggml_backend_buffer_type_t original = nullptr;
 };
 
+/// Plug-ins have theirs made by us, so they need no companions.
 struct ggml_backend_buffer {
+    ggml_backend_buffer(std::shared_ptr<tenon::device::Memory> bytes, ggml_backend_buffer_type_t type);
+
+    /// Also tells the memory, which is new whenever an arena has grown.
+    void set_usage(ggml_backend_buffer_usage new_usage);
+
+    tenon::abi::plugins::BufferHead head;
     std::shared_ptr<tenon::device::Memory> memory;
     ggml_backend_buffer_type_t buft;
     ggml_backend_buffer_usage usage = GGML_BACKEND_BUFFER_USAGE_ANY;
@@ -36,15 +52,26 @@ struct ggml_backend_buffer {
 };
 
 struct ggml_backend_device {
+    ggml_backend_device(const tenon::device::Device* processor, ggml_backend_reg_t family,
+                        ggml_backend_buffer_type_t type)
+        : device(processor), reg(family), buft(type) {}
+
+    decltype(&ggml_backend_dev_name) get_name = ggml_backend_dev_name;
     const tenon::device::Device* device;
     ggml_backend_reg_t reg;
-    /// Devices with the same kind of memory share one buffer type.
+    /// Devices with the same kind of memory share one buffer type. A plug-in's has it once a back end is open.
     ggml_backend_buffer_type_t buft;
     /// Null for a device without pinned memory.
     ggml_backend_buffer_type_t host_buft = nullptr;
+    ggml_backend_dev_t original = nullptr;
 };
 
+/// A plug-in's needs no companion.
 struct ggml_backend_reg {
+    /// No version of ggml's API.
+    static constexpr int own_version = -1;
+
+    int api_version = own_version;
     const char* name;
     std::vector<ggml_backend_dev_t> devices;
     ggml_guid guid;
@@ -61,6 +88,12 @@ struct ggml_threadpool {
 };
 
 struct ggml_backend {
+    ggml_backend(ggml_backend_dev_t owner, std::shared_ptr<tenon::device::Backend> stream)
+        : device(owner), backend(std::move(stream)) {}
+
+    /// Plug-ins compare it with their own.
+    ggml_guid_t guid = &no_guid;
+    decltype(&ggml_backend_name) get_name = ggml_backend_name;
     ggml_backend_dev_t device;
     std::shared_ptr<tenon::device::Backend> backend;
     /// How many were available when it was opened.
@@ -74,9 +107,56 @@ struct ggml_backend {
     std::shared_ptr<tenon::abi::DirectRunner> direct = nullptr;
     /// The graph that ggml-hexagon.h steps through, if one has been compiled.
     std::shared_ptr<tenon::runtime::Decoder> decoder = nullptr;
+    ggml_backend_t original = nullptr;
+
+    static inline ggml_guid no_guid{};
 };
 
 namespace tenon::abi {
+
+// These take no null pointer, and read only the first words.
+inline bool is_plugins(ggml_backend_reg_t reg) {
+    return reg->api_version != ggml_backend_reg::own_version;
+}
+inline bool is_plugins(ggml_backend_dev_t device) {
+    return device->get_name != ggml_backend_dev_name;
+}
+inline bool is_plugins(ggml_backend_buffer_type_t type) {
+    return type->head[0] != reinterpret_cast<void*>(ggml_backend_buft_name);
+}
+inline bool is_plugins(ggml_backend_t backend) {
+    return backend->get_name != ggml_backend_name;
+}
+
+/// Tenon's handle for one that came from outside. Null stays null.
+ggml_backend_dev_t companion(ggml_backend_dev_t device);
+ggml_backend_buffer_type_t companion(ggml_backend_buffer_type_t type);
+ggml_backend_t companion(ggml_backend_t backend);
+
+/// The way back: what clients and plug-ins are given.
+template <class Handle>
+Handle* shown(Handle* handle) {
+    return handle != nullptr && handle->original != nullptr ? handle->original : handle;
+}
+
+// As for any pointer, but they give the companion.
+inline ggml_backend_device& deref(ggml_backend_dev_t device, const char* what) {
+    return deref<ggml_backend_device>(companion(device), what);
+}
+inline ggml_backend_buffer_type& deref(ggml_backend_buffer_type_t type, const char* what) {
+    return deref<ggml_backend_buffer_type>(companion(type), what);
+}
+inline ggml_backend& deref(ggml_backend_t backend, const char* what) {
+    return deref<ggml_backend>(companion(backend), what);
+}
+
+/// Whether any plug-in's device has been met, so that Programs must keep the client's nodes.
+bool has_plugins();
+void close_plugins_backend(ggml_backend_t backend);
+
+/// Opens the plug-ins that the program is linked with and those in `libraries`. The first call also opens Tenon's own
+/// GPUs, unless those plug-ins have any.
+void find_devices(const std::vector<std::string>& libraries = {});
 
 /// Throws OutOfMemory.
 std::unique_ptr<ggml_backend_buffer> allocate_buffer(ggml_backend_buffer_type_t buft, size_t size);

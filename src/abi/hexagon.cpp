@@ -98,7 +98,7 @@ ggml_backend_t ggml_backend_hexagon_init() {
 }
 
 bool ggml_backend_is_hexagon(ggml_backend_t backend) {
-    return backend != nullptr && backend->device == hexagon_device_handle();
+    return backend != nullptr && !is_plugins(backend) && backend->device == hexagon_device_handle();
 }
 
 int ggml_backend_hexagon_qwen35_compile(ggml_backend_t backend, ggml_cgraph* cgraph, ggml_tensor* logits_tensor) {

@@ -5,12 +5,17 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <atomic>
 #include <deque>
+#include <filesystem>
 #include <map>
 #include <mutex>
+#include <set>
+#include <utility>
 
 #include "abi/boundary.h"
 #include "abi/handles.h"
+#include "abi/plugins/loader.h"
 #include "abi/tensor.h"
 #include "base/log.h"
 #include "device/split_memory.h"
@@ -39,9 +44,71 @@ struct Registry {
     std::vector<ggml_backend_reg_t> listed_families;
     std::vector<ggml_backend_dev_t> listed_devices;
 
+    /// Plug-ins call the library as they start.
+    std::recursive_mutex search_mutex;
+    bool has_begun_search = false;
+    std::atomic<bool> has_searched = false;
+    bool has_plugins_gpu = false;
+    std::set<std::filesystem::path> tried;
+
     Registry() {
-        for (const runtime::Family& family : runtime::families()) list(add(family));
+        list(add({"CPU", {&runtime::cpu_device()}}));
         reference = add({"Reference", {&runtime::reference_device()}})->devices.front();
+    }
+
+    void search(const std::vector<std::string>& libraries) {
+        if (has_searched && libraries.empty()) return;
+        const std::lock_guard lock(search_mutex);
+        const bool is_first = !std::exchange(has_begun_search, true);
+        for (const std::string& path : is_first ? plugins::linked_libraries() : std::vector<std::string>{})
+            try_plugin(path);
+        for (const std::string& path : libraries) try_plugin(path);
+        if (!is_first) return;
+        for (const runtime::Family& family :
+             has_plugins_gpu ? std::span<const runtime::Family>{} : runtime::gpu_families())
+            list_before_cpu(add(family));
+        if (runtime::hexagon_device() != nullptr) {
+            hexagon = add({"HTP", {runtime::hexagon_device()}})->devices.front();
+            list_before_cpu(hexagon->reg);
+        }
+        has_searched = true;
+    }
+
+    /// The program can run without it, on Tenon's own back ends.
+    void try_plugin(const std::string& path) {
+        if (!tried.insert(std::filesystem::weakly_canonical(path)).second) return;
+        try {
+            if (plugins::is_wanted(path)) load_plugin(path);
+        } catch (const std::exception& error) {
+            log_line(LogLevel::warning, error.what());
+        }
+    }
+
+    ggml_backend_reg_t load_plugin(const std::string& path) {
+        const std::lock_guard search_lock(search_mutex);
+        ggml_backend_reg_t reg = plugins::open_library(path);
+        if (reg == nullptr) return nullptr;
+        if (ggml_backend_reg_dev_count(reg) > 0)
+            log(LogLevel::info, "Tenon uses the program's own {} back end, from {}", ggml_backend_reg_name(reg), path);
+        list_before_cpu(reg);
+        const auto is_gpu = [](ggml_backend_dev_t device) {
+            return ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_GPU ||
+                   ggml_backend_dev_type(device) == GGML_BACKEND_DEVICE_TYPE_IGPU;
+        };
+        if (std::ranges::none_of(devices_of(reg), is_gpu)) return reg;
+        // Otherwise a card could be listed twice.
+        has_plugins_gpu = true;
+        const std::lock_guard lock(lists_mutex);
+        for (ggml_backend_reg& own : families) {
+            if (is_gpu(own.devices.front())) unlist(&own);
+        }
+        return reg;
+    }
+
+    static std::vector<ggml_backend_dev_t> devices_of(ggml_backend_reg_t reg) {
+        std::vector<ggml_backend_dev_t> all(ggml_backend_reg_dev_count(reg));
+        for (size_t i = 0; i < all.size(); ++i) all[i] = ggml_backend_reg_dev_get(reg, i);
+        return all;
     }
 
     ggml_backend_reg_t add(const runtime::Family& family) {
@@ -55,13 +122,12 @@ struct Registry {
         reg.feature_list.push_back({nullptr, nullptr});
 
         for (const device::Device* device : family.devices) {
-            ggml_backend_device& handle = devices.emplace_back(ggml_backend_device{device, &reg, nullptr});
+            ggml_backend_device& handle = devices.emplace_back(device, &reg, nullptr);
             handle.buft = buffer_type_for(device->memory(), &handle);
             if (const device::MemoryKind* pinned = device->pinned_memory())
                 handle.host_buft = buffer_type_for(*pinned, &handle);
             reg.devices.push_back(&handle);
             if (device == &runtime::cpu_device()) cpu = &handle;
-            if (device == runtime::hexagon_device()) hexagon = &handle;
         }
         return &reg;
     }
@@ -69,13 +135,13 @@ struct Registry {
     ggml_backend_buffer_type_t buffer_type_for(const device::MemoryKind& kind, ggml_backend_dev_t first_user) {
         const auto known = std::ranges::find(buffer_types, &kind, &ggml_backend_buffer_type::kind);
         if (known != buffer_types.end()) return &*known;
-        return &buffer_types.emplace_back(ggml_backend_buffer_type{&kind, first_user, kind.name()});
+        return &buffer_types.emplace_back(&kind, first_user, kind.name());
     }
 
     const std::string& fault_of(ggml_backend_dev_t handle) {
         const std::lock_guard lock(checks_mutex);
         const auto [entry, is_new] = faults.try_emplace(handle);
-        if (!is_new || handle->device->memory().is_host()) return entry->second;
+        if (!is_new || is_plugins(handle) || handle->device->memory().is_host()) return entry->second;
         try {
             runtime::check_device(*handle->device, runtime::reference_device());
         } catch (const Error& error) {
@@ -95,12 +161,26 @@ struct Registry {
     }
 
     void list(ggml_backend_dev_t device) {
+        // Programs must keep the client's nodes from now on, if it is a plug-in's.
+        companion(device);
         if (std::ranges::count(listed_devices, device) == 0) listed_devices.push_back(device);
     }
 
     void list(ggml_backend_reg_t family) {
         if (std::ranges::count(listed_families, family) == 0) listed_families.push_back(family);
-        for (ggml_backend_dev_t device : family->devices) list(device);
+        for (ggml_backend_dev_t device : devices_of(family)) list(device);
+    }
+
+    void list_before_cpu(ggml_backend_reg_t family) {
+        const std::lock_guard lock(lists_mutex);
+        list(family);
+        std::ranges::stable_partition(listed_families, [&](ggml_backend_reg_t reg) { return reg != cpu->reg; });
+        std::ranges::stable_partition(listed_devices, [&](ggml_backend_dev_t device) { return device != cpu; });
+    }
+
+    void unlist(ggml_backend_reg_t family) {
+        std::erase(listed_families, family);
+        std::erase_if(listed_devices, [&](ggml_backend_dev_t device) { return companion(device)->reg == family; });
     }
 };
 
@@ -113,17 +193,10 @@ Registry& registry() {
 template <class Body>
 auto with_lists(Body body) {
     return guard([&] {
+        find_devices();
         const std::lock_guard lock(registry().lists_mutex);
         return body(registry());
     });
-}
-
-/// A plug-in's handle points to ggml's private structs, not ours.
-template <class T>
-T* require_ours(const std::deque<T>& ours, T* handle) {
-    require(std::ranges::any_of(ours, [&](const T& own) { return &own == handle; }),
-            "back-end plug-ins are not supported by Tenon: only its own back ends can be registered");
-    return handle;
 }
 
 template <class Handle>
@@ -152,25 +225,33 @@ ggml_backend_feature* features_of(ggml_backend_reg_t reg) {
 
 void set_abort_callback(ggml_backend_t backend, ggml_abort_callback callback, void* data) {
     guard([&] {
-        deref(backend, "the back end").abort_callback = callback;
-        backend->abort_callback_data = data;
+        ggml_backend& own = deref(backend, "the back end");
+        own.abort_callback = callback;
+        own.abort_callback_data = data;
     });
 }
+
+/// The CPU and the reference come before.
+constexpr size_t first_gpu_place = 2;
 
 /// The function that clients look up is not told its family, so there is one for each place in the registry.
 template <size_t place>
 ggml_backend_buffer_type_t split_type_of_family(int main_device, const float* shares) {
-    return guard([&] { return split_buffer_type(&registry().families[place], main_device, shares); });
+    return guard([&] { return split_buffer_type(&registry().families[first_gpu_place + place], main_device, shares); });
 }
 
 void* find_split_function(ggml_backend_reg_t reg) {
     constexpr std::array functions{split_type_of_family<0>, split_type_of_family<1>, split_type_of_family<2>};
-    size_t place = 0;
+    size_t place = first_gpu_place;
     while (&registry().families[place] != reg) ++place;
-    return reinterpret_cast<void*>(functions.at(place));
+    return reinterpret_cast<void*>(functions.at(place - first_gpu_place));
 }
 
 }  // namespace
+
+void find_devices(const std::vector<std::string>& libraries) {
+    registry().search(libraries);
+}
 
 void require_sound(ggml_backend_dev_t device) {
     const std::string& fault = registry().fault_of(device);
@@ -207,6 +288,7 @@ ggml_backend_dev_t reference_device_handle() {
 }
 
 ggml_backend_dev_t hexagon_device_handle() {
+    find_devices();
     return registry().hexagon;
 }
 
@@ -225,7 +307,8 @@ ggml_backend_reg_t ggml_backend_reg_get(size_t index) {
 
 ggml_backend_reg_t ggml_backend_reg_by_name(const char* name) {
     return with_lists([&](Registry& all) {
-        return find(all.listed_families, [&](ggml_backend_reg_t reg) { return same_name(reg->name, name); });
+        return find(all.listed_families,
+                    [&](ggml_backend_reg_t reg) { return same_name(ggml_backend_reg_name(reg), name); });
     });
 }
 
@@ -240,7 +323,7 @@ ggml_backend_dev_t ggml_backend_dev_get(size_t index) {
 ggml_backend_dev_t ggml_backend_dev_by_name(const char* name) {
     return with_lists([&](Registry& all) {
         const auto matches = [&](ggml_backend_dev_t handle) {
-            return same_name(handle->device->name(), name) && all.is_sound(handle);
+            return same_name(ggml_backend_dev_name(handle), name) && all.is_sound(handle);
         };
         return matches(all.reference) ? all.reference : find(all.listed_devices, matches);
     });
@@ -271,39 +354,66 @@ ggml_backend_t ggml_backend_init_best() {
 }
 
 void ggml_backend_register(ggml_backend_reg_t reg) {
-    if (reg != nullptr) with_lists([&](Registry& all) { all.list(require_ours(all.families, reg)); });
-}
-
-void ggml_backend_device_register(ggml_backend_dev_t device) {
-    if (device != nullptr) with_lists([&](Registry& all) { all.list(require_ours(all.devices, device)); });
-}
-
-void ggml_backend_unload(ggml_backend_reg_t reg) {
+    if (reg == nullptr) return;
     with_lists([&](Registry& all) {
-        std::erase(all.listed_families, reg);
-        std::erase_if(all.listed_devices, [&](ggml_backend_dev_t device) { return device->reg == reg; });
+        if (is_plugins(reg)) plugins::require_api_version(reg);
+        all.list(reg);
     });
 }
 
-void ggml_backend_load_all() {}
+void ggml_backend_device_register(ggml_backend_dev_t device) {
+    if (device != nullptr) with_lists([&](Registry& all) { all.list(device); });
+}
 
-void ggml_backend_load_all_from_path(const char* /*dir_path*/) {}
+void ggml_backend_unload(ggml_backend_reg_t reg) {
+    with_lists([&](Registry& all) { all.unlist(reg); });
+}
+
+ggml_backend_reg_t ggml_backend_load(const char* path) {
+    return guard_reporting<ggml_backend_reg_t>(nullptr, [&] {
+        const std::string library = &deref(path, "the path");
+        if (std::filesystem::path(library).filename().string().starts_with("libggml-cpu"))
+            return cpu_device_handle()->reg;
+        find_devices();
+        return registry().load_plugin(library);
+    });
+}
+
+void ggml_backend_load_all() {
+    ggml_backend_load_all_from_path(nullptr);
+}
+
+void ggml_backend_load_all_from_path(const char* dir_path) {
+    guard([&] { find_devices(plugins::loadable_libraries(dir_path)); });
+}
 
 const char* ggml_backend_reg_name(ggml_backend_reg_t reg) {
-    return guard([&] { return deref(reg, "the registry entry").name; });
+    return guard([&] {
+        return is_plugins(&deref(reg, "the registry entry")) ? plugins::RegistryInterface(reg).name(reg) : reg->name;
+    });
 }
 
 size_t ggml_backend_reg_dev_count(ggml_backend_reg_t reg) {
-    return guard([&] { return deref(reg, "the registry entry").devices.size(); });
+    return guard([&] {
+        return is_plugins(&deref(reg, "the registry entry")) ? plugins::RegistryInterface(reg).device_count(reg)
+                                                             : reg->devices.size();
+    });
 }
 
 ggml_backend_dev_t ggml_backend_reg_dev_get(ggml_backend_reg_t reg, size_t index) {
-    return guard([&] { return at(deref(reg, "the registry entry").devices, index, "device"); });
+    return guard([&] {
+        return is_plugins(&deref(reg, "the registry entry")) ? plugins::RegistryInterface(reg).device(reg, index)
+                                                             : at(reg->devices, index, "device");
+    });
 }
 
 void* ggml_backend_reg_get_proc_address(ggml_backend_reg_t reg, const char* name) {
     return guard([&]() -> void* {
-        const device::Device& first = *deref(reg, "the registry entry").devices.front()->device;
+        if (is_plugins(&deref(reg, "the registry entry"))) {
+            const plugins::RegistryInterface plugin(reg);
+            return plugin.find_function != nullptr ? plugin.find_function(reg, &deref(name, "the name")) : nullptr;
+        }
+        const device::Device& first = *reg->devices.front()->device;
         const std::string_view wanted = &deref(name, "the name");
         if (wanted == "ggml_backend_get_features") return reinterpret_cast<void*>(features_of);
         if (wanted == "ggml_backend_set_abort_callback") return reinterpret_cast<void*>(set_abort_callback);

@@ -1,4 +1,4 @@
-// What clients import but Tenon does not do: training, the meta device and plug-ins. See docs/compatibility.md.
+// What clients import but Tenon does not do: training and the meta device. See docs/compatibility.md.
 
 #include "abi/boundary.h"
 #include "abi/tensor.h"
@@ -114,20 +114,8 @@ ggml_backend_dev_t ggml_backend_meta_device(ggml_backend_dev_t* /*devs*/, size_t
     });
 }
 
-ggml_backend_reg_t ggml_backend_load(const char* path) {
-    return guard_reporting<ggml_backend_reg_t>(nullptr, [&]() -> ggml_backend_reg_t {
-        fail("cannot load {}: back-end plug-ins are not supported by Tenon", &deref(path, "the path"));
-    });
-}
-
-// These are in no public header, since they serve back ends' authors. ggml-python looks them up when it is imported, so
-// only their names matter.
+// This is in no public header. ggml-python looks it up when it is imported, so only its name matters.
 extern "C" {
-
-__attribute__((visibility("default"))) void* ggml_backend_buffer_init() {
-    return guard(
-        []() -> void* { fail("ggml_backend_buffer_init: a program's own buffers are not supported by Tenon"); });
-}
 
 __attribute__((visibility("default"))) void* ggml_backend_multi_buffer_alloc_buffer() {
     return guard([]() -> void* { fail("ggml_backend_multi_buffer_alloc_buffer is not supported by Tenon"); });

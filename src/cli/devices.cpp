@@ -28,6 +28,12 @@ public:
 
     void run() override {
         for (size_t i = 0; i < ggml_backend_dev_count(); ++i) print(describe_device(ggml_backend_dev_get(i)));
+        if (ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU) != nullptr ||
+            ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_IGPU) != nullptr) {
+            note(
+                "These are Tenon's back ends. Under tenon exec a program uses its own for GPUs, if it has any, unless "
+                "given --gpu tenon.");
+        }
         // The registry does not count it, so that no program picks it by accident.
         if (ggml_backend_dev_t reference = ggml_backend_dev_by_name("Reference")) {
             print(tenon::format("Reference: {}\n", ggml_backend_dev_description(reference)));

@@ -33,6 +33,8 @@ class Exec final : public Command {
 public:
     void declare(Options& options) override {
         recording_.declare(options);
+        options.choice("--gpu", gpu_, {"own", "tenon"},
+                       "Whose GPU back ends to use (default: the program's own, if it has any)");
         options.rest("PROGRAM [ARGS...]", words_);
     }
 
@@ -43,6 +45,7 @@ public:
         if (exec::report_fully_static_client(words_[0].c_str(), true)) std::exit(exec::refused_status);
 
         recording_.start();
+        if (!gpu_.empty()) setenv("TENON_GPU", gpu_.c_str(), 1);
 
         std::vector<char*> arguments;
         arguments.reserve(words_.size() + 1);
@@ -60,6 +63,7 @@ public:
 
 private:
     Recording recording_;
+    std::string gpu_;
     std::vector<std::string> words_;
 };
 

@@ -60,9 +60,10 @@ using FallbackReport = std::function<void(const ir::Op&, const device::Device& r
 
 /// Gives each op a device that supports it. An op that already has one keeps it, if that device can. Otherwise it goes
 /// with the client's memory that it uses, or else with its neighbours. Without `homes`, all go to the first that can.
-/// Throws, naming the tensor, for an op that no device can run.
+/// With `offloads`, an op whose weights are in host memory goes to a device that wants it. Throws, naming the tensor,
+/// for an op that no device can run.
 void place(ir::Program& program, Devices devices, const TensorLabel& label, Homes homes = {},
-           const FallbackReport& report = nullptr);
+           const FallbackReport& report = nullptr, bool offloads = false);
 
 /// "mul_mat: DEVICE cannot compute OUTPUT from INPUTS"
 std::string describe_refusal(const ir::Op& op, std::string_view device, const TensorLabel& label);
@@ -98,7 +99,7 @@ inline constexpr int64_t arena_alignment = 64;
 
 /// Sets the offset of each buffer of one arena and returns its size. Transients that no op touches become elided.
 /// `spare` is the size of an arena that exists already; a nearly tight plan that fits in it is not improved.
-int64_t plan_memory(ir::Program& program, int64_t spare = 0, int arena = 0);
+int64_t plan_memory(ir::Program& program, int64_t spare = 0, int arena = 0, const device::MemoryKind* kind = nullptr);
 
 /// Throws unless, with the planned offsets, each op reads what was meant for it and the outputs survive the run.
 /// It shares nothing with the planner: it follows the run, and notes whose bytes lie where.

@@ -35,6 +35,22 @@ int anchor_of(const ir::Program& program, const ir::Op& op, Devices devices, Hom
     return static_cast<int>(std::ranges::min_element(devices, {}, bytes_to_copy) - devices.begin());
 }
 
+/// The first device before `anchor` that wants an op whose weights are in host memory, or else `anchor`.
+int offload_target(const ir::Program& program, const ir::Op& op, Devices devices, Homes homes, int anchor) {
+    const auto is_host_weights = [&](ir::TensorId id) {
+        const ir::BufferId buffer = id != ir::none ? program.tensors[id].buffer : ir::none;
+        return buffer != ir::none && program.buffers[buffer].holds_weights && homes[buffer]->is_host();
+    };
+    // Attention's only weights are its few sinks, and its cache is far larger.
+    if (op.operation.is<ir::FlashAttention>() || op.operation.is<ir::SoftMax>() ||
+        homes[program.tensors[op.output].buffer] != nullptr || std::ranges::none_of(op.inputs, is_host_weights))
+        return anchor;
+    for (int device = 0; device < anchor; ++device) {
+        if (devices[device]->wants_op(program, op) && devices[device]->supports_op(program, op)) return device;
+    }
+    return anchor;
+}
+
 /// Whether `op` only prepares an input of `next`, and copying its own inputs costs no more than copying that.
 bool may_follow(const ir::Program& program, const ir::Op& op, const ir::Op& next) {
     const ir::Tensor& output = program.tensors[op.output];
@@ -56,18 +72,18 @@ std::string describe_refusal(const ir::Op& op, std::string_view device, const Te
                   inputs);
 }
 
-void place(ir::Program& program, Devices devices, const TensorLabel& label, Homes homes, const FallbackReport& report) {
+void place(ir::Program& program, Devices devices, const TensorLabel& label, Homes homes, const FallbackReport& report,
+           bool offloads) {
     const auto count = static_cast<int>(devices.size());
-    const auto supports = [&](int device, const ir::Op& op) {
-        return devices[device]->supports(op.operation, program.inputs_of(op), program.tensors[op.output]);
-    };
+    const auto supports = [&](int device, const ir::Op& op) { return devices[device]->supports_op(program, op); };
     // The device of the weights or caches that were last used. Ops that have none follow it, since changing devices
     // costs more than they do.
     int favourite = 0;
     // The ops from here on have only followed.
     ir::Op* loose = program.ops.data();
     for (ir::Op& op : program.ops) {
-        const int anchor = count > 1 && !homes.empty() ? anchor_of(program, op, devices, homes) : ir::none;
+        int anchor = count > 1 && !homes.empty() ? anchor_of(program, op, devices, homes) : ir::none;
+        if (offloads && anchor != ir::none) anchor = offload_target(program, op, devices, homes, anchor);
         if (anchor != ir::none) favourite = anchor;
         if (op.device != ir::none && supports(op.device, op)) {
             loose = &op + 1;

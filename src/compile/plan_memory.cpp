@@ -2,6 +2,7 @@
 
 #include "base/arithmetic.h"
 #include "compile/compile.h"
+#include "device/foreign_rules.h"
 #include "memplan/plan.h"
 
 namespace tenon::compile {
@@ -30,6 +31,27 @@ ir::BufferId buffer_to_overwrite(const ir::Program& program, int32_t index, std:
         return input.offset == output.offset && static_cast<const ir::Layout&>(input) == output;
     });
     return exactly_on_top ? source : ir::none;
+}
+
+/// The bytes that each buffer of the arena takes.
+std::vector<int64_t> padded_sizes(const ir::Program& program, int arena, const device::MemoryKind* kind) {
+    const device::ForeignRules* const rules = kind != nullptr ? kind->foreign_rules() : nullptr;
+    std::vector<int64_t> sizes(program.buffers.size());
+    std::ranges::transform(program.buffers, sizes.begin(), &ir::Buffer::size);
+    for (const ir::Op& op : std::span(program.ops).first(rules != nullptr ? program.ops.size() : 0)) {
+        const auto pad = [&](ir::TensorId id) {
+            if (id == ir::none) return;
+            const ir::Tensor& tensor = program.tensors[id];
+            const ir::Buffer& buffer = program.buffers[tensor.buffer];
+            if (!buffer.planned() || buffer.arena != arena || tensor.empty()) return;
+            sizes[tensor.buffer] = std::max(sizes[tensor.buffer], tensor.offset + rules->bytes_for(program, op, id));
+        };
+        std::ranges::for_each(op.inputs, pad);
+        pad(op.output);
+    }
+    const int64_t alignment = std::max<int64_t>(arena_alignment, rules != nullptr ? kind->alignment() : 0);
+    for (int64_t& size : sizes) size = round_up(size, alignment);
+    return sizes;
 }
 
 }  // namespace
@@ -76,15 +98,16 @@ std::vector<Lifetime> find_lifetimes(const ir::Program& program) {
     return lifetimes;
 }
 
-int64_t plan_memory(ir::Program& program, int64_t spare, int arena) {
+int64_t plan_memory(ir::Program& program, int64_t spare, int arena, const device::MemoryKind* kind) {
+    const device::ForeignRules* const rules = kind != nullptr ? kind->foreign_rules() : nullptr;
+    const std::vector<int64_t> sizes = padded_sizes(program, arena, kind);
     const std::vector<Lifetime> lifetimes = find_lifetimes(program);
     std::vector<memplan::Block> blocks;
     std::vector<int32_t> block_of(program.buffers.size(), ir::none);
     const auto give_block = [&](ir::BufferId id) {
         if (block_of[id] == ir::none) {
             block_of[id] = static_cast<int32_t>(blocks.size());
-            blocks.push_back(
-                {round_up(program.buffers[id].size, arena_alignment), lifetimes[id].first, lifetimes[id].last});
+            blocks.push_back({sizes[id], lifetimes[id].first, lifetimes[id].last});
         }
         return block_of[id];
     };
@@ -93,6 +116,8 @@ int64_t plan_memory(ir::Program& program, int64_t spare, int arena) {
         const ir::BufferId source = buffer_to_overwrite(program, index, lifetimes);
         if (source == ir::none || program.buffers[source].arena != arena) continue;
         const ir::BufferId heir = program.tensors[program.ops[index].output].buffer;
+        if (rules != nullptr && (!rules->works_in_place(program, program.ops[index]) || sizes[heir] > sizes[source]))
+            continue;
         block_of[heir] = give_block(source);
         blocks[block_of[heir]].last = lifetimes[heir].last;
     }
@@ -100,6 +125,10 @@ int64_t plan_memory(ir::Program& program, int64_t spare, int arena) {
         ir::Buffer& buffer = program.buffers[id];
         if (buffer.planned() && lifetimes[id].first == ir::none) buffer.storage = ir::Storage::elided;
         if (buffer.planned() && buffer.arena == arena) give_block(id);
+    }
+
+    if (rules != nullptr) {
+        for (memplan::Block& block : blocks) block.last += device::ForeignRules::longest_fusion - 1;
     }
 
     const memplan::Plan plan = memplan::pack(blocks, spare);

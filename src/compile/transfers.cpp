@@ -141,12 +141,16 @@ private:
     }
 
     /// The transfer goes before the present segment, so that a device gets its ops in one piece.
-    void transfer(ir::TensorId from, ir::TensorId to) {
+    /// With `choices`, only those experts are uploaded.
+    void transfer(ir::TensorId from, ir::TensorId to, ir::TensorId choices = ir::none) {
         const bool uploads = home_of(from).is_host();
         ir::Op op{ir::Operation::of(ir::Copy{program_.tensors[to]})};
         op.inputs[0] = from;
         op.output = to;
-        op.transfer = uploads ? ir::Transfer::upload : ir::Transfer::download;
+        op.inputs[1] = choices;
+        op.transfer = choices != ir::none ? ir::Transfer::upload_experts
+                      : uploads           ? ir::Transfer::upload
+                                          : ir::Transfer::download;
         op.device = keeper_of(uploads ? to : from);
         // A download waits for its device, and the segment so far can run meanwhile.
         if (!uploads && std::exchange(busy_[op.device], 0) != 0) end_segment();
@@ -208,12 +212,42 @@ private:
         return clusters;
     }
 
+    /// Whether these are weights that are only passing through the device.
+    bool is_streamed(const Cluster& cluster) const {
+        return program_.buffers[cluster.range.buffer].holds_weights && home_of(cluster.like).is_host();
+    }
+
+    /// The choices of an expert product that is the only user of these weights in the step, or `ir::none`.
+    ir::TensorId choices_for(ir::Step step, const Cluster& cluster) const {
+        const ir::Tensor& weights = program_.tensors[cluster.like];
+        if (!weights.is_dense() || weights.shape[3] != 1 || weights.extent() != cluster.range.end - cluster.range.begin)
+            return ir::none;
+        const auto uses_them = [&](const ir::Op& op) { return op.inputs[0] == cluster.like; };
+        const auto user = std::ranges::find_if(step, uses_them);
+        const bool is_alone = std::ranges::count_if(step, uses_them) == 1;
+        return is_alone && user->operation.is<ir::MulMatId>() ? user->inputs[2] : ir::none;
+    }
+
+    /// Large weights arrive just before their step, so that the arena need not hold a whole segment's.
+    Mirror stream_weights(ir::Step step, const Cluster& cluster) {
+        constexpr int64_t largest_sent_ahead = 64 << 10;
+        ir::TensorId choices = choices_for(step, cluster);
+        if (choices != ir::none && !home_of(choices).is_host())
+            choices = view_in(mirror_of(range_of(choices), staging_, choices, true), choices);
+        if (cluster.range.end - cluster.range.begin > largest_sent_ahead) end_segment();
+        const Mirror mirror = add_mirror(cluster.range, own_arena(step.front().device), cluster.like);
+        transfer(cover(cluster.range, cluster.like), mirror.whole, choices);
+        return mirror;
+    }
+
     void route(std::span<ir::Op> step) {
         const int16_t device = step.front().device;
         if (!segment_.empty() && segment_.back().device != device) end_segment();
         std::vector<Cluster> clusters = find_unreachable(step);
         for (Cluster& cluster : clusters) {
-            cluster.mirror = mirror_of(cluster.range, own_arena(device), cluster.like, cluster.needs_contents);
+            cluster.mirror = is_streamed(cluster) && cluster.needs_contents
+                                 ? stream_weights(step, cluster)
+                                 : mirror_of(cluster.range, own_arena(device), cluster.like, cluster.needs_contents);
         }
 
         // Fused steps tell their operands apart by id, so each gets only one stand-in.

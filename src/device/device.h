@@ -100,6 +100,14 @@ public:
     virtual const MemoryKind* pinned_memory() const { return nullptr; }
 
     virtual bool supports(const ir::Operation& operation, const ir::Inputs& inputs, const ir::Layout& output) const = 0;
+    virtual bool supports_op(const ir::Program& program, const ir::Op& op) const {
+        return supports(op.operation, program.inputs_of(op), program.tensors[op.output]);
+    }
+    /// Whether the op has work enough to repay copying its weights here from host memory.
+    virtual bool wants_op(const ir::Program& program, const ir::Op& op) const {
+        return repays_copying(op.operation, program.tensors[op.output]);
+    }
+    bool repays_copying(const ir::Operation& operation, const ir::Layout& output) const;
     /// Whether one kernel computes this fused step without storing its intermediates.
     virtual bool supports_fused(const ir::Program& /*program*/, ir::Step /*step*/) const { return false; }
     /// Working memory that the step needs in the plan. It never depends on the thread count.

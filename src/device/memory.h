@@ -6,6 +6,8 @@
 
 namespace tenon::device {
 
+class ForeignRules;
+
 /// One allocation. `base()` is an address in the device's space, which only host memory shares with us.
 class Memory {
 public:
@@ -42,6 +44,9 @@ public:
     virtual size_t alignment() const = 0;
     virtual size_t max_size() const = 0;
     virtual bool is_host() const = 0;
+
+    /// Null unless the device's back end is a plug-in.
+    virtual const ForeignRules* foreign_rules() const { return nullptr; }
 
     /// Throws OutOfMemory, with the name and the bytes.
     virtual std::unique_ptr<Memory> allocate(size_t bytes) const = 0;

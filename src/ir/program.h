@@ -37,6 +37,8 @@ struct Buffer {
     int64_t offset = 0;
     /// There is an arena for each kind of memory that the Program is compiled for.
     int16_t arena = 0;
+    /// For an external buffer: whether the client has said that it holds weights, which no op changes.
+    bool holds_weights = false;
 
     bool planned() const { return storage != Storage::external && storage != Storage::elided; }
     bool filled_by_client() const { return storage == Storage::input || storage == Storage::input_and_output; }
@@ -56,7 +58,25 @@ struct Tensor : Layout {
 enum class Fusion : uint8_t { unfused, scaled_norm, projection, attention, head_projection, normed_rope };
 
 /// A Copy of one run of bytes from host memory to its device's, or back. The runtime does it, and no kernel.
-enum class Transfer : uint8_t { no, upload, download };
+/// `upload_experts` copies only those matrices of a stack whose numbers are in a second input, in host memory.
+enum class Transfer : uint8_t { no, upload, download, upload_experts };
+
+/// A tensor as the client wrote it, for a back end that takes the client's own form of an op. The numbers are opaque
+/// here.
+struct Node {
+    int32_t op = 0;
+    int32_t flags = 0;
+    std::array<int32_t, 16> parameters{};
+    std::array<TensorId, max_inputs> sources{};
+    /// The tensor whose bytes it shares, if any.
+    TensorId viewed = none;
+    /// Whether it is a view of its first source that no op computes.
+    bool only_views = false;
+    /// How often other nodes have it as a source.
+    int32_t uses = 0;
+
+    bool operator==(const Node&) const = default;
+};
 
 struct Op {
     Operation operation;
@@ -71,6 +91,8 @@ struct Op {
     Transfer transfer = Transfer::no;
     /// An index into the devices that the Program is compiled for; `none` until it is placed.
     int16_t device = none;
+    /// The client's tensor that it computes, if the Program has `nodes`. Passes that replace the output keep this.
+    TensorId node = none;
 
     bool operator==(const Op&) const = default;
 };
@@ -78,11 +100,13 @@ struct Op {
 /// What a back end runs as a unit: one op, or a fused op as its unfused form.
 using Step = std::span<const Op>;
 
-/// A computation as three flat tables without pointers. It means: run the ops one after another.
+/// A computation as flat tables without pointers. It means: run the ops one after another.
 struct Program {
     std::vector<Op> ops;
     std::vector<Tensor> tensors;
     std::vector<Buffer> buffers;
+    /// One for each of the client's tensors, or none if no back end needs them.
+    std::vector<Node> nodes = {};
 
     Inputs inputs_of(const Op& op) const {
         Inputs inputs;

@@ -53,7 +53,9 @@ void verify_op(const Program& program, const Op& op) {
     }
 
     const OpInfo& row = info(op.operation.id());
-    const TensorType expected = row.result(op.operation, program.inputs_of(op));
+    Inputs inputs = program.inputs_of(op);
+    if (op.transfer == Transfer::upload_experts) inputs.layouts[1] = nullptr;
+    const TensorType expected = row.result(op.operation, inputs);
     require_known(expected.type);
     const TensorType& actual = program.tensors[op.output];
     require(expected.shape == actual.shape && expected.type == actual.type, "{} gives {}, but its output is {}",

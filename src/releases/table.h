@@ -26,6 +26,10 @@ enum Change : unsigned {
     scan_counts_snapshots = 1U << 5,
     /// ggml_clamp leaves its input alone.
     clamp_copies = 1U << 6,
+    /// A plug-in's buffers and back ends have functions for strided copies.
+    plugins_copy_rows = 1U << 7,
+    /// Version 3 of the back-end API: a plug-in's buffers and their types have functions for lists of tensors.
+    plugins_take_lists = 1U << 8,
 };
 
 /// An op that takes the number after another's, and moves those that follow.
@@ -52,6 +56,7 @@ inline constexpr Release table[] = {
     {.version = {0, 9, 8},
      .new_function = "ggml_gated_delta_net",
      .added_ops = {{{GGML_OP_GATED_DELTA_NET, GGML_OP_SOLVE_TRI}}}},
+    {.version = {0, 10, 0}, .new_function = "ggml_backend_tensor_set_2d", .changes = plugins_copy_rows},
     {.version = {0, 12, 0}, .changes = state_in_rows},
     {.version = {0, 15, 0},
      .new_function = "ggml_col2im_1d",
@@ -69,6 +74,7 @@ inline constexpr Release table[] = {
     {.version = {0, 25, 3}, .changes = clamp_copies},
     {.version = {1, 0, 0},
      .new_function = "ggml_top_k_mask",
+     .changes = plugins_take_lists,
      .added_ops = {{{GGML_OP_TOP_K_MASK, GGML_OP_DSV4_HC_POST},
                     {GGML_OP_SLEEP, GGML_OP_GLU},
                     {GGML_OP_SIGMOID_BACK, GGML_OP_SLEEP}}},
@@ -89,6 +95,11 @@ constexpr bool is_served(Version version) {
     return std::ranges::any_of(served, [&](const Span& span) {
         return span.first <= version && Version{version.major, version.minor, 0} <= span.last;
     });
+}
+
+/// The private structs of 0.25.3 have not been compared.
+constexpr bool knows_plugins_of(Version version) {
+    return version < Version{0, 22, 0} || version.major >= 1;
 }
 
 constexpr int rows_up_to(Version version) {

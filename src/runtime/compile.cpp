@@ -118,11 +118,13 @@ CompiledProgram place(BoundProgram source, const Target& target, const Naming& n
         compile::split_rows(program, slices_of, compiled.origins);
         list_added_buffers(compiled);
     }
-    compile::place(program, target.devices, label, compiled.homes,
-                   [&](const ir::Op& op, const device::Device& refuser) {
-                       if (is_set("TENON_SHOW_FALLBACKS"))
-                           show_fallback(program, op, refuser, target.devices[op.device]->name(), label);
-                   });
+    compile::place(
+        program, target.devices, label, compiled.homes,
+        [&](const ir::Op& op, const device::Device& refuser) {
+            if (is_set("TENON_SHOW_FALLBACKS"))
+                show_fallback(program, op, refuser, target.devices[op.device]->name(), label);
+        },
+        target.offloads);
     for (const ir::Op& op : program.ops) compiled.writers[compiled.origins.of(op.output)] = op.device;
     compiled.segments = count_segments(program.ops);
     return compiled;
@@ -144,7 +146,7 @@ CompiledProgram compile(BoundProgram source, const Target& target, const Sizes& 
 
     const Checking checks = checking();
     for (int arena = 0; arena < std::ssize(target.arenas); ++arena) {
-        compiled.sizes.push_back(compile::plan_memory(program, spare[arena], arena));
+        compiled.sizes.push_back(compile::plan_memory(program, spare[arena], arena, target.arenas[arena]));
         if (checks != Checking::off) compile::validate_plan(program, compiled.sizes.back(), label, arena);
     }
     if (is_checked_build || checks == Checking::plans) ir::verify(program);

@@ -42,6 +42,8 @@ struct Target {
     bool spans_memories = false;
     /// Whether the client may stop after any op to look at it and at its inputs. None can then be fused away.
     bool observed = false;
+    /// Whether a device may be sent weights from host memory, for an op with work enough.
+    bool offloads = false;
 
     bool operator==(const Target&) const = default;
 };

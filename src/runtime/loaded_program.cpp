@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "device/foreign_rules.h"
 #include "device/work.h"
 
 namespace tenon::runtime {
@@ -69,6 +70,11 @@ LoadedProgram::LoadedProgram(const ir::Program& program, std::span<const ir::Op>
             parts_.push_back({op.device, nullptr, op.transfer, to.data,
                               device::view_of(program, op.inputs[0], addresses).data,
                               static_cast<size_t>(to.extent())});
+            if (op.transfer == ir::Transfer::upload_experts) {
+                const bool is_foreign = streams[op.device].device->memory().foreign_rules() != nullptr;
+                parts_.back().experts = {device::view_of(program, op.inputs[1], addresses), to.shape[2],
+                                         is_foreign ? device::ForeignRules::overread : 0};
+            }
         }
         ops = ops.subspan(size);
     }
@@ -92,6 +98,26 @@ void LoadedProgram::Queue::pace() {
     if (const auto earlier = std::exchange(earlier_piece, backend->record())) backend->wait(*earlier);
 }
 
+void LoadedProgram::upload_experts(const Part& part, device::Backend& backend) {
+    const auto& [choices, count, overread] = part.experts;
+    std::vector<char> used(count);
+    for (int64_t token = 0; token < choices.shape[1]; ++token) {
+        for (int64_t slot = 0; slot < choices.shape[0]; ++slot) {
+            const int32_t expert = *reinterpret_cast<const int32_t*>(choices.row(token) + slot * choices.strides[0]);
+            // Any other number is for the product to refuse.
+            if (expert >= 0 && expert < count) used[expert] = 1;
+        }
+    }
+    const size_t each = part.bytes / count;
+    for (auto first = std::ranges::find(used, 1); first != used.end();) {
+        const auto end = std::find(first, used.end(), 0);
+        const size_t offset = (first - used.begin()) * each;
+        backend.upload(part.to + offset, part.from + offset,
+                       std::min((end - first) * each + overread, part.bytes - offset));
+        first = std::find(end, used.end(), 1);
+    }
+}
+
 device::Outcome LoadedProgram::start(std::span<const device::RunOptions> options) {
     for (const Part& part : parts_) {
         Queue& queue = queues_[part.device];
@@ -105,6 +131,7 @@ device::Outcome LoadedProgram::start(std::span<const device::RunOptions> options
         switch (part.transfer) {
             case ir::Transfer::no: outcome = part.executable->run(options[part.device]); break;
             case ir::Transfer::upload: queue.backend->upload(part.to, part.from, part.bytes); break;
+            case ir::Transfer::upload_experts: upload_experts(part, *queue.backend); break;
             case ir::Transfer::download: queue.backend->download(part.to, part.from, part.bytes); break;
         }
         if (queue.shares_memory) queue.drain();

@@ -49,6 +49,14 @@ private:
         void pace();
     };
 
+    /// Which of a stack of matrices to upload.
+    struct Experts {
+        device::View choices;
+        int64_t count = 0;
+        /// What must follow each run of them.
+        int64_t overread = 0;
+    };
+
     /// A segment or a piece of one, or else a transfer.
     struct Part {
         int device;
@@ -58,7 +66,10 @@ private:
         const std::byte* from = nullptr;
         size_t bytes = 0;
         bool continues_segment = false;
+        Experts experts = {};
     };
+
+    static void upload_experts(const Part& part, device::Backend& backend);
 
     std::vector<Queue> queues_;
     std::vector<Part> parts_;

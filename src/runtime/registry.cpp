@@ -29,14 +29,12 @@ std::vector<const device::Device*> vulkan_devices() {
 
 }  // namespace
 
-std::span<const Family> families() {
+std::span<const Family> gpu_families() {
     // Never destroyed, because clients free their back ends from static destructors.
     static const auto* const found = [] {
         auto* const all = new std::vector<Family>;
         if (const cuda::Module* module = cuda::find_module()) all->push_back({"CUDA", module->devices});
         if (auto devices = vulkan_devices(); !devices.empty()) all->push_back({"Vulkan", std::move(devices)});
-        if (hexagon_device() != nullptr) all->push_back({"HTP", {hexagon_device()}});
-        all->push_back({"CPU", {&cpu_device()}});
         return all;
     }();
     return *found;

@@ -14,8 +14,8 @@ struct Family {
     std::vector<const device::Device*> devices;
 };
 
-/// The back ends that have a device, best first.
-std::span<const Family> families();
+/// The GPUs' back ends that have a device, best first. The first call opens their drivers.
+std::span<const Family> gpu_families();
 
 const device::Device& cpu_device();
 

@@ -152,7 +152,7 @@ TEST_F(Registry, EveryRouteLeadsToTheSameCpu) {
     EXPECT_NE(ggml_backend_event_ptr(ggml_backend_event_new(cpu)), nullptr);
 }
 
-TEST_F(Registry, AFamilyCanLeaveAndReturnButAPluginCannotJoin) {
+TEST_F(Registry, AFamilyCanLeaveAndReturnButAPluginForAnotherApiCannotJoin) {
     const size_t devices = ggml_backend_dev_count();
     ggml_backend_unload(ggml_backend_cpu_reg());
     EXPECT_EQ(ggml_backend_dev_by_name("CPU"), nullptr);
@@ -162,7 +162,7 @@ TEST_F(Registry, AFamilyCanLeaveAndReturnButAPluginCannotJoin) {
 
     std::array<void*, 8> foreign{};
     ggml_backend_register(reinterpret_cast<ggml_backend_reg_t>(foreign.data()));
-    EXPECT_TRUE(raised("plug-ins are not supported"));
+    EXPECT_TRUE(raised("has version 0 of the back-end API"));
 }
 
 template <class Function>

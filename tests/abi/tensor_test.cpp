@@ -37,7 +37,7 @@ TEST_F(Errors, AHandlerMayLeaveByLongjmp) {
 
 TEST_F(Errors, EachThreadHasItsOwnLastError) {
     EXPECT_EQ(ggml_backend_load("plugin.so"), nullptr);
-    EXPECT_TRUE(contains(tenon_last_error(), "plugin.so: back-end plug-ins are not supported"));
+    EXPECT_TRUE(contains(tenon_last_error(), "cannot load plugin.so"));
     std::thread([] { EXPECT_STREQ(tenon_last_error(), ""); }).join();
 }
 

@@ -34,7 +34,8 @@ class Clients:
                     yield process
                 finally:
                     process.kill()
-            folders = {Path(path).parent for path in re.findall(r"/.*/libggml[^/\n]*", record.read())}
+            mapped = re.findall(r"/.*/libggml(?!-vulkan|-rpc)[^/\n]*", record.read())
+        folders = {Path(path).parent for path in mapped}
         assert len(folders) == 1, folders
         assert folders.pop().is_relative_to((LIB if on_tenon else ORACLES).resolve())
 

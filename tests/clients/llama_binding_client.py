@@ -1,6 +1,7 @@
 """A program for llama-cpp-python: llama_binding_client.py TASK OUTPUT MODEL... pickles what the task gives for each."""
 
 import ctypes
+import os
 import pickle
 import sys
 import zlib
@@ -14,12 +15,17 @@ TOKENS = 48
 # Flash attention, the most tokens in a step, and how many sequences share the cache.
 SETTINGS = {"whole": (1, 128, 1), "in pieces": (0, 20, 1), "token by token": (1, 1, 1), "side by side": (1, 128, 3)}
 
-ggml = ctypes.CDLL(str(Path(llama_cpp.__file__).parent / "lib" / "libggml-base.so"))
+
+def library(name):
+    return ctypes.CDLL(str(Path(llama_cpp.__file__).parent / "lib" / f"lib{name}.so"))
+
+
+ggml = library("ggml-base")
 ggml.ggml_op_desc.restype = ctypes.c_char_p
 ggml.ggml_op_desc.argtypes = [ctypes.c_void_p]
 
 
-def decoded(model, flash, step, sequences):
+def decoded(model, flash, step, sequences, observed=True):
     """The logits of some arbitrary tokens, and the ops that they took."""
     ops = set()
 
@@ -30,7 +36,9 @@ def decoded(model, flash, step, sequences):
 
     options = llama_cpp.llama_context_default_params()
     options.n_ctx, options.n_batch, options.n_ubatch, options.n_seq_max = 256, 128, step, sequences
-    options.flash_attn_type, options.kv_unified, options.cb_eval = flash, True, note_op
+    options.flash_attn_type, options.kv_unified = flash, True
+    if observed:
+        options.cb_eval = note_op
     options.n_threads = options.n_threads_batch = 2
     context = llama_cpp.llama_init_from_model(model, options)
     words = llama_cpp.llama_vocab_n_tokens(llama_cpp.llama_model_get_vocab(model))
@@ -50,6 +58,29 @@ def every_setting(path):
     model = llama_cpp.llama_model_load_from_file(path.encode(), llama_cpp.llama_model_default_params())
     results = {name: decoded(model, *setting) for name, setting in SETTINGS.items()}
     llama_cpp.llama_model_free(model)
+    return results
+
+
+def serve_cpu(endpoint):
+    registry = library("ggml")
+    registry.ggml_backend_dev_by_name.restype = ctypes.c_void_p
+    cpu = ctypes.c_void_p(registry.ggml_backend_dev_by_name(b"CPU"))
+    one = ctypes.c_size_t(1)
+    library("ggml-rpc").ggml_backend_rpc_start_server(endpoint.encode(), None, one, one, ctypes.byref(cpu))
+
+
+def over_rpc(path):
+    """With all layers on the server that RPC_SERVER names, and with half."""
+    add_server = library("ggml-rpc").ggml_backend_rpc_add_server
+    add_server.restype = ctypes.c_void_p
+    library("ggml").ggml_backend_register(ctypes.c_void_p(add_server(os.environ["RPC_SERVER"].encode())))
+    results = []
+    for layers in (99, 2):
+        options = llama_cpp.llama_model_default_params()
+        options.n_gpu_layers = layers
+        model = llama_cpp.llama_model_load_from_file(path.encode(), options)
+        results += [decoded(model, *SETTINGS[name], observed=False)[0] for name in ("whole", "in pieces")]
+        llama_cpp.llama_model_free(model)
     return results
 
 

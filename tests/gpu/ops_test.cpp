@@ -11,7 +11,8 @@ namespace {
 const device::Device* named_device() {
     const char* const name = std::getenv("TENON_TEST_DEVICE");
     require(name != nullptr, "set TENON_TEST_DEVICE to a name from tenon devices");
-    for (const runtime::Family& family : runtime::families()) {
+    if (std::string_view(name) == runtime::cpu_device().name()) return &runtime::cpu_device();
+    for (const runtime::Family& family : runtime::gpu_families()) {
         for (const device::Device* device : family.devices) {
             if (std::string_view(name) == device->name()) return device;
         }

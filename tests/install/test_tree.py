@@ -12,20 +12,24 @@ from paths import BUILD, LIB, ROOT, TENON
 INSTALL = ROOT / "scripts/install.sh"
 UNINSTALL = ROOT / "scripts/uninstall.sh"
 
-BOUND_BY_GGML_PYTHON = {
+BOUND_BY_GGML_PYTHON = {"ggml_backend_buffer_copy_tensor", "ggml_backend_multi_buffer_alloc_buffer"}
+IMPORTED_BY_PLUGINS = {
     "ggml_backend_buffer_init",
-    "ggml_backend_buffer_copy_tensor",
-    "ggml_backend_multi_buffer_alloc_buffer",
+    "ggml_can_fuse_subgraph_ext",
+    "ggml_log_internal",
+    "ggml_op_alloc_size_may_expand",
+    "ggml_op_can_inplace",
+    "ggml_rope_get_truncate",
 }
 # How Tenon's parts call one another, and how the loader and the DSP call them.
 ENTRY_POINTS = {
-    "libggml-base.so": {"tenon_client"} | BOUND_BY_GGML_PYTHON,
-    "libggml-base-any.so": {"tenon_client"} | BOUND_BY_GGML_PYTHON,
+    "libggml-base.so": {"tenon_client", "tenon_installation"} | BOUND_BY_GGML_PYTHON | IMPORTED_BY_PLUGINS,
+    "libggml-base-any.so": {"tenon_client", "tenon_installation"} | BOUND_BY_GGML_PYTHON | IMPORTED_BY_PLUGINS,
     "libggml.so": set(),
     "libggml-cpu.so": set(),
     "libtenon-cuda.so": {"tenon_cuda_module"},
     "libtenon_skel.so": {"tenon_skel_handle_invoke"},
-    "libtenon-exec.so": {"la_version", "la_objsearch", "la_objopen", "posix_spawn", "posix_spawnp"}
+    "libtenon-exec.so": {"la_version", "la_objsearch", "la_objopen", "la_objclose", "posix_spawn", "posix_spawnp"}
     | {"execv", "execve", "execvp", "execvpe"},
 }
 

@@ -77,6 +77,7 @@ public:
     }
 
     void upload(std::byte* to, const std::byte* from, size_t bytes) override {
+        gpu_.uploaded_bytes += bytes;
         gpu_.queue_.emplace_back([target = gpu_.translate(to), staged = std::vector(from, from + bytes)] {
             std::ranges::copy(staged, target);
         });

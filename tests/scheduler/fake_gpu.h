@@ -44,6 +44,7 @@ public:
     /// How often it has been asked for scratch memory, which is part of compiling, and given a segment to load.
     mutable int scratch_requests = 0;
     mutable int loads = 0;
+    mutable size_t uploaded_bytes = 0;
 
 private:
     class Memory;

@@ -21,8 +21,9 @@ Arenas::Arenas(std::span<const ggml_backend_buffer_type_t> bufts) {
     for (ggml_backend_buffer_type_t buft : bufts) {
         const int16_t arena = arena_of_type_.emplace_back(memory_.add(*deref(buft, "the buffer type").kind));
         if (arena < std::ssize(buffers_)) continue;
-        buffers_.push_back(std::make_unique<ggml_backend_buffer>(
-            ggml_backend_buffer{memory_.memory(arena), buft, GGML_BACKEND_BUFFER_USAGE_COMPUTE, this}));
+        buffers_.push_back(std::make_unique<ggml_backend_buffer>(memory_.memory(arena), companion(buft)));
+        buffers_.back()->arenas = this;
+        buffers_.back()->set_usage(GGML_BACKEND_BUFFER_USAGE_COMPUTE);
     }
 }
 
@@ -37,7 +38,10 @@ std::vector<size_t> Arenas::by_type(const Sizes& sizes) const {
 void Arenas::reserve(const PlannedGraph& graph) {
     if (!memory_.can_hold(graph.compiled().sizes)) offered_.reset();
     memory_.reserve(graph.compiled().sizes);
-    for (int arena = 0; arena < std::ssize(buffers_); ++arena) buffers_[arena]->memory = memory_.memory(arena);
+    for (int arena = 0; arena < std::ssize(buffers_); ++arena) {
+        buffers_[arena]->memory = memory_.memory(arena);
+        buffers_[arena]->set_usage(GGML_BACKEND_BUFFER_USAGE_COMPUTE);
+    }
     graph.cached->bind(memory_);
 }
 

@@ -19,6 +19,7 @@ void ClientMemory::note(ir::TensorId id, const std::byte* data, int64_t bytes, c
         if (device::as_split(region.kind) != nullptr) region.space = memory;
         if (base <= region.begin && region.end <= base + memory->size())
             region = {region.kind, region.space, base, base + memory->size(), memory};
+        region.holds_weights = buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
     }
     // A model's tensors lie in few allocations. A region that this misses is merged with its twin later.
     constexpr ptrdiff_t recent = 8;
@@ -44,12 +45,14 @@ void ClientMemory::bind(runtime::BoundProgram& bound) {
             const bool overlaps = region.begin < merged.end || region.begin == merged.begin;
             if (region.kind != merged.kind || region.space != merged.space || !overlaps) break;
             if (region != merged) merged.memory = nullptr;
+            merged.holds_weights &= region.holds_weights;
             merged.end = std::max(merged.end, region.end);
             buffers[order[next]] = static_cast<ir::BufferId>(bound.program.buffers.size());
         }
-        bound.add_buffer({static_cast<int64_t>(merged.end - merged.begin)}, merged.kind,
-                         reinterpret_cast<std::byte*>(merged.begin),
-                         {merged.memory, merged.memory != nullptr ? merged.memory->serial : 0});
+        bound.add_buffer(
+            {.size = static_cast<int64_t>(merged.end - merged.begin), .holds_weights = merged.holds_weights},
+            merged.kind, reinterpret_cast<std::byte*>(merged.begin),
+            {merged.memory, merged.memory != nullptr ? merged.memory->serial : 0});
     }
     for (const Use& use : uses_) {
         ir::Tensor& tensor = bound.program.tensors[use.tensor];

@@ -26,6 +26,7 @@ private:
         uintptr_t end;
         /// Null unless the region is exactly this allocation.
         const device::Memory* memory;
+        bool holds_weights = false;
 
         bool operator==(const Region&) const = default;
     };

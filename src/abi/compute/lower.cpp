@@ -29,6 +29,7 @@ public:
         client_.owners.resize(program().buffers.size());
         client_.node_ops = std::ssize(program().ops);
         keep_what_the_client_may_read();
+        if (has_plugins()) keep_nodes();
         for (ir::BufferId id = 0; id < std::ssize(program().buffers); ++id) {
             const ir::Buffer& buffer = program().buffers[id];
             if (buffer.filled_by_client() || buffer.read_by_client()) client_.exchanged.push_back(id);
@@ -70,6 +71,8 @@ private:
             lowered.buffer =
                 bound_.add_buffer({lowered.extent(), measured ? ir::Storage::external : ir::Storage::input},
                                   measured ? tensor.buffer->buft->kind : nullptr);
+            program().buffers.back().holds_weights =
+                measured && tensor.buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
             client_.owners.push_back(&tensor);
             touched_.push_back(false);
         }
@@ -122,6 +125,28 @@ private:
         if (is_planned(buffer) && (client_.owners[buffer]->flags & GGML_TENSOR_FLAG_INPUT) == 0) {
             program().buffers[buffer].storage = ir::Storage::transient;
         }
+    }
+
+    void keep_nodes() {
+        std::vector<ir::Node>& nodes = program().nodes;
+        nodes.resize(client_.tensors.size());
+        const auto find = [&](const ggml_tensor* tensor) {
+            return tensor != nullptr ? client_.tensors.find(tensor) : ir::none;
+        };
+        for (ir::TensorId id = 0; id < client_.tensors.size(); ++id) {
+            const ggml_tensor& tensor = client_.tensors[id];
+            ir::Node& node = nodes[id];
+            node.op = tensor.op;
+            node.flags = tensor.flags;
+            std::ranges::copy(tensor.op_params, node.parameters.begin());
+            std::ranges::transform(tensor.src, node.sources.begin(), find);
+            node.viewed = find(tensor.view_src);
+            node.only_views = tensor.op != GGML_OP_NONE && !computes(tensor) && node.sources[0] != ir::none;
+            for (const ir::TensorId source : node.sources) {
+                if (source != ir::none) ++nodes[source].uses;
+            }
+        }
+        for (ir::Op& op : program().ops) op.node = op.output;
     }
 
     // Output flags are incomplete in practice: whisper.cpp flags neither its logits nor its encoder's result.

@@ -40,8 +40,8 @@ void GraphCopy::restore() {
     graph_.nodes = nodes_.data();
 }
 
-Scheduler::Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts)
-    : backends_(std::move(backends)), bufts_(std::move(bufts)), arenas_(with_host_memory(bufts_)) {
+Scheduler::Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts, bool offloads)
+    : backends_(std::move(backends)), bufts_(std::move(bufts)), offloads_(offloads), arenas_(with_host_memory(bufts_)) {
     for (size_t i = 0; i < backends_.size(); ++i) {
         const device::Device& device = *backends_[i]->device->device;
         require(device.can_access(*bufts_[i]->kind), "{} cannot compute in {} memory", device.name(), bufts_[i]->name);
@@ -60,7 +60,7 @@ ggml_cgraph* Scheduler::scheduled_graph() {
 }
 
 int Scheduler::index_of(ggml_backend_t backend) const {
-    const auto found = std::ranges::find(backends_, backend);
+    const auto found = std::ranges::find(backends_, companion(backend));
     require(found != backends_.end(), "this back end is not one of the scheduler's {}", backends_.size());
     return static_cast<int>(found - backends_.begin());
 }
@@ -87,7 +87,7 @@ void Scheduler::observe(ggml_backend_sched_eval_callback callback, void* user_da
 }
 
 runtime::Target Scheduler::target() const {
-    return {devices_of(backends_), arenas_.memory().kinds(), true, observer_ != nullptr};
+    return {devices_of(backends_), arenas_.memory().kinds(), true, observer_ != nullptr, offloads_};
 }
 
 void Scheduler::forget_graph() {

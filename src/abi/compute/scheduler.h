@@ -32,7 +32,7 @@ private:
 /// Takes graphs through placing, planning and running, which clients ask for in separate calls.
 class Scheduler {
 public:
-    Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts);
+    Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts, bool offloads);
 
     /// Is told, before it happens, that a graph makes the arenas grow.
     using GrowthReport = std::function<void(ggml_cgraph& graph, bool size_changed)>;
@@ -85,6 +85,7 @@ private:
 
     std::vector<ggml_backend_t> backends_;
     std::vector<ggml_backend_buffer_type_t> bufts_;
+    bool offloads_;
     Arenas arenas_;
     std::unordered_map<const ggml_tensor*, int16_t> preferences_;
     ggml_backend_sched_eval_callback observer_ = nullptr;

@@ -20,15 +20,16 @@ Scheduler& scheduler(ggml_backend_sched_t sched) {
 }  // namespace
 
 ggml_backend_sched_t ggml_backend_sched_new(ggml_backend_t* backends, ggml_backend_buffer_type_t* bufts, int n_backends,
-                                            size_t /*graph_size*/, bool /*parallel*/, bool /*op_offload*/) {
+                                            size_t /*graph_size*/, bool /*parallel*/, bool op_offload) {
     return guard([&] {
         require(backends != nullptr && n_backends > 0, "a scheduler needs at least one back end");
+        std::vector<ggml_backend_t> own;
         std::vector<ggml_backend_buffer_type_t> types;
         for (int i = 0; i < n_backends; ++i) {
-            const ggml_backend& backend = deref(backends[i], "a back end");
-            types.push_back(bufts != nullptr ? bufts[i] : backend.device->buft);
+            own.push_back(&deref(backends[i], "a back end"));
+            types.push_back(bufts != nullptr ? companion(bufts[i]) : own.back()->device->buft);
         }
-        return new ggml_backend_sched({backends, backends + n_backends}, std::move(types));
+        return new ggml_backend_sched(std::move(own), std::move(types), op_offload);
     });
 }
 
@@ -59,7 +60,7 @@ ggml_backend_t ggml_backend_sched_get_backend(ggml_backend_sched_t sched, int i)
         const Backends backends = scheduler(sched).backends();
         require(i >= 0 && i < std::ssize(backends), "the scheduler has {} back ends, so none is {}", backends.size(),
                 i);
-        return backends[i];
+        return shown(backends[i]);
     });
 }
 
@@ -76,7 +77,7 @@ ggml_cgraph* ggml_backend_sched_get_graph_copy(ggml_backend_sched_t sched) {
 }
 
 ggml_backend_buffer_type_t ggml_backend_sched_get_buffer_type(ggml_backend_sched_t sched, ggml_backend_t backend) {
-    return guard([&] { return scheduler(sched).buffer_type(sched->index_of(backend)); });
+    return guard([&] { return shown(scheduler(sched).buffer_type(sched->index_of(backend))); });
 }
 
 size_t ggml_backend_sched_get_buffer_size(ggml_backend_sched_t sched, ggml_backend_t backend) {
@@ -88,7 +89,7 @@ void ggml_backend_sched_set_tensor_backend(ggml_backend_sched_t sched, ggml_tens
 }
 
 ggml_backend_t ggml_backend_sched_get_tensor_backend(ggml_backend_sched_t sched, ggml_tensor* node) {
-    return guard([&] { return scheduler(sched).backend_of(deref(node, "the tensor")); });
+    return guard([&] { return shown(scheduler(sched).backend_of(deref(node, "the tensor"))); });
 }
 
 void ggml_backend_sched_split_graph(ggml_backend_sched_t sched, ggml_cgraph* graph) {
@@ -133,6 +134,6 @@ void ggml_backend_sched_set_realloc_callback(ggml_backend_sched_t sched, ggml_ba
     });
 }
 
-// The callback may take over the copying of weights to a device for one graph. Here an op goes to its weights instead.
+// The callback may take over the copying of weights to a device for one graph. Here they are transfers of the Program.
 void ggml_backend_sched_set_copy_callback(ggml_backend_sched_t /*sched*/, ggml_backend_sched_copy_callback /*callback*/,
                                           void* /*user_data*/) {}

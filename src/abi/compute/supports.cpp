@@ -13,6 +13,7 @@ bool ggml_backend_dev_supports_op(ggml_backend_dev_t device, const ggml_tensor* 
         if (!abi::computes(abi::deref(op, "the op"))) return true;
         try {
             const abi::LoweredOp lowered = abi::lower_op(*op);
+            if (abi::is_plugins(device)) return abi::plugins::DeviceInterface(device).supports_op(device, op);
             std::array<ir::Layout, ir::max_inputs> layouts{};
             ir::Inputs inputs;
             for (int i = 0; i < ir::max_inputs; ++i) {
@@ -35,4 +36,15 @@ bool ggml_backend_dev_supports_op(ggml_backend_dev_t device, const ggml_tensor* 
 
 bool ggml_backend_supports_op(ggml_backend_t backend, const ggml_tensor* op) {
     return ggml_backend_dev_supports_op(ggml_backend_get_device(backend), op);
+}
+
+bool ggml_backend_dev_offload_op(ggml_backend_dev_t device, const ggml_tensor* op) {
+    return abi::guard([&] {
+        const device::Device& processor = *abi::deref(device, "the device").device;
+        if (!abi::computes(abi::deref(op, "the op")) || !ggml_backend_dev_supports_op(device, op)) return false;
+        if (!abi::is_plugins(device))
+            return processor.repays_copying(abi::lower_op(*op).operation, abi::layout_of(*op));
+        const abi::plugins::DeviceInterface plugin(device);
+        return plugin.wants_op != nullptr && plugin.wants_op(device, op);
+    });
 }

@@ -154,6 +154,11 @@ ggml_tensor* ggml_rope_set_offset(ggml_tensor* a, int n_offs) {
     return with_slot(a, offset_slot, n_offs, "ggml_rope_set_offset");
 }
 
+/// In no public header, but plug-ins import it.
+extern "C" __attribute__((visibility("default"))) bool ggml_rope_get_truncate(const ggml_tensor* a) {
+    return a->op_params[exact_blend_slot] == 0;
+}
+
 ggml_tensor* ggml_rope_set_truncate(ggml_tensor* a, bool truncate) {
     return with_slot(a, exact_blend_slot, truncate ? 0 : 1, "ggml_rope_set_truncate");
 }
