@@ -188,18 +188,6 @@ std::unique_ptr<ggml_backend_buffer> allocate_tensors(ggml_context& context, ggm
 using namespace tenon;
 using namespace tenon::abi;
 
-ggml_backend_buffer_type::ggml_backend_buffer_type(const device::MemoryKind* memory, ggml_backend_dev_t owner,
-                                                   const char* shown_name)
-    : kind(memory), device(owner), name(shown_name) {
-    // Plug-ins copy these from the CPU's type into their pinned one, so they must not look at their argument.
-    plugins::BufferTypeInterface functions;
-    functions.name = ggml_backend_buft_name;
-    functions.alignment = [](ggml_backend_buffer_type_t) { return device::host_memory().alignment(); };
-    functions.is_host = [](ggml_backend_buffer_type_t) { return true; };
-    functions.device = owner;
-    head = functions.laid_out();
-}
-
 ggml_backend_buffer::ggml_backend_buffer(std::shared_ptr<device::Memory> bytes, ggml_backend_buffer_type_t type)
     : head(shown(type), bytes->size()), memory(std::move(bytes)), buft(type) {
     if (buft->kind->is_host()) head.set_context(memory->base());

@@ -25,9 +25,10 @@ class Decoder;
 }
 
 struct ggml_backend_buffer_type {
-    ggml_backend_buffer_type(const tenon::device::MemoryKind* memory, ggml_backend_dev_t owner, const char* shown_name);
+    ggml_backend_buffer_type(const tenon::device::MemoryKind* memory, ggml_backend_dev_t owner, const char* shown_name)
+        : kind(memory), device(owner), name(shown_name) {}
 
-    tenon::abi::plugins::BufferTypeInterface::Row head;
+    tenon::abi::plugins::BufferTypeInterface::Row head{reinterpret_cast<void*>(ggml_backend_buft_name)};
     const tenon::device::MemoryKind* kind;
     ggml_backend_dev_t device;
     const char* name;

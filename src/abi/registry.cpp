@@ -53,6 +53,12 @@ struct Registry {
 
     Registry() {
         list(add({"CPU", {&runtime::cpu_device()}}));
+        // Plug-ins copy these into their pinned buffer type, so they must not look at their argument.
+        plugins::BufferTypeInterface functions;
+        functions.name = ggml_backend_buft_name;
+        functions.alignment = [](ggml_backend_buffer_type_t) { return device::host_memory().alignment(); };
+        functions.is_host = [](ggml_backend_buffer_type_t) { return true; };
+        cpu->buft->head = functions.laid_out();
         reference = add({"Reference", {&runtime::reference_device()}})->devices.front();
     }
 

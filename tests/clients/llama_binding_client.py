@@ -17,7 +17,7 @@ SETTINGS = {"whole": (1, 128, 1), "in pieces": (0, 20, 1), "token by token": (1,
 
 
 def library(name):
-    return ctypes.CDLL(str(Path(llama_cpp.__file__).parent / "lib" / f"lib{name}.so"))
+    return ctypes.CDLL(str(Path(llama_cpp.__file__).parent / "lib" / f"lib{name}.so.1"))
 
 
 ggml = library("ggml-base")

@@ -80,7 +80,7 @@ BufferTypeInterface::BufferTypeInterface(const void* type) {
 BufferTypeInterface::Row BufferTypeInterface::laid_out() const {
     Row row{untyped(name), untyped(allocate)};
     std::ranges::copy(std::array{untyped(alignment), untyped(max_size), untyped(bytes_for)}, &row[2 + list_form()]);
-    std::ranges::copy(std::array{untyped(is_host), untyped(device)}, &row[5 + 2 * list_form()]);
+    row[5 + 2 * list_form()] = untyped(is_host);
     return row;
 }
 
