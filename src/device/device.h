@@ -77,6 +77,9 @@ struct Limits {
     double f32_multiply_adds;
 };
 
+/// Kernels that are faster than a device's general ones for some steps, and that it can do without.
+enum class KernelFamily { decode, batch_products, batch_attention };
+
 struct Feature {
     std::string name;
     std::string value;
@@ -112,6 +115,11 @@ public:
     virtual bool supports_fused(const ir::Program& /*program*/, ir::Step /*step*/) const { return false; }
     /// Working memory that the step needs in the plan. It never depends on the thread count.
     virtual int64_t scratch_bytes(const ir::Program& /*program*/, ir::Step /*step*/) const { return 0; }
+
+    /// Those in use. Working memory does not depend on them.
+    virtual std::vector<KernelFamily> kernel_families() const { return {}; }
+    /// For whatever is loaded from now on.
+    virtual void give_up(KernelFamily /*family*/) const {}
 
     virtual std::unique_ptr<Backend> open() const = 0;
 };

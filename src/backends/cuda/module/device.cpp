@@ -210,6 +210,14 @@ public:
         return kernel != nullptr && kernel->scratch_bytes != nullptr ? kernel->scratch_bytes({program, step}) : 0;
     }
 
+    std::vector<device::KernelFamily> kernel_families() const override {
+        using enum device::KernelFamily;
+        std::vector families{decode, batch_products, batch_attention};
+        std::erase_if(families, [&](device::KernelFamily family) { return !queue_.hardware().has(family); });
+        return families;
+    }
+    void give_up(device::KernelFamily family) const override { queue_.give_up(family); }
+
     std::unique_ptr<device::Backend> open() const override { return std::make_unique<GpuBackend>(queue_); }
 
 private:

@@ -2,7 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "device/view.h"
+#include "device/device.h"
 #include "ir/ops.h"
 
 // What the host's side of the module asks of the kernels.
@@ -17,7 +17,15 @@ struct Hardware {
           shared_bytes_of_block(static_cast<int>(properties.sharedMemPerBlockOptin)),
           shared_bytes_of_multiprocessor(static_cast<int>(properties.sharedMemPerMultiprocessor)),
           reserved_bytes_of_block(static_cast<int>(properties.reservedSharedMemPerBlock)),
-          copies_asynchronously(properties.major >= 8) {}
+          copies_asynchronously(properties.major >= 8) {
+        if (properties.major < 8) {
+            give_up(device::KernelFamily::batch_products);
+            give_up(device::KernelFamily::batch_attention);
+        }
+    }
+
+    bool has(device::KernelFamily family) const { return (lacking >> static_cast<int>(family) & 1) == 0; }
+    void give_up(device::KernelFamily family) { lacking |= 1U << static_cast<int>(family); }
 
     int multiprocessors;
     int shared_bytes_of_block;
@@ -26,6 +34,8 @@ struct Hardware {
     int reserved_bytes_of_block;
     /// From global to shared memory.
     bool copies_asynchronously;
+    /// A bit for each KernelFamily.
+    unsigned lacking = 0;
 };
 
 /// Where launches go.

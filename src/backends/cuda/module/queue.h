@@ -42,6 +42,15 @@ public:
     /// Lets `work` use the stream directly, with no other thread in between.
     void exclusively(const std::function<void(const Stream&)>& work);
 
+    Hardware hardware() {
+        const std::lock_guard lock(mutex_);
+        return hardware_;
+    }
+    void give_up(device::KernelFamily family) {
+        const std::lock_guard lock(mutex_);
+        hardware_.give_up(family);
+    }
+
     uint64_t record();
     void wait(uint64_t event);
     /// Throws, once, if a kernel has met an index outside its table.

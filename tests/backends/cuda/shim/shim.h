@@ -62,7 +62,15 @@ struct Counts {
     int kernel_launches = 0;
     int launches_with_dynamic_memory = 0;
     int blas_products = 0;
+    /// By each lane.
+    int64_t tensor_core_products = 0;
 };
 Counts& counts();
+
+/// What a test may make go wrong.
+struct Faults {
+    bool idle_tensor_cores = false;
+};
+Faults& faults();
 
 }  // namespace shim

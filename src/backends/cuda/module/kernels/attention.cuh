@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cuda/module/kernels/attention_fragments.cuh"
 #include "backends/cuda/module/kernels/attention_row.cuh"
 #include "backends/cuda/module/kernels/attention_tiles.cuh"
 #include "ir/fusion.h"
@@ -55,10 +56,15 @@ public:
         tiles_.key_rows.fault = stream.fault;
         const Spans& spans = tiles_.spans;
         // Addresses are not known when working memory is planned, so tiles may have to take the spans meant for rows.
-        if (by_rows_ && tiles_.k.has_vectors && tiles_.v.has_vectors) {
-            const unsigned vectors = vectors_in(std::max(tiles_.k.shape[0], tiles_.v.shape[0]));
+        const bool has_vectors = tiles_.k.has_vectors && tiles_.v.has_vectors;
+        const int length = std::max(tiles_.k.shape[0], tiles_.v.shape[0]);
+        if (by_rows_ && has_vectors && stream.hardware.has(device::KernelFamily::decode)) {
+            const unsigned vectors = vectors_in(length);
             launch(stream, rows_ * spans.count, most_threads,
                    AttendRow{tiles_, static_cast<int>(std::bit_ceil(vectors))});
+        } else if (suits_fragments() && has_vectors && length <= 128 &&
+                   stream.hardware.has(device::KernelFamily::batch_attention)) {
+            length <= 64 ? launch_fragments<64>(stream) : launch_fragments<128>(stream);
         } else {
             launch(stream, tile_count() * spans.count, AttendTiles::threads, tiles_);
         }
@@ -66,6 +72,19 @@ public:
     }
 
 private:
+    bool suits_fragments() const {
+        // With fewer, most of a block would repeat the last query.
+        constexpr int least_rows = 32;
+        return tiles_.k.type == Type::f16 && tiles_.v.type == Type::f16 &&
+               tiles_.q.shape[1] * tiles_.group_heads >= least_rows;
+    }
+
+    template <int Length>
+    void launch_fragments(const Stream& stream) const {
+        const AttendFragments<Length> kernel{tiles_, tiles_.group_heads};
+        launch_large(stream, kernel.blocks(), kernel);
+    }
+
     int64_t tile_count() const { return int64_t{tiles_.row_tiles()} * tiles_.groups() * tiles_.q.shape[3]; }
 
     /// The limits are constants, so that sums depend on shapes alone.

@@ -16,6 +16,13 @@ __global__ void __launch_bounds__(most_threads) run(const __grid_constant__ Kern
     kernel();
 }
 
+/// Told how few blocks must fit, the compiler gives a kernel the registers that it needs, and does not spill to fit
+/// more.
+template <class Kernel>
+__global__ void __launch_bounds__(Kernel::threads, 2) run_large(const __grid_constant__ Kernel kernel) {
+    kernel();
+}
+
 /// The most blocks of a resident kernel that are meant to share a multiprocessor. It limits their registers.
 inline constexpr int resident_blocks = 2;
 
@@ -39,6 +46,12 @@ void launch(const Stream& stream, int64_t blocks, int threads, const Kernel& ker
     if (blocks == 0) return;
     const cudaLaunchConfig_t config = configuration(stream, blocks, threads);
     check(cudaLaunchKernelEx(&config, run<Kernel>, kernel), "launch a kernel");
+}
+
+template <class Kernel>
+void launch_large(const Stream& stream, int64_t blocks, const Kernel& kernel) {
+    const cudaLaunchConfig_t config = configuration(stream, blocks, Kernel::threads);
+    check(cudaLaunchKernelEx(&config, run_large<Kernel>, kernel), "launch a kernel");
 }
 
 /// For a kernel whose few blocks stay until its work is done. Its call operator is given `shared_bytes` of shared

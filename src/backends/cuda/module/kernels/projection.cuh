@@ -2,6 +2,7 @@
 
 #include "backends/cuda/module/blas.h"
 #include "backends/cuda/module/kernels/column.cuh"
+#include "backends/cuda/module/kernels/product_fragments.cuh"
 
 // MulMat and MulMatId, alone or as a fused projection: the choice of a method, its working memory and its launches.
 namespace tenon::cuda {
@@ -181,7 +182,9 @@ private:
         const Routing& routing = factors.routing;
         const Heads heads = bind_heads(stream);
         const auto try_column = factors.quantized ? try_project_column<Rounded> : try_project_column<FloatVector>;
-        if (routing.width == 1 && try_column(stream, factors, heads, input_)) return;
+        if (routing.width == 1 && stream.hardware.has(device::KernelFamily::decode) &&
+            try_column(stream, factors, heads, input_))
+            return;
 
         if (routing.tiles != nullptr)
             launch(stream, 1, most_threads, SortByExpert{routing, static_cast<int>(columns_)});
@@ -199,6 +202,9 @@ private:
             multiply(warps, warps * warp_size, StreamRows<1>{factors, heads});
         } else if (routing.width == streamed_width) {
             multiply(warps, warps * warp_size, StreamRows<streamed_width>{factors, heads});
+        } else if (factors.quantized && stream.hardware.has(device::KernelFamily::batch_products)) {
+            launch_large(stream, factors.products.blocks(MultiplyFragments::pairs) * routing.tile_count,
+                         MultiplyFragments{factors});
         } else if (factors.quantized) {
             multiply(TileShape::pairs, most_threads, MultiplyTiles<Unit, Rounded>{factors, {}});
         } else {
