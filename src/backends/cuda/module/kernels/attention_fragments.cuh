@@ -29,8 +29,9 @@ struct AttendFragments : AttentionOperands {
         /// Whether a key's value is not finite. It is then stored as zeros, since it would spoil the queries that do
         /// not see it as well.
         bool is_spoilt[tile_keys];
-        /// Each thread's own `rest` of its queries, for which there are no registers.
+        /// Each thread's own `rest` of its queries and entries of the mask, for which there are no registers.
         alignas(16) Words<4> query_rests[Length / 16][threads];
+        float masks[tile_keys / 2][threads];
     };
 
     /// A left matrix as the sum of two.
@@ -116,7 +117,7 @@ struct AttendFragments : AttentionOperands {
             return 8 * index < tensor.shape[0] ? at<uint4>(start + row * tensor.strides[1] + 16 * index) : uint4{};
         };
         uint32_t spoilt = 0;
-#pragma unroll
+#pragma unroll 2
         for (int step = 0; step < Length / 32; ++step) {
             const int index = 4 * step + thread_index() % 4;
             shared.keys[key][index] = vector_of(k, keys, index);
@@ -132,7 +133,6 @@ struct AttendFragments : AttentionOperands {
         if (thread_index() % 4 == 0) shared.is_spoilt[key] = is_spoilt;
     }
 
-    /// `scores` has the masks on entry.
     __device__ void score(const std::array<Split, Length / 16>& left, const Query* queries, const Shared& shared,
                           Scores& scores) const {
         Scores products{};
@@ -152,7 +152,7 @@ struct AttendFragments : AttentionOperands {
             for (int i = 0; i < 4; ++i) {
                 const float product =
                     shared.is_spoilt[key_of(group, i)] ? NAN : products[group][i] * queries[i / 2].factor;
-                scores[group][i] = score_of(product, scores[group][i]);
+                scores[group][i] = score_of(product, shared.masks[4 * group + i][thread_index()]);
             }
         }
     }
@@ -215,19 +215,20 @@ struct AttendFragments : AttentionOperands {
         Results results{};
         const int end = std::min((span() + 1) * spans.keys, key_count);
         for (int first_key = span() * spans.keys; first_key < end; first_key += tile_keys) {
-            Scores scores;
             bool sees_any = false;
-#pragma unroll
+#pragma unroll 4
             for (int i = 0; i < tile_keys / 2; ++i) {
                 const Query& query = queries[i % 4 / 2];
                 const int key = first_key + key_of(i / 4, i);
-                scores[i / 4][i % 4] = key < key_count ? query.slope * bias.mask_at(query.mask, key) : -INFINITY;
-                sees_any |= scores[i / 4][i % 4] != -INFINITY;
+                const float masking = key < key_count ? query.slope * bias.mask_at(query.mask, key) : -INFINITY;
+                shared.masks[i][thread_index()] = masking;
+                sees_any |= masking != -INFINITY;
             }
             // This also keeps the last tile until all have done with it.
             if (__syncthreads_or(sees_any ? 1 : 0) == 0) continue;
             copy_tile(keys, values, place[3], first_key, shared);
             __syncthreads();
+            Scores scores;
             score(left, queries, shared, scores);
             soften(0, queries[0].softmax, scores, results);
             soften(1, queries[1].softmax, scores, results);
