@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "device/kernel_family.h"
 #include "device/memory.h"
 #include "device/view.h"
 #include "ir/program.h"
@@ -76,9 +77,6 @@ struct Limits {
     double int8_multiply_adds;
     double f32_multiply_adds;
 };
-
-/// Kernels that are faster than a device's general ones for some steps, and that it can do without.
-enum class KernelFamily { decode, batch_products, batch_attention };
 
 struct Feature {
     std::string name;

@@ -2,7 +2,8 @@
 
 #include <cuda_runtime_api.h>
 
-#include "device/device.h"
+#include "device/kernel_family.h"
+#include "device/view.h"
 #include "ir/ops.h"
 
 // What the host's side of the module asks of the kernels.
