@@ -16,7 +16,7 @@ namespace {
 
 /// Enough for a full list of nodes and a full list of leaves, which few graphs come near.
 size_t slots_for(size_t capacity) {
-    return 2 * capacity + 1;
+    return std::max<size_t>(2 * capacity, 1);
 }
 
 size_t words_for(size_t slots) {

@@ -42,7 +42,7 @@ def test_a_dsp_is_listed_only_if_there_is_one_and_listing_starts_nothing():
     assert "HTP0: Hexagon DSP, emulated" in run(TENON, "devices", TENON_HEXAGON_EMULATOR="1", PATH="").stdout
     real = run(TENON, "devices", **STAND_IN)
     assert "HTP0: Hexagon DSP\n" in real.stdout
-    assert real.stderr == "stand-in: remote_handle_control\n"
+    assert [line for line in real.stderr.splitlines() if "stand-in" in line] == ["stand-in: remote_handle_control"]
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ constexpr int step_vectors(int queries) {
     return many_registers || queries <= 2 ? 4 : 6 - queries;
 }
 /// Keys are fetched a batch ahead, and again when they are this near, since a busy core drops some requests.
-constexpr int near_keys = 16;
+[[maybe_unused]] constexpr int near_keys = 16;
 
 /// A float for each key of a batch, and room for a vector that starts at the last.
 using KeyFloats = float[batch_keys + width];
