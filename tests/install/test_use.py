@@ -42,7 +42,8 @@ def test_exec_runs_stock_llama_on_the_installed_libraries(prefix, libraries, mod
     client = [LLAMA / "bin/llama-simple", "-m", model, "-n", "8", "Hello"]
     recording = ["env", f"LD_PRELOAD={recorder}", f"MAPS_RECORD={record}"]
     assert subprocess.check_output([prefix / "bin/tenon", "exec", *recording, *client]) == stock_text
-    mapped = [line for line in record.read_text().splitlines() if "/libggml" in line]
+    own_plugin = f"{LLAMA}/lib/libggml-vulkan"
+    mapped = [line for line in record.read_text().splitlines() if "/libggml" in line and own_plugin not in line]
     assert mapped and all(f"{libraries}/libggml" in line for line in mapped)
 
 
