@@ -19,13 +19,14 @@ FUZZ_SEED    = 0
 TENON_ORACLES ?= $(CURDIR)/build/oracles
 export TENON_ORACLES
 TOOLS := $(TENON_ORACLES)/python/bin
+MATRIX_GLSLC := "-DTENON_MATRIX_GLSLC=$(TENON_ORACLES)/shaderc/bin/glslc"
 
 sources = $(shell find $(1) -type f \( -name '*.h' -o -name '*.c' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' \))
 CXX_SOURCES = $(call sources,include src tests examples bench bindings)
 
-.PHONY: all products run test test-build test-arm test-emulated-x86 r-package oracles lint format bench gpu-check clean
+.PHONY: all products run test test-build test-arm test-emulated-x86 r-package oracles lint format bench clean
 .PHONY: test-all follow-ggml install uninstall package test-subproject test-sanitizers fuzz
-.PHONY: test-python test-cpp test-r
+.PHONY: test-python test-cpp test-r shaderc gpu-bundle gpu-check
 # Goals share apt and the build folder. CI installs first, and asks only for goals that can run together.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -56,13 +57,18 @@ package: all
 	@scripts/setup.sh package
 	@scripts/package.sh build
 
-oracles:
+# Debian 12's glslc cannot compile cooperative matrices.
+shaderc:
+	@scripts/setup.sh gpu
+	@scripts/conda_install.sh "$(TENON_ORACLES)/shaderc" 'shaderc ==2026.3'
+
+oracles: shaderc
 	@scripts/setup.sh test
 	@scripts/install_oracles.sh "$(TENON_ORACLES)"
 
-test-build:
+test-build: shaderc
 	@scripts/setup.sh test
-	cmake --preset test $(CMAKE_FLAGS)
+	cmake --preset test $(MATRIX_GLSLC) $(CMAKE_FLAGS)
 	cmake --build --preset test
 
 test: test-python test-cpp test-r
@@ -70,7 +76,7 @@ test: test-python test-cpp test-r
 test-python: test-build oracles
 	"$(TOOLS)/python" -m pytest -q $(PYTEST_FLAGS)
 
-test-cpp: test-build
+test-cpp: test-build oracles
 	ctest --preset test --parallel $$(nproc) --progress $(CTEST_FLAGS)
 
 test-r: test-build oracles
@@ -137,11 +143,13 @@ follow-ggml: products
 	@test -n "$(GGML)" || { echo "usage: make follow-ggml GGML=DIR" >&2; exit 2; }
 	@python3 scripts/follow_ggml.py build/lib/libggml-base.so.1 "$(GGML)"
 
-gpu-check:
-	@scripts/setup.sh gpu
-	cmake --preset release -DTENON_TESTS=ON
-	cmake --build --preset release --target products tenon-cuda gpu_ops
-	python3 bench/gpu_check.py $(GPUS)
+gpu-bundle: shaderc
+	cmake --preset release -DTENON_TESTS=ON $(MATRIX_GLSLC)
+	cmake --build --preset release --target products tenon-cuda gpu_ops gpu_tool
+	@scripts/gpu_bundle.sh build build/gpu-bundle
+
+gpu-check: gpu-bundle
+	build/gpu-bundle/check --output build/gpu-report $(GPUS)
 
 clean:
 	rm -rf build

@@ -42,7 +42,9 @@ add_custom_command(OUTPUT "${cuda_object}" DEPENDS "${cuda_kernels}" DEPFILE "${
         -o "${cuda_object}")
 
 add_library(tenon-cuda MODULE ${cuda_host_sources} "${cuda_object}")
-target_link_libraries(tenon-cuda PRIVATE tenon_engine CUDA::cudart_static CUDA::cublas)
+target_link_libraries(tenon-cuda PRIVATE tenon_engine CUDA::cudart_static ${CMAKE_DL_LIBS})
+# cuBLAS is opened at run time, and looked for where the build found it too.
+set_target_properties(tenon-cuda PROPERTIES INSTALL_RPATH "${CUDAToolkit_LIBRARY_DIR}")
 target_link_options(tenon-cuda PRIVATE "LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map" "LINKER:-z,defs")
 # clang-tidy reads these sources as the tests build them, which needs no toolkit.
 set_target_properties(tenon-cuda PROPERTIES EXPORT_COMPILE_COMMANDS OFF)

@@ -11,15 +11,32 @@ if(NOT VULKAN_GLSLC OR NOT VULKAN_INCLUDE_DIR OR CMAKE_CROSSCOMPILING)
 endif()
 set(TENON_HAS_VULKAN ON)
 
+set(TENON_MATRIX_GLSLC "" CACHE FILEPATH "A newer glslc, for the shader with cooperative matrices")
+set(matrix_glslc "${VULKAN_GLSLC}")
+if(EXISTS "${TENON_MATRIX_GLSLC}")
+    set(matrix_glslc "${TENON_MATRIX_GLSLC}")
+endif()
+file(CONFIGURE OUTPUT vulkan/probe.comp
+    CONTENT "#version 460\n#extension GL_KHR_cooperative_matrix : require\nvoid main() {}\n")
+execute_process(COMMAND "${matrix_glslc}" --target-env=vulkan1.2 -S -o - "${PROJECT_BINARY_DIR}/vulkan/probe.comp"
+    RESULT_VARIABLE lacks_matrices OUTPUT_QUIET ERROR_QUIET)
+
 # shaders/NAME.comp becomes shaders::NAME of shaders.h.
 file(GLOB shaders CONFIGURE_DEPENDS "${vulkan_folder}/shaders/*.comp")
 set(definitions "")
 foreach(shader ${shaders})
     cmake_path(GET shader STEM name)
+    set(compiler "${VULKAN_GLSLC}")
+    if(name STREQUAL product_matrices AND lacks_matrices)
+        message(STATUS "This glslc has no cooperative matrices, so Vulkan will not use tensor cores: see docs/vulkan.md")
+        string(APPEND definitions "const Shader ${name}{\"${name}\", {}};\n")
+        continue()
+    elseif(name STREQUAL product_matrices)
+        set(compiler "${matrix_glslc}")
+    endif()
     set(words "${PROJECT_BINARY_DIR}/vulkan/${name}.inc")
     add_custom_command(OUTPUT "${words}" DEPENDS "${shader}" DEPFILE "${words}.d" VERBATIM
-        COMMAND "${VULKAN_GLSLC}" --target-env=vulkan1.2 -Werror -mfmt=num
-            -MD -MF "${words}.d" "${shader}" -o "${words}")
+        COMMAND "${compiler}" --target-env=vulkan1.2 -Werror -mfmt=num -MD -MF "${words}.d" "${shader}" -o "${words}")
     target_sources(tenon_engine PRIVATE "${words}")
     string(APPEND definitions "const uint32_t ${name}_words[] = {\n#include \"${name}.inc\"\n};\n"
         "const Shader ${name}{\"${name}\", ${name}_words};\n")

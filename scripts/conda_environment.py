@@ -1,4 +1,4 @@
-"""Installs conda-forge packages into a folder, with no conda on the machine: conda_environment.py FOLDER SPEC..."""
+"""The part of conda_install.sh that needs rattler: conda_environment.py FOLDER SPEC..."""
 
 import asyncio
 import os

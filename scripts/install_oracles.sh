@@ -7,13 +7,11 @@ here=$(dirname "$0")
 recipe=$(cat "$0" "$here/requirements.txt" | sha256sum)
 [ "$(cat "$folder/recipe" 2>/dev/null)" != "$recipe" ] || exit 0
 
-echo "Installing into $folder: llama.cpp, whisper.cpp, PyTorch and clang-tidy from conda-forge, and from PyPI" \
-    "llama-cpp-python, pywhispercpp and scripts/requirements.txt"
-python3 -m venv --clear "$folder/installer"
-"$folder/installer/bin/pip" install --quiet py-rattler==0.30.0
+echo "Installing into $folder: llama.cpp, whisper.cpp, PyTorch, lavapipe and clang-tidy from conda-forge, and from" \
+    "PyPI llama-cpp-python, pywhispercpp and scripts/requirements.txt"
 
 environment() {
-    "$folder/installer/bin/python" "$here/conda_environment.py" "$folder/$1" "${@:2}"
+    "$here/conda_install.sh" "$folder/$1" "${@:2}"
 }
 pip_install() {
     "$folder/python/bin/python" -m pip install --quiet --root-user-action=ignore "$@"
@@ -31,6 +29,8 @@ environment python 'python 3.11.*' 'pytorch-cpu 2.13.*' pip
 pip_install -r "$here/requirements.txt"
 # From version 22 clang-tidy passes over system headers, which halves its time.
 environment clang 'clang-tools ==22.1.0' 'clang-22 ==22.1.0'
+# Debian 12's lavapipe has no cooperative matrices.
+environment vulkan 'mesa-lavapipe 26.2.*' 'vulkan-validation-layers 1.4.341.*'
 
 rm -rf "$folder/bindings"
 binding pywhispercpp 1.5.0 --only-binary :all:

@@ -30,7 +30,7 @@ fi
 if [ "$purpose" = arm ]; then
     needs+=("g++-aarch64-linux-gnu aarch64-linux-gnu-g++" "libgtest-dev <gtest/gtest.h>" "qemu-user qemu-aarch64")
 elif [ "$purpose" = gpu ]; then
-    needs+=("libgtest-dev <gtest/gtest.h>" "libgmock-dev <gmock/gmock.h>" "python3 python3")
+    needs+=("libgtest-dev <gtest/gtest.h>" "libgmock-dev <gmock/gmock.h>" "python3-venv python3")
 elif [ "$purpose" = emulated-x86 ]; then
     needs+=("libgmock-dev <gmock/gmock.h>" "libsimde-dev <simde/x86/avx512.h>")
 elif [ "$purpose" = sanitizers ]; then

@@ -98,8 +98,10 @@ bool outlasts_run(const ir::Buffer& buffer);
 inline constexpr int64_t arena_alignment = 64;
 
 /// Sets the offset of each buffer of one arena and returns its size. Transients that no op touches become elided.
-/// `spare` is the size of an arena that exists already; a nearly tight plan that fits in it is not improved.
-int64_t plan_memory(ir::Program& program, int64_t spare = 0, int arena = 0, const device::MemoryKind* kind = nullptr);
+/// `spare` is the size of an arena that exists already; a nearly tight plan that fits in it is not improved. Buffers
+/// that would end past the largest allocation of this kind move to the arena `overflow`, if there is one.
+int64_t plan_memory(ir::Program& program, int64_t spare = 0, int arena = 0, const device::MemoryKind* kind = nullptr,
+                    int overflow = ir::none);
 
 /// Throws unless, with the planned offsets, each op reads what was meant for it and the outputs survive the run.
 /// It shares nothing with the planner: it follows the run, and notes whose bytes lie where.

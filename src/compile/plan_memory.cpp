@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "compile/compile.h"
@@ -54,6 +55,21 @@ std::vector<int64_t> padded_sizes(const ir::Program& program, int arena, const d
     return sizes;
 }
 
+/// For each op, and for the end of the run: the last that a plug-in could run in one kernel with it.
+std::vector<int32_t> last_fused_with(const ir::Program& program) {
+    const auto end = static_cast<int32_t>(program.ops.size());
+    std::vector<int32_t> last(end + 1, end);
+    for (int32_t index = end - 1, segment_last = end; index >= 0; --index) {
+        const ir::Op& op = program.ops[index];
+        const bool continues = index + 1 < end && op.transfer == ir::Transfer::no &&
+                               program.ops[index + 1].transfer == ir::Transfer::no &&
+                               program.ops[index + 1].device == op.device;
+        if (!continues) segment_last = index;
+        last[index] = std::min(segment_last, index + device::ForeignRules::longest_fusion - 1);
+    }
+    return last;
+}
+
 }  // namespace
 
 void add_scratch(ir::Program& program, Devices devices) {
@@ -98,7 +114,7 @@ std::vector<Lifetime> find_lifetimes(const ir::Program& program) {
     return lifetimes;
 }
 
-int64_t plan_memory(ir::Program& program, int64_t spare, int arena, const device::MemoryKind* kind) {
+int64_t plan_memory(ir::Program& program, int64_t spare, int arena, const device::MemoryKind* kind, int overflow) {
     const device::ForeignRules* const rules = kind != nullptr ? kind->foreign_rules() : nullptr;
     const std::vector<int64_t> sizes = padded_sizes(program, arena, kind);
     const std::vector<Lifetime> lifetimes = find_lifetimes(program);
@@ -128,14 +144,27 @@ int64_t plan_memory(ir::Program& program, int64_t spare, int arena, const device
     }
 
     if (rules != nullptr) {
-        for (memplan::Block& block : blocks) block.last += device::ForeignRules::longest_fusion - 1;
+        const std::vector<int32_t> last = last_fused_with(program);
+        for (memplan::Block& block : blocks) block.last = last[block.last];
     }
 
     const memplan::Plan plan = memplan::pack(blocks, spare);
+    // A block that is too large by itself is for the allocator to refuse, and some take it all the same.
+    size_t room = overflow != ir::none ? kind->max_size() : SIZE_MAX;
+    for (const memplan::Block& block : blocks) room = std::max<size_t>(room, block.size);
+    int64_t size = 0;
     for (size_t id = 0; id < block_of.size(); ++id) {
-        if (block_of[id] != ir::none) program.buffers[id].offset = plan.offsets[block_of[id]];
+        if (block_of[id] == ir::none) continue;
+        ir::Buffer& buffer = program.buffers[id];
+        buffer.offset = plan.offsets[block_of[id]];
+        const int64_t end = buffer.offset + blocks[block_of[id]].size;
+        if (std::cmp_greater(end, room)) {
+            buffer.arena = static_cast<int16_t>(overflow);
+        } else {
+            size = std::max(size, end);
+        }
     }
-    return plan.size;
+    return size;
 }
 
 }  // namespace tenon::compile

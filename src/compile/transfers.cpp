@@ -1,6 +1,7 @@
 // Gives planned buffers their arenas, and brings each step the operands that its device cannot reach.
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
@@ -228,13 +229,34 @@ private:
         return is_alone && user->operation.is<ir::MulMatId>() ? user->inputs[2] : ir::none;
     }
 
-    /// Large weights arrive just before their step, so that the arena need not hold a whole segment's.
-    Mirror stream_weights(ir::Step step, const Cluster& cluster) {
+    /// Large weights arrive just before their step, so that the arena need not hold a whole segment's. Where there is
+    /// room, they come before the previous step that had any, and can be copied while that computes.
+    void stream_weights(ir::Step step, std::span<Cluster> clusters) {
         constexpr int64_t largest_sent_ahead = 64 << 10;
+        int64_t bytes = 0;
+        int64_t largest = 0;
+        for (const Cluster& cluster : clusters) {
+            bytes += cluster.range.end - cluster.range.begin;
+            largest = std::max(largest, cluster.range.end - cluster.range.begin);
+        }
+        const bool are_large = largest > largest_sent_ahead;
+        if (are_large && bytes > room_to_send_ahead(step.front().device)) end_segment();
+        for (Cluster& cluster : clusters) cluster.mirror = send_weights(step, cluster);
+        if (are_large) end_segment();
+    }
+
+    /// Those who offload have filled their GPU, so a copy may take only a small share more.
+    int64_t room_to_send_ahead(int device) {
+        const auto [room, is_new] = room_ahead_.try_emplace(device);
+        if (is_new && devices_[device]->copies_while_computing())
+            room->second = static_cast<int64_t>(devices_[device]->memory_use().total / 32);
+        return room->second;
+    }
+
+    Mirror send_weights(ir::Step step, const Cluster& cluster) {
         ir::TensorId choices = choices_for(step, cluster);
         if (choices != ir::none && !home_of(choices).is_host())
             choices = view_in(mirror_of(range_of(choices), staging_, choices, true), choices);
-        if (cluster.range.end - cluster.range.begin > largest_sent_ahead) end_segment();
         const Mirror mirror = add_mirror(cluster.range, own_arena(step.front().device), cluster.like);
         transfer(cover(cluster.range, cluster.like), mirror.whole, choices);
         return mirror;
@@ -244,11 +266,11 @@ private:
         const int16_t device = step.front().device;
         if (!segment_.empty() && segment_.back().device != device) end_segment();
         std::vector<Cluster> clusters = find_unreachable(step);
-        for (Cluster& cluster : clusters) {
-            cluster.mirror = is_streamed(cluster) && cluster.needs_contents
-                                 ? stream_weights(step, cluster)
-                                 : mirror_of(cluster.range, own_arena(device), cluster.like, cluster.needs_contents);
-        }
+        const auto streamed = std::ranges::stable_partition(
+            clusters, [&](const Cluster& cluster) { return !is_streamed(cluster) || !cluster.needs_contents; });
+        for (Cluster& cluster : std::span(clusters.begin(), streamed.begin()))
+            cluster.mirror = mirror_of(cluster.range, own_arena(device), cluster.like, cluster.needs_contents);
+        stream_weights(step, streamed);
 
         // Fused steps tell their operands apart by id, so each gets only one stand-in.
         std::vector<std::pair<ir::TensorId, ir::TensorId>> stand_ins;
@@ -290,6 +312,7 @@ private:
     int16_t staging_;
     /// For each device: whether it has been given work since a download last waited for it.
     std::vector<char> busy_;
+    std::map<int, int64_t> room_ahead_;
     /// Those whose source has not been written since.
     std::vector<Mirror> mirrors_;
     std::vector<ir::Op> done_;

@@ -56,6 +56,8 @@ public:
 
     /// Queued, but `from` may be reused on return.
     virtual void upload(std::byte* to, const std::byte* from, size_t bytes) { std::memcpy(to, from, bytes); }
+    /// Likewise, but it need not wait for queued work, which must not touch the target. See `copies_while_computing`.
+    virtual void upload_alongside(std::byte* to, const std::byte* from, size_t bytes) { upload(to, from, bytes); }
     /// The bytes are there on return.
     virtual void download(std::byte* to, const std::byte* from, size_t bytes) { std::memcpy(to, from, bytes); }
     /// An event: the point that the queue has reached.
@@ -109,6 +111,8 @@ public:
         return repays_copying(op.operation, program.tensors[op.output]);
     }
     bool repays_copying(const ir::Operation& operation, const ir::Layout& output) const;
+    /// Whether `Backend::upload_alongside` gains anything over `upload`.
+    virtual bool copies_while_computing() const { return false; }
     /// Whether one kernel computes this fused step without storing its intermediates.
     virtual bool supports_fused(const ir::Program& /*program*/, ir::Step /*step*/) const { return false; }
     /// Working memory that the step needs in the plan. It never depends on the thread count.

@@ -35,7 +35,7 @@ struct Buffer {
     Storage storage = Storage::external;
     /// Where a planned buffer starts in its arena.
     int64_t offset = 0;
-    /// There is an arena for each kind of memory that the Program is compiled for.
+    /// An arena is one allocation. There is at least one for each kind of memory that the Program is compiled for.
     int16_t arena = 0;
     /// For an external buffer: whether the client has said that it holds weights, which no op changes.
     bool holds_weights = false;

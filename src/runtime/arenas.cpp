@@ -20,7 +20,8 @@ Sizes Arenas::sizes() const {
 }
 
 bool Arenas::can_hold(const Sizes& wanted) const {
-    return std::ranges::equal(wanted, memories_,
+    return wanted.size() <= memories_.size() &&
+           std::ranges::equal(wanted, std::span(memories_).first(wanted.size()),
                               [](size_t bytes, const auto& memory) { return bytes <= memory->size(); });
 }
 
@@ -28,8 +29,12 @@ void Arenas::reserve(const Sizes& wanted) {
     std::vector<std::shared_ptr<device::Memory>> grown = memories_;
     for (size_t arena = 0; arena < wanted.size(); ++arena) {
         const auto bytes = static_cast<size_t>(wanted[arena]);
-        if (bytes <= grown[arena]->size()) continue;
-        grown[arena] = kinds_[arena]->allocate(bytes);
+        if (arena == grown.size()) {
+            grown.emplace_back();
+        } else if (bytes <= grown[arena]->size()) {
+            continue;
+        }
+        grown[arena] = kinds_[arena % kinds_.size()]->allocate(bytes);
         grown[arena]->expect_dense_use();
     }
     memories_ = std::move(grown);

@@ -7,13 +7,14 @@
 
 namespace tenon::runtime {
 
-/// The allocations that hold Programs' planned buffers: one for each kind of memory. They only ever grow.
+/// The allocations that hold Programs' planned buffers, numbered as in Target. They only ever grow.
 class Arenas {
 public:
-    /// Returns the arena of this kind, which starts empty if there was none.
+    /// Returns the first arena of this kind, which starts empty if there was none. Call it before `reserve`.
     int16_t add(const device::MemoryKind& kind);
 
     const std::vector<const device::MemoryKind*>& kinds() const { return kinds_; }
+    int count() const { return static_cast<int>(memories_.size()); }
     /// Growing replaces it.
     const std::shared_ptr<device::Memory>& memory(int arena) const { return memories_[arena]; }
     Sizes sizes() const;

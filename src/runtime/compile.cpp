@@ -145,8 +145,14 @@ CompiledProgram compile(BoundProgram source, const Target& target, const Sizes& 
     list_added_buffers(compiled);
 
     const Checking checks = checking();
-    for (int arena = 0; arena < std::ssize(target.arenas); ++arena) {
-        compiled.sizes.push_back(compile::plan_memory(program, spare[arena], arena, target.arenas[arena]));
+    const auto kinds = static_cast<int>(target.arenas.size());
+    const auto has_buffers_from = [&](int arena) {
+        return std::ranges::any_of(program.buffers,
+                                   [&](const ir::Buffer& buffer) { return buffer.planned() && buffer.arena >= arena; });
+    };
+    for (int arena = 0; arena < kinds || (kinds > 0 && has_buffers_from(arena)); ++arena) {
+        compiled.sizes.push_back(compile::plan_memory(program, arena < std::ssize(spare) ? spare[arena] : 0, arena,
+                                                      target.arenas[arena % kinds], arena + kinds));
         if (checks != Checking::off) compile::validate_plan(program, compiled.sizes.back(), label, arena);
     }
     if (is_checked_build || checks == Checking::plans) ir::verify(program);

@@ -36,7 +36,8 @@ struct BoundProgram {
 struct Target {
     /// In order of preference. Without any, the ops stay as they are, and only memory is planned.
     std::vector<const device::Device*> devices;
-    /// The kind of memory of each arena.
+    /// The kind of memory of each of the first arenas. Further ones, for what a single allocation cannot hold, repeat
+    /// these in turn.
     std::vector<const device::MemoryKind*> arenas;
     /// Whether products are split among devices, and operands copied to those that cannot reach them.
     bool spans_memories = false;
@@ -73,7 +74,8 @@ struct CompiledProgram : BoundProgram {
 /// that a device leaves to another.
 CompiledProgram place(BoundProgram source, const Target& target, const Naming& naming);
 
-/// `spare` is what the arenas have already: a plan that is nearly tight and fits in them is not improved.
+/// `spare` is what the arenas have already: a plan that is nearly tight and fits in them is not improved. With
+/// none, it is the tightest.
 CompiledProgram compile(BoundProgram source, const Target& target, const Sizes& spare, const Naming& naming);
 
 /// Makes a planned buffer last until the run has ended.

@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/trace.h"
 #include "device/foreign_rules.h"
 #include "device/work.h"
+#include "runtime/traced_steps.h"
 
 namespace tenon::runtime {
 namespace {
@@ -49,34 +51,109 @@ std::vector<std::span<const ir::Op>> pieces_of(const ir::Program& program, std::
 
 }  // namespace
 
+/// An upload of weights that stands before steps that do not need it is put off until those have been queued.
+class LoadedProgram::Loader {
+public:
+    Loader(const ir::Program& program, device::Addresses addresses, std::span<const Stream> streams)
+        : program_(program), addresses_(addresses), streams_(streams) {}
+
+    std::vector<Part> load(std::span<const ir::Op> ops) && {
+        while (!ops.empty()) {
+            const ir::Op& op = ops[0];
+            // The host may reuse the bytes that name the experts.
+            if (op.transfer == ir::Transfer::download || (!waiting_.empty() && waiting_[0].part.device != op.device))
+                add_waiting([](const Waiting& /*upload*/) { return true; });
+            const std::span<const ir::Op> segment = ops.first(first_segment_size(ops));
+            op.transfer == ir::Transfer::no ? add_segment(segment) : add_transfer(op);
+            ops = ops.subspan(segment.size());
+        }
+        add_waiting([](const Waiting& /*upload*/) { return true; });
+        return std::move(parts_);
+    }
+
+private:
+    struct Waiting {
+        ir::BufferId target;
+        Part part;
+        /// Whether steps have been queued that it can run beside.
+        bool is_overtaken = false;
+    };
+
+    void add_transfer(const ir::Op& op) {
+        const device::Device& device = *streams_[op.device].device;
+        const device::View to = device::view_of(program_, op.output, addresses_);
+        Part part{op.device,
+                  nullptr,
+                  op.transfer,
+                  to.data,
+                  device::view_of(program_, op.inputs[0], addresses_).data,
+                  static_cast<size_t>(to.extent())};
+        if (op.transfer == ir::Transfer::upload_experts) {
+            part.experts = {device::view_of(program_, op.inputs[1], addresses_), to.shape[2],
+                            device.memory().foreign_rules() != nullptr ? device::ForeignRules::overread : 0};
+        }
+        part.alongside = op.transfer != ir::Transfer::download && device.copies_while_computing() &&
+                         buffer_of(op.inputs[0]).holds_weights && buffer_of(op.output).planned();
+        if (!part.alongside) return parts_.push_back(std::move(part));
+        add_waiting(&Waiting::is_overtaken);
+        // Earlier steps may still use the target's bytes.
+        parts_.push_back({op.device, nullptr});
+        waiting_.push_back({program_.tensors[op.output].buffer, std::move(part)});
+    }
+
+    void add_segment(std::span<const ir::Op> segment) {
+        const Stream& stream = streams_[segment[0].device];
+        // The CPU traces each of its threads itself.
+        const bool is_traced = stream.device->kind() != device::DeviceKind::cpu && tracing();
+        while (!segment.empty()) {
+            const auto needs = [&](size_t step) {
+                return [&, step](const Waiting& upload) { return reads(segment.subspan(step), upload.target); };
+            };
+            add_waiting(needs(0));
+            size_t size = segment[0].step_size;
+            while (size < segment.size() && std::ranges::none_of(waiting_, needs(size)))
+                size += segment[size].step_size;
+            for (const std::span<const ir::Op> piece : pieces_of(program_, segment.first(size), stream)) {
+                parts_.push_back({piece[0].device, is_traced ? load_traced(stream, program_, piece, addresses_)
+                                                             : stream.backend->load(program_, piece, addresses_)});
+                parts_.back().continues_segment = piece.data() != segment.data();
+            }
+            segment = segment.subspan(size);
+            for (Waiting& upload : waiting_) upload.is_overtaken = true;
+        }
+    }
+
+    template <class Predicate>
+    void add_waiting(Predicate is_due) {
+        const auto later = std::ranges::stable_partition(waiting_, is_due);
+        for (Waiting& upload : std::span(waiting_.begin(), later.begin())) parts_.push_back(std::move(upload.part));
+        waiting_.erase(waiting_.begin(), later.begin());
+    }
+
+    /// Whether the first step of these does.
+    bool reads(std::span<const ir::Op> ops, ir::BufferId buffer) const {
+        const auto is_in_it = [&](ir::TensorId id) { return id != ir::none && program_.tensors[id].buffer == buffer; };
+        return std::ranges::any_of(ops.first(ops[0].step_size),
+                                   [&](const ir::Op& op) { return std::ranges::any_of(op.inputs, is_in_it); });
+    }
+
+    const ir::Buffer& buffer_of(ir::TensorId id) const { return program_.buffers[program_.tensors[id].buffer]; }
+
+    const ir::Program& program_;
+    device::Addresses addresses_;
+    std::span<const Stream> streams_;
+    std::vector<Part> parts_;
+    /// All for one device.
+    std::vector<Waiting> waiting_;
+};
+
 LoadedProgram::LoadedProgram(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses,
-                             std::span<const Stream> streams) {
+                             std::span<const Stream> streams)
+    : parts_(Loader(program, addresses, streams).load(ops)) {
     for (const Stream& stream : streams) {
         const device::MemoryKind& memory = stream.device->memory();
         const auto reaches = [&](const Stream& other) { return other.device->can_access(memory); };
         queues_.push_back({stream.backend, memory.is_host() || std::ranges::count_if(streams, reaches) > 1});
-    }
-    while (!ops.empty()) {
-        const ir::Op& op = ops[0];
-        const size_t size = first_segment_size(ops);
-        if (op.transfer == ir::Transfer::no) {
-            const Stream& stream = streams[op.device];
-            for (const std::span<const ir::Op> piece : pieces_of(program, ops.first(size), stream)) {
-                parts_.push_back({op.device, stream.backend->load(program, piece, addresses)});
-                parts_.back().continues_segment = piece.data() != ops.data();
-            }
-        } else {
-            const device::View to = device::view_of(program, op.output, addresses);
-            parts_.push_back({op.device, nullptr, op.transfer, to.data,
-                              device::view_of(program, op.inputs[0], addresses).data,
-                              static_cast<size_t>(to.extent())});
-            if (op.transfer == ir::Transfer::upload_experts) {
-                const bool is_foreign = streams[op.device].device->memory().foreign_rules() != nullptr;
-                parts_.back().experts = {device::view_of(program, op.inputs[1], addresses), to.shape[2],
-                                         is_foreign ? device::ForeignRules::overread : 0};
-            }
-        }
-        ops = ops.subspan(size);
     }
 }
 
@@ -98,6 +175,11 @@ void LoadedProgram::Queue::pace() {
     if (const auto earlier = std::exchange(earlier_piece, backend->record())) backend->wait(*earlier);
 }
 
+void LoadedProgram::upload(const Part& part, device::Backend& backend, size_t offset, size_t bytes) {
+    (backend.*(part.alongside ? &device::Backend::upload_alongside : &device::Backend::upload))(
+        part.to + offset, part.from + offset, bytes);
+}
+
 void LoadedProgram::upload_experts(const Part& part, device::Backend& backend) {
     const auto& [choices, count, overread] = part.experts;
     std::vector<char> used(count);
@@ -112,8 +194,7 @@ void LoadedProgram::upload_experts(const Part& part, device::Backend& backend) {
     for (auto first = std::ranges::find(used, 1); first != used.end();) {
         const auto end = std::find(first, used.end(), 0);
         const size_t offset = (first - used.begin()) * each;
-        backend.upload(part.to + offset, part.from + offset,
-                       std::min((end - first) * each + overread, part.bytes - offset));
+        upload(part, backend, offset, std::min((end - first) * each + overread, part.bytes - offset));
         first = std::find(end, used.end(), 1);
     }
 }
@@ -121,6 +202,10 @@ void LoadedProgram::upload_experts(const Part& part, device::Backend& backend) {
 device::Outcome LoadedProgram::start(std::span<const device::RunOptions> options) {
     for (const Part& part : parts_) {
         Queue& queue = queues_[part.device];
+        if (part.transfer == ir::Transfer::no && !part.executable) {
+            queue.drain();
+            continue;
+        }
         if (part.continues_segment) {
             queue.pace();
         } else {
@@ -130,7 +215,7 @@ device::Outcome LoadedProgram::start(std::span<const device::RunOptions> options
         device::Outcome outcome = device::Outcome::finished;
         switch (part.transfer) {
             case ir::Transfer::no: outcome = part.executable->run(options[part.device]); break;
-            case ir::Transfer::upload: queue.backend->upload(part.to, part.from, part.bytes); break;
+            case ir::Transfer::upload: upload(part, *queue.backend, 0, part.bytes); break;
             case ir::Transfer::upload_experts: upload_experts(part, *queue.backend); break;
             case ir::Transfer::download: queue.backend->download(part.to, part.from, part.bytes); break;
         }

@@ -57,7 +57,7 @@ private:
         int64_t overread = 0;
     };
 
-    /// A segment or a piece of one, or else a transfer.
+    /// A segment or a piece of one, or else a transfer. With neither, it waits for its device.
     struct Part {
         int device;
         std::unique_ptr<device::Executable> executable;
@@ -67,8 +67,13 @@ private:
         size_t bytes = 0;
         bool continues_segment = false;
         Experts experts = {};
+        /// For an upload: whether it may overtake what has been queued since the last wait.
+        bool alongside = false;
     };
 
+    class Loader;
+
+    static void upload(const Part& part, device::Backend& backend, size_t offset, size_t bytes);
     static void upload_experts(const Part& part, device::Backend& backend);
 
     std::vector<Queue> queues_;

@@ -5,7 +5,7 @@
 namespace tenon::runtime {
 
 void CachedProgram::bind(const Arenas& arenas) {
-    std::vector<uint64_t> serials(arenas.kinds().size());
+    std::vector<uint64_t> serials(arenas.count());
     for (int arena = 0; arena < std::ssize(serials); ++arena) serials[arena] = arenas.memory(arena)->serial;
     if (serials == bound_to) return;
     execution.unload();

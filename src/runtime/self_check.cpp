@@ -25,9 +25,14 @@ public:
             state_ = state_ * 1664525 + 1013904223;
             value = static_cast<float>(state_ >> 16) / 32768 - 1;
         }
-        bytes_.resize(round_up(tensor.offset + tensor.extent(), compile::arena_alignment));
-        program_.buffers.front().size = std::ssize(bytes_);
-        info(type.type).encode(values.data(), &bytes_[tensor.offset], type.elements(), nullptr);
+        info(type.type).encode(values.data(), make_room(tensor), type.elements(), nullptr);
+        return add(tensor);
+    }
+
+    ir::TensorId indices(const ir::Shape& shape, int32_t limit) {
+        const ir::Tensor tensor{ir::Layout::dense({Type::i32, shape}), 0, std::ssize(bytes_)};
+        auto* const values = reinterpret_cast<int32_t*>(make_room(tensor));
+        for (int32_t i = 0; i < tensor.elements(); ++i) values[i] = i % limit;
         return add(tensor);
     }
 
@@ -62,6 +67,12 @@ public:
     }
 
 private:
+    std::byte* make_room(const ir::Tensor& tensor) {
+        bytes_.resize(round_up(tensor.offset + tensor.extent(), compile::arena_alignment));
+        program_.buffers.front().size = std::ssize(bytes_);
+        return &bytes_[tensor.offset];
+    }
+
     ir::TensorId add(const ir::Tensor& tensor) {
         program_.tensors.push_back(tensor);
         return static_cast<ir::TensorId>(program_.tensors.size()) - 1;
@@ -104,6 +115,13 @@ Probe product(Type type, int64_t length, int64_t rows, int64_t columns) {
     return probe;
 }
 
+Probe expert_product(Type type) {
+    Probe probe;
+    probe.apply(ir::MulMatId{}, {probe.operand({type, {256, 8, 3, 1}}), probe.operand({Type::f32, {256, 1, 12, 1}}),
+                                 probe.indices({2, 12, 1, 1}, 3)});
+    return probe;
+}
+
 Probe attention(int64_t length, int64_t queries) {
     Probe probe;
     const ir::TensorType cache{Type::f16, {length, 48, 1, 1}};
@@ -127,7 +145,10 @@ Probe gated_projection(Type type, int64_t columns) {
 std::vector<Probe> general_probes() {
     Probe norm;
     norm.apply(ir::RmsNorm{1e-5F}, {norm.operand({Type::f32, {300, 2, 1, 1}})});
-    return {norm, product(Type::q8_0, 4352, 8, 1), product(Type::f16, 64, 16, 20), attention(64, 1)};
+    Probe convolution;
+    convolution.apply(ir::Conv2d{},
+                      {convolution.operand({Type::f16, {3, 3, 4, 5}}), convolution.operand({Type::f32, {9, 8, 4, 1}})});
+    return {norm, convolution, product(Type::q8_0, 4352, 8, 1), product(Type::f16, 64, 16, 20), attention(64, 1)};
 }
 
 struct Family {
@@ -142,7 +163,10 @@ Family family_of(KernelFamily family) {
                     {product(Type::q8_0, 4352, 8, 1), gated_projection(Type::q4_k, 1), gated_projection(Type::f16, 1),
                      attention(64, 1)}};
         case KernelFamily::batch_products:
-            return {"products of batches", {product(Type::q6_k, 256, 20, 20), gated_projection(Type::q4_k, 20)}};
+            return {"products of batches",
+                    {product(Type::q6_k, 256, 130, 20), gated_projection(Type::q4_k, 20), expert_product(Type::q4_k)}};
+        case KernelFamily::integer_products:
+            return {"integer products", {product(Type::mxfp4, 64, 20, 20), expert_product(Type::mxfp4)}};
         case KernelFamily::batch_attention: break;
     }
     return {"attention of batches", {attention(64, 16), attention(128, 16)}};

@@ -20,7 +20,15 @@ const device::Device* named_device() {
     fail("there is no device '{}'", name);
 }
 
-INSTANTIATE_TEST_SUITE_P(Gpu, DeviceSuite, ::testing::Values(DeviceUnderTest{named_device, 20, 2'000'000'000}));
+bool is_vulkan() {
+    const char* const name = std::getenv("TENON_TEST_DEVICE");
+    return name != nullptr && std::string_view(name).starts_with("Vulkan");
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    Gpu, DeviceSuite,
+    ::testing::Values(DeviceUnderTest{
+        .find = named_device, .trials = 20, .most_work = 2'000'000'000, .is_complete = !is_vulkan()}));
 
 }  // namespace
 }  // namespace tenon::testing

@@ -82,6 +82,11 @@ public:
             std::ranges::copy(staged, target);
         });
     }
+    void upload_alongside(std::byte* to, const std::byte* from, size_t bytes) override {
+        gpu_.uploaded_bytes += bytes;
+        if (gpu_.queued_segments_ > 0) gpu_.overlapped_bytes += bytes;
+        std::memcpy(gpu_.translate(to), from, bytes);
+    }
     void download(std::byte* to, const std::byte* from, size_t bytes) override {
         gpu_.work();
         std::memcpy(to, gpu_.translate(from), bytes);
@@ -97,8 +102,10 @@ private:
             if (options.should_stop && options.should_stop()) return device::Outcome::stopped;
             gpu.events_.push_back(format("{} queues", gpu.name()));
             ++queued;
+            ++gpu.queued_segments_;
             gpu.queue_.emplace_back([this] {
                 --queued;
+                --gpu.queued_segments_;
                 gpu.events_.push_back(format("{} works", gpu.name()));
                 for (const auto& kernel : kernels) kernel();
             });

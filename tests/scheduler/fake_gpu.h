@@ -21,6 +21,7 @@ public:
     const device::MemoryKind& memory() const override { return *this; }
     bool can_access(const device::MemoryKind& kind) const override { return &kind == this; }
     bool supports(const ir::Operation& operation, const ir::Inputs& inputs, const ir::Layout& output) const override;
+    bool copies_while_computing() const override { return has_copy_engine; }
     bool supports_fused(const ir::Program& program, ir::Step step) const override;
     int64_t scratch_bytes(const ir::Program& program, ir::Step step) const override;
     std::unique_ptr<device::Backend> open() const override;
@@ -39,12 +40,15 @@ public:
     size_t largest_allocation = capacity;
     /// Counts down with each allocation, and fails the one that finds it at 0.
     mutable int allocations_before_failure = -1;
+    bool has_copy_engine = false;
     /// Makes it skip its products, as a bad driver might.
     bool faulty = false;
     /// How often it has been asked for scratch memory, which is part of compiling, and given a segment to load.
     mutable int scratch_requests = 0;
     mutable int loads = 0;
     mutable size_t uploaded_bytes = 0;
+    /// Those of them that overtook a queued segment.
+    mutable size_t overlapped_bytes = 0;
 
 private:
     class Memory;
@@ -59,6 +63,7 @@ private:
     std::unique_ptr<device::Memory> store_ = device::host_memory().allocate(capacity);
     mutable size_t used_ = 0;
     mutable size_t living_ = 0;
+    mutable int queued_segments_ = 0;
     mutable std::deque<std::function<void()>> queue_;
 
     ggml_backend_buffer_type type_{this, &handle_, name_};

@@ -39,7 +39,7 @@ protected:
     template <class Build>
     Outcome run(int64_t tokens, bool offloads, Build build) {
         const ggml_context_ptr context(ggml_init({1 << 20, nullptr, true}));
-        std::array backends{gpu_.backend(), host_.get()};
+        std::array backends{gpu.backend(), host_.get()};
         const ggml_backend_sched_ptr scheduler(
             ggml_backend_sched_new(backends.data(), nullptr, 2, 2048, false, offloads));
         ggml_tensor* x = ggml_new_tensor_3d(context.get(), GGML_TYPE_F32, width, 1, tokens);
@@ -53,12 +53,12 @@ protected:
         for (size_t i = 0; i < choices.size(); ++i) choices[i] = std::array{3, 4, 11}[i % 3];
         ggml_backend_tensor_set(ids, choices.data(), 0, ggml_nbytes(ids));
 
-        gpu_.uploaded_bytes = 0;
+        gpu.uploaded_bytes = 0;
         EXPECT_EQ(ggml_backend_sched_graph_compute(scheduler.get(), graph), GGML_STATUS_SUCCESS);
         std::vector<float> values(ggml_nelements(product));
         ggml_backend_tensor_get(product, values.data(), 0, ggml_nbytes(product));
-        return {values, ggml_backend_sched_get_tensor_backend(scheduler.get(), product) == gpu_.backend(),
-                gpu_.uploaded_bytes, ggml_backend_sched_get_buffer_size(scheduler.get(), gpu_.backend())};
+        return {values, ggml_backend_sched_get_tensor_backend(scheduler.get(), product) == gpu.backend(),
+                gpu.uploaded_bytes, ggml_backend_sched_get_buffer_size(scheduler.get(), gpu.backend())};
     }
 
     Outcome run_experts(int64_t tokens, bool offloads) {
@@ -67,12 +67,24 @@ protected:
         });
     }
 
+    /// A chain of products, one with each matrix of the stack.
+    Outcome run_layers(bool offloads) {
+        return run(32, offloads, [&](ggml_context* context, ggml_tensor* x, ggml_tensor* /*ids*/) {
+            x = ggml_reshape_2d(context, x, width, x->ne[2]);
+            for (int64_t layer = 0; layer < experts; ++layer) {
+                x = ggml_mul_mat(context,
+                                 ggml_view_2d(context, stack, width, width, stack->nb[1], layer * matrix_bytes), x);
+            }
+            return x;
+        });
+    }
+
     ggml_context_ptr weights{ggml_init({1 << 20, nullptr, true})};
     ggml_tensor* stack = ggml_new_tensor_3d(weights.get(), GGML_TYPE_F32, width, width, experts);
+    std::vector<std::string> events;
+    FakeGpu gpu{"A", events};
 
 private:
-    std::vector<std::string> events_;
-    FakeGpu gpu_{"A", events_};
     ggml_backend_ptr host_{ggml_backend_init_by_name("Reference", nullptr)};
     ggml_backend_buffer_ptr buffer_{ggml_backend_alloc_ctx_tensors(weights.get(), host_.get())};
 };
@@ -102,17 +114,36 @@ TEST_F(Offload, ChoicesThatTheDeviceMakesComeBackFirst) {
 }
 
 TEST_F(Offload, LayersPassThroughTheDeviceOneAtATime) {
-    const auto build = [&](ggml_context* context, ggml_tensor* x, ggml_tensor* /*ids*/) {
-        x = ggml_reshape_2d(context, x, width, x->ne[2]);
-        for (int64_t layer = 0; layer < experts; ++layer)
-            x = ggml_mul_mat(context, ggml_view_2d(context, stack, width, width, stack->nb[1], layer * matrix_bytes),
-                             x);
-        return x;
-    };
-    const Outcome offloaded = run(32, true, build);
+    const Outcome offloaded = run_layers(true);
     EXPECT_TRUE(offloaded.on_device);
     EXPECT_LT(offloaded.arena_bytes, 2 * matrix_bytes);
+    EXPECT_EQ(offloaded.values, run_layers(false).values);
+}
+
+TEST_F(Offload, ACopyEngineFetchesTheNextLayerWhileOneComputes) {
+    gpu.has_copy_engine = true;
+    const Outcome offloaded = run_layers(true);
+    EXPECT_EQ(gpu.overlapped_bytes, (experts - 1) * matrix_bytes);
+    EXPECT_LT(offloaded.arena_bytes, 3 * matrix_bytes);
+    EXPECT_EQ(offloaded.values, run_layers(false).values);
+}
+
+TEST_F(Offload, TheSecondProductsExpertsArriveWhileTheFirstComputes) {
+    gpu.has_copy_engine = true;
+    const auto build = [&](ggml_context* context, ggml_tensor* x, ggml_tensor* ids) {
+        return ggml_mul_mat_id(context, stack, ggml_relu(context, ggml_mul_mat_id(context, stack, x, ids)), ids);
+    };
+    const Outcome offloaded = run(32, true, build);
+    EXPECT_EQ(gpu.overlapped_bytes, 3 * matrix_bytes);
     EXPECT_EQ(offloaded.values, run(32, false, build).values);
+}
+
+TEST_F(Offload, AComputeBufferSpansAllocationsWhereOneCannotHoldIt) {
+    gpu.has_copy_engine = true;
+    gpu.largest_allocation = matrix_bytes + 1024;
+    const Outcome offloaded = run_layers(true);
+    EXPECT_GT(offloaded.arena_bytes, 2 * matrix_bytes);
+    EXPECT_EQ(offloaded.values, run_layers(false).values);
 }
 
 }  // namespace

@@ -229,6 +229,7 @@ protected:
         std::vector<std::string> events;
         FakeGpu a("A", events);
         FakeGpu b("B", events);
+        a.has_copy_engine = true;
         b.refused = {ir::OpIdOf<ir::Unary>::value, ir::OpIdOf<ir::Scale>::value};
         const device::SplitMemoryKind split_kind(a, {{&a, 1}, {&b, 2}});
         ggml_backend_buffer_type split{&split_kind, a.backend()->device, split_kind.name()};

@@ -1,4 +1,4 @@
-add_library(tenon_test_support STATIC cases.cpp extreme_cases.cpp trial.cpp)
+add_library(tenon_test_support STATIC cases.cpp extreme_cases.cpp image_cases.cpp trial.cpp)
 target_include_directories(tenon_test_support PUBLIC "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(tenon_test_support PUBLIC tenon_engine)
 

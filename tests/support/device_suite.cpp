@@ -7,6 +7,7 @@
 
 #include "support/cases.h"
 #include "support/extreme_cases.h"
+#include "support/image_cases.h"
 
 namespace tenon::testing {
 namespace {
@@ -34,6 +35,53 @@ void attend_as_a_model(Trial& trial, int64_t queries, int64_t keys) {
                            {trial.tensor(Type::f32, {length, queries, 2 * trial.number(1, 4), 1}),
                             trial.tensor(type, {length, keys, 2, 1}), trial.tensor(type, {length, keys, 2, 1}),
                             trial.tensor(Type::f16, {keys, queries, 1, 1}, mask, Spacing::dense)}));
+}
+
+void selective_scan(Trial& trial) {
+    const int64_t n = trial.one_of({16, 40, 256});
+    const int64_t groups = trial.number(1, 2);
+    const auto [d, heads, tokens, sequences] =
+        ir::Shape{trial.number(1, 5), 2 * groups, trial.number(2, 7), trial.number(1, 2)};
+    const ir::Shape rates{trial.coin() ? 1 : n, heads, 1, 1};
+    const auto floats = [&](const ir::Shape& shape) { return trial.tensor(Type::f32, shape); };
+    trial.keep(trial.apply(
+        ir::SsmScan{trial.one_of({1, 2})},
+        {floats({n, d, heads, 3}), floats({d, heads, tokens, sequences}), floats({heads, tokens, sequences, 1}),
+         trial.tensor(Type::f32, rates, trial.normal(rates[0] * heads, 0.3F), Spacing::dense),
+         floats({n, groups, tokens, sequences}), floats({n, groups, tokens, sequences}),
+         indices(trial, Type::i32, {sequences, 1, 1, 1}, 3)}));
+}
+
+void mixing_weights(Trial& trial) {
+    const int64_t streams = trial.one_of({1, 4, 7});
+    const int64_t length = (2 + streams) * streams;
+    trial.keep(trial.apply(ir::HyperConnectionWeights{1e-6F, trial.one_of({1, 20})},
+                           {trial.tensor(Type::f32, {length, trial.number(1, 5), 1, 1}),
+                            trial.tensor(Type::f32, {3, 1, 1, 1}), trial.tensor(Type::f32, {length, 1, 1, 1})}));
+}
+
+void top_k_mask(Trial& trial) {
+    const int64_t cells = trial.number(20, 400);
+    const int64_t rows = trial.number(1, 4);
+    const int64_t picks = 30;
+    Values scores = trial.normal(picks * rows);
+    for (float& score : scores) score = score < -1 ? -INFINITY : score;
+    const auto perhaps = [&](ir::TensorId tensor) { return trial.coin() ? tensor : ir::none; };
+    trial.keep(
+        trial.apply(ir::TopKMask{}, {trial.tensor(trial.one_of({Type::f16, Type::f32}), {cells, 1, 1, 1}),
+                                     indices(trial, Type::i32, {9, rows, 1, 1}, picks + 2, -1),
+                                     perhaps(trial.tensor(Type::f32, {picks, rows, 1, 1}, scores, Spacing::dense)),
+                                     perhaps(indices(trial, Type::i32, {4, picks, 1, 1}, cells + 2, -1)),
+                                     perhaps(indices(trial, Type::i32, {2, rows, 1, 1}, cells, 11))}));
+}
+
+/// The order of the indices is free, so what they choose is summed.
+void sum_of_best(Trial& trial, const Values& scores, int64_t count) {
+    const int64_t length = std::ssize(scores);
+    const ir::TensorId best =
+        trial.apply(ir::TopK{count}, {trial.tensor(Type::f32, {length, 1, 1, 1}, scores, Spacing::dense)});
+    const ir::TensorId chosen = trial.apply(ir::GetRows{}, {trial.tensor(Type::f32, {1, length, 1, 1}), best});
+    trial.keep(trial.apply(ir::SumRows{}, {trial.view(chosen, ir::Layout::dense({Type::f32, {count, 1, 1, 1}}))}));
 }
 
 }  // namespace
@@ -183,14 +231,7 @@ TEST_P(DeviceSuite, SumsAndRanks) {
         trial.keep(trial.apply(ir::SumRows{}, {x}));
         trial.keep(trial.apply(ir::Argsort{trial.coin()}, {x}));
     });
-    // The order of the indices is free, so what they choose is summed.
-    check([](Trial& trial) {
-        const int64_t length = trial.number(8, 300);
-        const int64_t count = trial.number(1, 8);
-        const ir::TensorId best = trial.apply(ir::TopK{count}, {trial.tensor(Type::f32, {length, 1, 1, 1})});
-        const ir::TensorId chosen = trial.apply(ir::GetRows{}, {trial.tensor(Type::f32, {1, length, 1, 1}), best});
-        trial.keep(trial.apply(ir::SumRows{}, {trial.view(chosen, ir::Layout::dense({Type::f32, {count, 1, 1, 1}}))}));
-    });
+    check([](Trial& trial) { sum_of_best(trial, trial.normal(trial.number(8, 300)), trial.number(1, 8)); });
 }
 
 TEST_P(DeviceSuite, Movement) {
@@ -263,6 +304,45 @@ TEST_P(DeviceSuite, Attention) {
 
 TEST_P(DeviceSuite, RecurrentLayers) {
     for (const auto build : {cases::ssm_conv, cases::gated_delta_net}) check(build);
+}
+
+TEST_P(DeviceSuite, RarerTypes) {
+    if (!GetParam().is_complete) GTEST_SKIP() << "it leaves them to the CPU";
+    for (const Type type : {Type::iq1_s, Type::iq1_m, Type::iq2_xxs, Type::iq2_xs, Type::iq2_s, Type::iq3_xxs,
+                            Type::iq3_s, Type::tq1_0, Type::tq2_0, Type::q1_0, Type::q2_0, Type::nvfp4}) {
+        for (const int64_t columns : {1, 3, 20}) {
+            check_once(
+                [&](Trial& trial) {
+                    const ir::TensorId weights = trial.tensor(type, {1280, 5, 1, 1});
+                    trial.keep(
+                        trial.apply(ir::MulMat{}, {weights, cases::exact_activations(trial, {1280, columns, 1, 1})}));
+                    trial.keep(trial.apply(ir::GetRows{}, {weights, indices(trial, Type::i32, {2, 1, 1, 1}, 5)}));
+                },
+                GetParam().tolerance);
+        }
+    }
+}
+
+TEST_P(DeviceSuite, SpeechAndVision) {
+    if (!GetParam().is_complete) GTEST_SKIP() << "it leaves them to the CPU";
+    for (const auto build : {cases::conv_2d, cases::conv_3d, cases::conv_transpose_1d, cases::conv_transpose_2d,
+                             cases::im2col, cases::col2im, cases::depthwise_conv_2d, cases::pool, cases::resize,
+                             cases::group_norm, cases::pad_and_roll, cases::timestep_embedding}) {
+        check(build);
+    }
+}
+
+TEST_P(DeviceSuite, MambaHyperConnectionsAndSparseAttention) {
+    if (!GetParam().is_complete) GTEST_SKIP() << "it leaves them to the CPU";
+    for (const auto build : {selective_scan, mixing_weights, cases::hyper_connection, top_k_mask}) check(build);
+    check(cases::lightning_indexer, Support::optional);
+    check([](Trial& trial) {
+        // Many are equal, and a third are hidden.
+        Values scores = trial.normal(5000, 3);
+        for (float& score : scores) score = score < -1.5F ? -INFINITY : std::round(score);
+        scores[7] = NAN;
+        sum_of_best(trial, scores, trial.one_of({1, 2048, 4999}));
+    });
 }
 
 TEST_P(DeviceSuite, SizesOfRealModels) {

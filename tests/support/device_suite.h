@@ -22,6 +22,8 @@ struct DeviceUnderTest {
     /// Limits on relative_error: for products and attention, which may round their operands, and for all else.
     double product_tolerance = 5e-4;
     double tolerance = 1e-7;
+    /// Whether it must have every quantised type, and the ops of speech, vision, Mamba and sparse attention.
+    bool is_complete = false;
 };
 
 /// Compares a device with the reference back end, on the ops and fusions of language models. A test program links

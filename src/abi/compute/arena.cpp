@@ -20,17 +20,21 @@ void* placeholder(const ggml_backend_buffer& arena) {
 Arenas::Arenas(std::span<const ggml_backend_buffer_type_t> bufts) {
     for (ggml_backend_buffer_type_t buft : bufts) {
         const int16_t arena = arena_of_type_.emplace_back(memory_.add(*deref(buft, "the buffer type").kind));
-        if (arena < std::ssize(buffers_)) continue;
-        buffers_.push_back(std::make_unique<ggml_backend_buffer>(memory_.memory(arena), companion(buft)));
-        buffers_.back()->arenas = this;
-        buffers_.back()->set_usage(GGML_BACKEND_BUFFER_USAGE_COMPUTE);
+        if (arena == std::ssize(buffers_)) add_buffer(companion(buft));
     }
+}
+
+void Arenas::add_buffer(ggml_backend_buffer_type_t buft) {
+    buffers_.push_back(std::make_unique<ggml_backend_buffer>(memory_.memory(static_cast<int>(buffers_.size())), buft));
+    buffers_.back()->arenas = this;
+    buffers_.back()->set_usage(GGML_BACKEND_BUFFER_USAGE_COMPUTE);
 }
 
 std::vector<size_t> Arenas::by_type(const Sizes& sizes) const {
     std::vector<size_t> counted(arena_of_type_.size());
     for (size_t arena = 0; arena < sizes.size(); ++arena) {
-        counted[std::ranges::find(arena_of_type_, static_cast<int16_t>(arena)) - arena_of_type_.begin()] = sizes[arena];
+        const auto first = static_cast<int16_t>(arena % memory_.kinds().size());
+        counted[std::ranges::find(arena_of_type_, first) - arena_of_type_.begin()] += sizes[arena];
     }
     return counted;
 }
@@ -38,7 +42,8 @@ std::vector<size_t> Arenas::by_type(const Sizes& sizes) const {
 void Arenas::reserve(const PlannedGraph& graph) {
     if (!memory_.can_hold(graph.compiled().sizes)) offered_.reset();
     memory_.reserve(graph.compiled().sizes);
-    for (int arena = 0; arena < std::ssize(buffers_); ++arena) {
+    for (int arena = 0; arena < memory_.count(); ++arena) {
+        if (arena == std::ssize(buffers_)) add_buffer(buffers_[arena % memory_.kinds().size()]->buft);
         buffers_[arena]->memory = memory_.memory(arena);
         buffers_[arena]->set_usage(GGML_BACKEND_BUFFER_USAGE_COMPUTE);
     }
@@ -65,7 +70,7 @@ void Arenas::house(const PlannedGraph& graph) {
 }
 
 void Arenas::show(std::span<const std::shared_ptr<device::Memory>> memories) {
-    for (size_t arena = 0; arena < buffers_.size(); ++arena) buffers_[arena]->memory = memories[arena];
+    for (size_t arena = 0; arena < memories.size(); ++arena) buffers_[arena]->memory = memories[arena];
 }
 
 void Arenas::point(ggml_tensor& tensor, int arena, std::byte* address) const {

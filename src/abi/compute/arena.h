@@ -22,14 +22,12 @@ public:
     Arenas& operator=(const Arenas&) = delete;
 
     const runtime::Arenas& memory() const { return memory_; }
-    /// The arena of one of the buffer types that it was made with, by position.
+    /// The first arena of one of the buffer types that it was made with, by position.
     int16_t arena_of(size_t type) const { return arena_of_type_[type]; }
     /// The same for the arena's whole life, so that tensors placed by an earlier plan can be recognised.
     const ggml_backend_buffer* buffer(int arena) const { return buffers_[arena].get(); }
     /// For each of those buffer types. An arena that several share is counted for the first.
     std::vector<size_t> by_type(const Sizes& sizes) const;
-    /// As what there is to spare, this asks for the tightest plan.
-    Sizes nothing() const { return Sizes(buffers_.size()); }
 
     /// Makes room for the graph, and binds its Program. Growing loses the contents. Throws OutOfMemory, leaving all
     /// as they were.
@@ -54,6 +52,7 @@ public:
     void point(ggml_tensor& tensor, int arena, std::byte* address) const;
 
 private:
+    void add_buffer(ggml_backend_buffer_type_t buft);
     void publish(const PlannedGraph& graph) const;
 
     runtime::Arenas memory_;

@@ -72,7 +72,7 @@ struct ggml_gallocr {
     PlannedGraph plan(const ggml_cgraph& graph, const BufferIds& ids) const {
         LoweredGraph lowered = lower_into(graph, ids);
         const runtime::Target target = target_for(lowered);
-        return plan_once(std::move(lowered), target, arenas.nothing());
+        return plan_once(std::move(lowered), target, {});
     }
 
     void allocate(const ggml_cgraph& graph) {

@@ -40,7 +40,7 @@ void describe_added_tensors(PlannedGraph& graph, compile::Homes arenas) {
             set_name(tensor, name_of(*owner));
         } else if (buffer.storage != ir::Storage::external) {
             owner = &tensor;
-            set_name(tensor, std::string(arenas[buffer.arena]->name()) + '#', name_of(original));
+            set_name(tensor, std::string(arenas[buffer.arena % arenas.size()]->name()) + '#', name_of(original));
         }
     }
     for (const ir::Op& op : program.ops) {

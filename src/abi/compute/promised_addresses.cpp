@@ -20,8 +20,7 @@ PromisedAddresses::PromisedAddresses(const PlannedGraph& allocated, const Arenas
         if (buffer.planned() && allocated.owners[id] != nullptr)
             places_.emplace(allocated.owners[id], Place{buffer, allocated.compiled().addresses[id]});
     }
-    for (int arena = 0; arena < std::ssize(arenas.memory().kinds()); ++arena)
-        memories_.push_back(arenas.memory().memory(arena));
+    for (int arena = 0; arena < arenas.memory().count(); ++arena) memories_.push_back(arenas.memory().memory(arena));
 }
 
 const PromisedAddresses::Place* PromisedAddresses::place_of(const PlannedGraph& plan, ir::BufferId buffer) const {

@@ -138,12 +138,12 @@ void Scheduler::plan(const ggml_cgraph& graph, const Sizes& spare) {
 }
 
 std::vector<size_t> Scheduler::measure(const ggml_cgraph& graph) {
-    adopt(plan_once(lower_next(graph), target(), arenas_.nothing()));
+    adopt(plan_once(lower_next(graph), target(), {}));
     return by_backend(current_.compiled().sizes);
 }
 
 void Scheduler::reserve(const ggml_cgraph& graph) {
-    plan(graph, arenas_.nothing());
+    plan(graph, {});
     arenas_.reserve(current_);
     reserve_workspaces(current_, backends_);
     reset();

@@ -42,6 +42,11 @@ public:
         memory.write(to - memory.base(), from, bytes);
     }
 
+    void upload_alongside(std::byte* to, const std::byte* from, size_t bytes) override {
+        PluginMemory& memory = memory_at(to);
+        memory.write_alongside(to - memory.base(), from, bytes);
+    }
+
     void download(std::byte* to, const std::byte* from, size_t bytes) override {
         if (device_.memory().is_host()) return Backend::download(to, from, bytes);
         const PluginMemory& memory = memory_at(from);

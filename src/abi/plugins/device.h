@@ -26,6 +26,7 @@ public:
     }
     bool supports_op(const ir::Program& program, const ir::Op& op) const override;
     bool wants_op(const ir::Program& program, const ir::Op& op) const override;
+    bool copies_while_computing() const override { return true; }
 
     std::unique_ptr<device::Backend> open() const override;
 

@@ -204,7 +204,6 @@ PluginMemory::Piece PluginMemory::piece_at(size_t offset, size_t bytes) const {
 
 template <class Action>
 void PluginMemory::for_pieces(size_t offset, size_t bytes, Action action) const {
-    wait();
     for (size_t done = 0; done < bytes;) {
         const Piece piece = piece_at(offset + done, bytes - done);
         action(piece, done);
@@ -213,22 +212,26 @@ void PluginMemory::for_pieces(size_t offset, size_t bytes, Action action) const 
 }
 
 void PluginMemory::write(size_t offset, const void* source, size_t bytes) {
+    wait();
+    write_alongside(offset, source, bytes);
+}
+
+void PluginMemory::write_alongside(size_t offset, const void* source, size_t bytes) {
     for_pieces(offset, bytes, [&](const Piece& to, size_t done) {
         functions_.write(buffer_.get(), to.twin, static_cast<const std::byte*>(source) + done, to.offset, to.bytes);
     });
 }
 
 void PluginMemory::read(size_t offset, void* destination, size_t bytes) const {
+    wait();
     for_pieces(offset, bytes, [&](const Piece& from, size_t done) {
         functions_.read(buffer_.get(), from.twin, static_cast<std::byte*>(destination) + done, from.offset, from.bytes);
     });
 }
 
 void PluginMemory::fill(size_t offset, uint8_t value, size_t bytes) {
-    if (bytes == size_) {
-        wait();
-        return functions_.clear(buffer_.get(), value);
-    }
+    wait();
+    if (bytes == size_) return functions_.clear(buffer_.get(), value);
     for_pieces(offset, bytes, [&](const Piece& to, size_t /*done*/) {
         if (functions_.fill != nullptr) return functions_.fill(buffer_.get(), to.twin, value, to.offset, to.bytes);
         functions_.write(buffer_.get(), to.twin, std::vector(to.bytes, value).data(), to.offset, to.bytes);

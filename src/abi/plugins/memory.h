@@ -51,6 +51,9 @@ public:
     void fill(size_t offset, uint8_t value, size_t bytes) override;
     bool copy_on_device(size_t offset, const Memory& source, size_t source_offset, size_t bytes) override;
 
+    /// Without waiting for the queue.
+    void write_alongside(size_t offset, const void* source, size_t bytes);
+
     /// The one that has this address, or null.
     static PluginMemory* find(const std::byte* address);
 

@@ -1,21 +1,12 @@
 #include "backends/cpu/traced.h"
 
-#include "base/trace.h"
+#include "device/trace_label.h"
 
 namespace tenon::cpu {
 namespace {
 
 TraceLabel label_of(const StepLayout& step) {
-    TraceLabel label;
-    for (const ir::Op& op : step.ops) {
-        if (!label.name.empty()) label.name += '+';
-        label.name += ir::info(op.operation.id()).name;
-        for (const ir::TensorId input : op.inputs) {
-            if (input == ir::none) continue;
-            if (step.program.buffers[step.program.tensors[input].buffer].storage == ir::Storage::elided) continue;
-            label.detail += (label.detail.empty() ? "" : " ") + describe(step.layout(input));
-        }
-    }
+    TraceLabel label = device::trace_label(step.program, step.ops);
     if (!has_kernel(step)) label.name += " (reference)";
     return label;
 }

@@ -7,28 +7,12 @@
 namespace tenon::vulkan {
 namespace {
 
-class VulkanBackend final : public device::Backend {
-public:
-    explicit VulkanBackend(Gpu& gpu) : gpu_(gpu) {}
-
-    std::unique_ptr<device::Executable> load(const ir::Program& program, std::span<const ir::Op> ops,
-                                             device::Addresses addresses) override {
-        return gpu_.record(dispatches_for(program, ops, addresses));
-    }
-
-    void upload(std::byte* to, const std::byte* from, size_t bytes) override { gpu_.heap.upload(to, from, bytes); }
-    void download(std::byte* to, const std::byte* from, size_t bytes) override { gpu_.heap.download(to, from, bytes); }
-    uint64_t record() override { return gpu_.queue.last_event(); }
-    void wait(uint64_t event) override { gpu_.queue.wait(event); }
-
-private:
-    Gpu& gpu_;
-};
+using device::KernelFamily;
 
 /// A device is opened on first use, since that takes some of its memory.
 class LazyGpu {
 public:
-    explicit LazyGpu(Adapter source) : adapter(std::move(source)) {}
+    explicit LazyGpu(Adapter source) : adapter(std::move(source)), multipliers_(adapter.multipliers) {}
 
     Gpu& get() const {
         const std::lock_guard lock(mutex_);
@@ -41,11 +25,42 @@ public:
         return gpu_ ? gpu_->heap.device_bytes() : 0;
     }
 
+    Multipliers multipliers() const {
+        const std::lock_guard lock(mutex_);
+        return multipliers_;
+    }
+
+    void give_up(KernelFamily family) const {
+        const std::lock_guard lock(mutex_);
+        if (family == KernelFamily::integer_products) multipliers_.integer_dots = false;
+        if (family == KernelFamily::batch_products) multipliers_.matrices.reset();
+    }
+
     const Adapter adapter;
 
 private:
     mutable std::mutex mutex_;
     mutable std::unique_ptr<Gpu> gpu_;
+    mutable Multipliers multipliers_;
+};
+
+class VulkanBackend final : public device::Backend {
+public:
+    explicit VulkanBackend(const LazyGpu& source) : source_(source), gpu_(source.get()) {}
+
+    std::unique_ptr<device::Executable> load(const ir::Program& program, std::span<const ir::Op> ops,
+                                             device::Addresses addresses) override {
+        return gpu_.record(dispatches_for(program, ops, addresses, source_.multipliers()));
+    }
+
+    void upload(std::byte* to, const std::byte* from, size_t bytes) override { gpu_.heap.upload(to, from, bytes); }
+    void download(std::byte* to, const std::byte* from, size_t bytes) override { gpu_.heap.download(to, from, bytes); }
+    uint64_t record() override { return gpu_.queue.last_event(); }
+    void wait(uint64_t event) override { gpu_.queue.wait(event); }
+
+private:
+    const LazyGpu& source_;
+    Gpu& gpu_;
 };
 
 class VulkanMemory final : public device::MemoryKind {
@@ -94,6 +109,9 @@ public:
 
     std::vector<device::Feature> features() const override {
         std::vector<device::Feature> all{{"SUBGROUP_SIZE", std::to_string(gpu_.adapter.subgroup_size)}};
+        const auto [integer_dots, matrices] = gpu_.multipliers();
+        if (integer_dots) all.push_back({"INTEGER_DOT", "1"});
+        if (matrices) all.push_back({"COOPERATIVE_MATRIX", format("{}x{}x{}", matrices->m, matrices->n, matrices->k)});
         if (gpu_.adapter.bus_address) all.push_back(*gpu_.adapter.bus_address);
         return all;
     }
@@ -113,10 +131,20 @@ public:
     }
 
     int64_t scratch_bytes(const ir::Program& program, ir::Step step) const override {
-        return vulkan::scratch_bytes({program, step, {}});
+        return vulkan::scratch_bytes({program, step, {}, gpu_.adapter.multipliers});
     }
 
-    std::unique_ptr<device::Backend> open() const override { return std::make_unique<VulkanBackend>(gpu_.get()); }
+    // Integers first, since they stand in for matrices.
+    std::vector<KernelFamily> kernel_families() const override {
+        const auto [integer_dots, matrices] = gpu_.multipliers();
+        std::vector<KernelFamily> families;
+        if (integer_dots) families.push_back(KernelFamily::integer_products);
+        if (matrices) families.push_back(KernelFamily::batch_products);
+        return families;
+    }
+    void give_up(KernelFamily family) const override { gpu_.give_up(family); }
+
+    std::unique_ptr<device::Backend> open() const override { return std::make_unique<VulkanBackend>(gpu_); }
 
 private:
     LazyGpu gpu_;

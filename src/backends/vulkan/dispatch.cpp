@@ -23,7 +23,8 @@ void Dispatch::add_tensor(const device::View& tensor) {
     require(!tensor || address % alignment_of(tensor.type) == 0, "Vulkan: {} does not start at a multiple of {} bytes",
             static_cast<const ir::TensorType&>(tensor), alignment_of(tensor.type));
     for (const int64_t length : tensor.shape) with(tensor ? length : 1);
-    for (const int64_t stride : tensor.strides) with(stride);
+    for (const int64_t stride : tensor.strides) with(tensor ? stride : 0);
+    if (!tensor) absent.push_back(arguments.size());
     with(address, address >> 32, 0, 0);
 }
 

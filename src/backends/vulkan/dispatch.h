@@ -12,7 +12,7 @@ namespace tenon::vulkan {
 /// A shader with values for its specialization constants, in the order of their ids.
 struct Variant {
     const Shader* shader;
-    std::array<uint32_t, 6> constants;
+    std::array<uint32_t, 8> constants;
 
     bool operator<(const Variant& other) const {
         return shader != other.shader ? std::less()(shader, other.shader) : constants < other.constants;
@@ -44,6 +44,8 @@ struct Dispatch {
     /// Roughly, in multiply-adds; at least the elements that it writes.
     int64_t work = 0;
     std::vector<uint32_t> arguments;
+    /// Where among those the addresses of absent tensors go.
+    std::vector<size_t> absent;
     device::Footprint footprint;
 
 private:

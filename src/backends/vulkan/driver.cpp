@@ -7,6 +7,7 @@
 #include <sstream>
 
 #include "backends/vulkan/environment.h"
+#include "backends/vulkan/extensions.h"
 #include "base/log.h"
 #include "device/bus_address.h"
 
@@ -14,6 +15,8 @@ namespace tenon::vulkan {
 namespace {
 
 Api loaded_api;
+PFN_vkGetInstanceProcAddr loaded_finder;
+VkInstance loaded_instance;
 
 bool is_on(const char* variable) {
     const char* const value = std::getenv(variable);
@@ -58,6 +61,8 @@ VkInstance open_instance() {
     require(loaded_api.name != nullptr, "the loader has no {}, so it is older than Vulkan 1.2", "vk" #name);
     TENON_VULKAN_FUNCTIONS(TENON_LOAD)
 #undef TENON_LOAD
+    loaded_finder = find;
+    loaded_instance = instance;
 
     if (validate) {
         auto listener =
@@ -73,17 +78,6 @@ VkInstance open_instance() {
         require(listen(instance, &listener, nullptr, &messenger) == VK_SUCCESS, "cannot listen to {}", layer);
     }
     return instance;
-}
-
-/// For the calls that first give a count and then fill an array.
-template <class Item, class List>
-std::vector<Item> list_of(List list) {
-    uint32_t count = 0;
-    list(&count, nullptr);
-    std::vector<Item> items(count);
-    list(&count, items.data());
-    items.resize(count);
-    return items;
 }
 
 /// A chain of feature structs, all off.
@@ -143,11 +137,9 @@ const char* examine(Adapter& adapter) {
     adapter.memory = memory.memoryProperties;
     const auto extensions = list_of<VkExtensionProperties>(
         [&](auto... out) { vk.EnumerateDeviceExtensionProperties(adapter.handle, nullptr, out...); });
-    const auto has_extension = [&](std::string_view name) {
-        return std::ranges::any_of(extensions, [&](const auto& found) { return name == found.extensionName; });
-    };
-    adapter.reports_budget = has_extension(VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
-    if (has_extension(VK_EXT_PCI_BUS_INFO_EXTENSION_NAME)) {
+    adapter.multipliers = find_multipliers(adapter, extensions);
+    adapter.reports_budget = has_extension(extensions, VK_EXT_MEMORY_BUDGET_EXTENSION_NAME);
+    if (has_extension(extensions, VK_EXT_PCI_BUS_INFO_EXTENSION_NAME)) {
         auto bus = blank<VkPhysicalDevicePCIBusInfoPropertiesEXT>(
             VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PCI_BUS_INFO_PROPERTIES_EXT);
         properties.pNext = &bus;
@@ -185,6 +177,10 @@ std::vector<VkPhysicalDevice> pick(const std::vector<VkPhysicalDevice>& all, std
 
 const Api& vk = loaded_api;
 
+PFN_vkVoidFunction find_function(const char* name) {
+    return loaded_finder(loaded_instance, name);
+}
+
 device::MemoryUse Adapter::memory_use() const {
     auto budget = blank<VkPhysicalDeviceMemoryBudgetPropertiesEXT>(
         VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MEMORY_BUDGET_PROPERTIES_EXT);
@@ -205,6 +201,9 @@ device::MemoryUse Adapter::memory_use() const {
 VkDevice Adapter::create_device() const {
     Features features;
     for (const auto& feature : features.needed()) *feature.second = VK_TRUE;
+    if (multipliers.matrices)
+        features.v12.shaderFloat16 = features.v12.vulkanMemoryModel = features.v12.vulkanMemoryModelDeviceScope =
+            VK_TRUE;
     const float priority = 1;
     auto queue = blank<VkDeviceQueueCreateInfo>(VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO);
     queue.queueFamilyIndex = queue_family;
@@ -214,7 +213,7 @@ VkDevice Adapter::create_device() const {
     settings.queueCreateInfoCount = 1;
     settings.pQueueCreateInfos = &queue;
     VkDevice device = nullptr;
-    check(vk.CreateDevice(handle, &settings, nullptr, &device), "open the device");
+    check(create_with_multipliers(*this, settings, &device), "open the device");
     return device;
 }
 

@@ -3,10 +3,12 @@
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
 
+#include <algorithm>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "backends/vulkan/multipliers.h"
 #include "device/device.h"
 
 // clang-format off
@@ -34,6 +36,8 @@ struct Api {
 
 /// Filled in by `find_adapters`.
 extern const Api& vk;
+/// For an extension's function. Null if the loader has none of that name.
+PFN_vkVoidFunction find_function(const char* name);
 
 /// A zeroed Vulkan struct of this type.
 template <class Struct>
@@ -42,6 +46,21 @@ Struct blank(VkStructureType type, void* next = nullptr) {
     result.sType = type;
     result.pNext = next;
     return result;
+}
+
+/// For the calls that first give a count and then fill an array.
+template <class Item, class List>
+std::vector<Item> list_of(List list) {
+    uint32_t count = 0;
+    list(&count, nullptr);
+    std::vector<Item> items(count);
+    list(&count, items.data());
+    items.resize(count);
+    return items;
+}
+
+inline bool has_extension(std::span<const VkExtensionProperties> extensions, std::string_view name) {
+    return std::ranges::any_of(extensions, [&](const auto& found) { return name == found.extensionName; });
 }
 
 /// A physical device that can run the shaders.
@@ -55,6 +74,7 @@ struct Adapter {
     uint32_t subgroup_size;
     uint64_t largest_allocation;
     bool reports_budget;
+    Multipliers multipliers;
     std::optional<device::Feature> bus_address;
 
     /// Of all its heaps of device memory.

@@ -42,6 +42,7 @@ public:
 
     void record(const Dispatches& dispatches) {
         describe_arguments();
+        const uint64_t fault = queue_.fault_address();
         std::vector<std::byte> arguments(arguments_.size());
         const std::vector<Stage> stages = split_into_stages(dispatches);
         for (auto stage = stages.begin(); stage != stages.end();) {
@@ -55,6 +56,8 @@ public:
                     for (const Dispatch& dispatch : *stage) {
                         const size_t offset = (&dispatch - dispatches.data()) * Dispatch::argument_room;
                         std::ranges::copy(std::as_bytes(std::span(dispatch.arguments)), &arguments[offset]);
+                        for (const size_t word : dispatch.absent)
+                            std::memcpy(&arguments[offset + 4 * word], &fault, sizeof fault);
                         launch(commands, dispatch, offset);
                         work += dispatch.work;
                     }
@@ -156,6 +159,8 @@ VkPipeline Pipelines::compile(const Variant& variant) const {
     settings.layout = layout;
     settings.stage.sType = VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO;
     settings.stage.stage = VK_SHADER_STAGE_COMPUTE_BIT;
+    if (variant.shader == &shaders::product_matrices)
+        settings.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT_EXT;
     settings.stage.pName = "main";
     settings.stage.pSpecializationInfo = &constants;
 
@@ -207,7 +212,7 @@ device::Limits Gpu::measure() {
         }
         return best;
     };
-    // Quantised weights are multiplied as floats too.
+    // It stands for quantised products too, which integer dots or matrices may make faster.
     const double multiply_adds = 32 * steps_per_second(false, 4 * steps);
     return {16 * steps_per_second(true, steps), multiply_adds, multiply_adds};
 }

@@ -3,7 +3,7 @@ if(NOT TENON_HAS_VULKAN)
 endif()
 
 # The program runs whole, once for each subgroup size, because its tests share the shaders that lavapipe compiles.
-add_executable(test_backends_vulkan device_test.cpp)
+add_executable(test_backends_vulkan device_test.cpp multipliers_test.cpp)
 target_compile_options(test_backends_vulkan PRIVATE -O1)
 target_link_libraries(test_backends_vulkan PRIVATE tenon_device_suite tenon_test_support GTest::gmock GTest::gtest_main)
 set_target_properties(test_backends_vulkan PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
@@ -22,3 +22,6 @@ foreach(subgroup 4 8 32)
     set_tests_properties(Vulkan.SubgroupsOf${subgroup} PROPERTIES
         COST ${bits} ENVIRONMENT "${environment};LP_NATIVE_VECTOR_WIDTH=${bits}")
 endforeach()
+
+add_test(NAME Vulkan.IntegerDots COMMAND test_backends_vulkan --gtest_filter=VulkanMultipliers.*)
+set_tests_properties(Vulkan.IntegerDots PROPERTIES ENVIRONMENT "${environment};TENON_VULKAN_PRODUCTS=integers")

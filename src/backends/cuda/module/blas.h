@@ -11,6 +11,8 @@ namespace tenon::cuda {
 /// cuBLAS on the current device. It must be made before a capture starts, and lasts as long as the process.
 class Blas {
 public:
+    static bool is_installed();
+
     /// `workspace` keeps cuBLAS from allocating, which in a capture would add nodes to the graph.
     Blas(cudaStream_t stream, void* workspace, size_t workspace_bytes);
 

@@ -106,6 +106,10 @@ public:
 
     void upload(std::byte* to, const std::byte* from, size_t bytes) override { queue_.upload(to, from, bytes); }
 
+    void upload_alongside(std::byte* to, const std::byte* from, size_t bytes) override {
+        queue_.upload_alongside(to, from, bytes);
+    }
+
     void download(std::byte* to, const std::byte* from, size_t bytes) override {
         queue_.download(to, from, bytes);
         queue_.report_fault();
@@ -200,6 +204,8 @@ public:
         op.output = add(output);
         return kernel_for({program, {&op, 1}}) != nullptr;
     }
+
+    bool copies_while_computing() const override { return true; }
 
     bool supports_fused(const ir::Program& program, ir::Step step) const override {
         return kernel_for({program, step}) != nullptr;

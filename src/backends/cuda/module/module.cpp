@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "backends/cuda/module/blas.h"
 #include "backends/cuda/module/device.h"
 #include "backends/cuda/module/status.h"
 
@@ -83,6 +84,8 @@ const Module* start() {
             module->devices.push_back(make_device(name, ordinal, properties, *pinned).release());
         }
     }
+    if (!module->devices.empty() && !Blas::is_installed())
+        module->problems.emplace_back("cuBLAS is not installed, so long prompts are slower");
     return module.release();
 }
 

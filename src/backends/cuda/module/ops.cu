@@ -1,11 +1,16 @@
 // The kernel table. All the kernels are compiled here, because nvcc reads the headers anew for each architecture.
 
 #include "backends/cuda/module/kernels/attention.cuh"
+#include "backends/cuda/module/kernels/convolution.cuh"
+#include "backends/cuda/module/kernels/hyper_connection.cuh"
+#include "backends/cuda/module/kernels/image.cuh"
 #include "backends/cuda/module/kernels/normed_rope.cuh"
 #include "backends/cuda/module/kernels/peak.cuh"
 #include "backends/cuda/module/kernels/projection.cuh"
 #include "backends/cuda/module/kernels/recurrent.cuh"
 #include "backends/cuda/module/kernels/reduce.cuh"
+#include "backends/cuda/module/kernels/sparse_attention.cuh"
+#include "types/codebooks.h"
 
 namespace tenon::cuda {
 namespace {
@@ -25,6 +30,8 @@ const OpKernel* kernel_of_form(const ir::Op& first) {
     if (is_one_of<ir::Norm, ir::RmsNorm>(op)) return &norm_kernel;
     if (is_one_of<ir::SumRows, ir::Mean>(op)) return &sum_rows_kernel;
     if (is_one_of<ir::Argsort, ir::TopK>(op)) return &sort_kernel;
+    if (is_one_of<ir::Conv2d, ir::Conv3d, ir::ConvTranspose1d, ir::ConvTranspose2d>(op)) return &convolution_kernel;
+    if (is_one_of<ir::Im2Col, ir::Im2Col3d>(op)) return &im2col_kernel;
     switch (op.id()) {
         case ir::OpIdOf<ir::Copy>::value: return &copy_kernel;
         case ir::OpIdOf<ir::Repeat>::value: return &repeat_kernel;
@@ -42,6 +49,20 @@ const OpKernel* kernel_of_form(const ir::Op& first) {
         case ir::OpIdOf<ir::Rope>::value: return &rope_kernel;
         case ir::OpIdOf<ir::SsmConv>::value: return &ssm_conv_kernel;
         case ir::OpIdOf<ir::GatedDeltaNet>::value: return &delta_rule_kernel;
+        case ir::OpIdOf<ir::SsmScan>::value: return &ssm_scan_kernel;
+        case ir::OpIdOf<ir::DepthwiseConv2d>::value: return &depthwise_kernel;
+        case ir::OpIdOf<ir::Col2Im1d>::value: return &col2im_kernel;
+        case ir::OpIdOf<ir::Pool>::value: return &element_kernel<PoolWindow>;
+        case ir::OpIdOf<ir::Resize>::value: return &element_kernel<ResizedPixel>;
+        case ir::OpIdOf<ir::Pad>::value: return &element_kernel<PaddedElement>;
+        case ir::OpIdOf<ir::Roll>::value: return &element_kernel<RolledElement>;
+        case ir::OpIdOf<ir::TimestepEmbedding>::value: return &element_kernel<TimestepElement>;
+        case ir::OpIdOf<ir::GroupNorm>::value: return &group_norm_kernel;
+        case ir::OpIdOf<ir::HyperConnectionWeights>::value: return &mixing_weights_kernel;
+        case ir::OpIdOf<ir::HyperConnectionRead>::value: return &read_streams_kernel;
+        case ir::OpIdOf<ir::HyperConnectionWrite>::value: return &write_streams_kernel;
+        case ir::OpIdOf<ir::LightningIndexer>::value: return &indexer_kernel;
+        case ir::OpIdOf<ir::TopKMask>::value: return &top_k_mask_kernel;
         default: return nullptr;
     }
 }
@@ -76,6 +97,20 @@ const OpKernel* kernel_for(const Step& step) {
     if (kernel == nullptr) return nullptr;
     if (step.ops.size() == 1 && step.out().empty()) return &nothing_to_do;
     return has_usable_operands(step) && kernel->accepts(step) ? kernel : nullptr;
+}
+
+void enqueue_codebooks(cudaStream_t stream) {
+    const auto copy = [&](size_t offset, const auto& book) {
+        check(cudaMemcpyToSymbolAsync(codebooks, book.entries, sizeof book.entries, offset, cudaMemcpyHostToDevice,
+                                      stream),
+              "take the codebooks");
+    };
+    copy(offsetof(Codebooks, iq1), iq1_codebook);
+    copy(offsetof(Codebooks, iq2_xxs), iq2_xxs_codebook);
+    copy(offsetof(Codebooks, iq2_xs), iq2_xs_codebook);
+    copy(offsetof(Codebooks, iq2_s), iq2_s_codebook);
+    copy(offsetof(Codebooks, iq3_xxs), iq3_xxs_codebook);
+    copy(offsetof(Codebooks, iq3_s), iq3_s_codebook);
 }
 
 double enqueue_peak(const Stream& stream, Peak peak, int threads, void* memory, size_t bytes) {

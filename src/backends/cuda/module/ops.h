@@ -42,7 +42,7 @@ struct Hardware {
 /// Where launches go.
 struct Stream {
     cudaStream_t handle;
-    /// Queues on the same stream.
+    /// Queues on the same stream. Null without cuBLAS.
     Blas* blas;
     /// A kernel that meets an index outside its table sets this.
     int* fault;
@@ -92,6 +92,9 @@ inline int64_t alignment_of(Type type) {
 
 /// Null if there is none for the step's types, shapes or strides.
 const OpKernel* kernel_for(const Step& step);
+
+/// Gives the current device the tables that kernels read.
+void enqueue_codebooks(cudaStream_t stream);
 
 enum class Peak { read, int8, f32 };
 

@@ -56,13 +56,17 @@ Event make_event(unsigned flags) {
 }
 
 Queue::State::State()
-    : work(make_stream()), recorder(make_stream()), fault(static_cast<int*>(allocate_mapped(sizeof(int)))) {
+    : work(make_stream()),
+      copier(make_stream()),
+      recorder(make_stream()),
+      fault(static_cast<int*>(allocate_mapped(sizeof(int)))) {
     *fault = 0;
     for (Staging& half : staging) {
         half.memory.reset(static_cast<std::byte*>(allocate_mapped(staging_bytes)));
         half.idle = make_event();
     }
     for (Event& event : events) event = make_event();
+    enqueue_codebooks(work.get());
 }
 
 std::unique_lock<std::mutex> Queue::enter() {
@@ -111,6 +115,12 @@ void Queue::upload(std::byte* to, const std::byte* from, size_t bytes) {
     }
 }
 
+void Queue::upload_alongside(std::byte* to, const std::byte* from, size_t bytes) {
+    const auto lock = enter();
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyHostToDevice, state_->copier.get()), "take a copy");
+    check(cudaStreamSynchronize(state_->copier.get()), "take a copy");
+}
+
 void Queue::download(std::byte* to, const std::byte* from, size_t bytes) {
     if (bytes == 0) return;
     const auto lock = enter();
@@ -150,7 +160,7 @@ void Queue::fill(std::byte* to, uint8_t value, size_t bytes) {
 Graph Queue::capture(const std::function<void(const Stream&)>& enqueue) {
     const auto lock = enter();
     State& state = *state_;
-    if (!state.blas) {
+    if (!state.blas && Blas::is_installed()) {
         // One workspace serves every graph, since they run one after another.
         void* workspace = nullptr;
         check(cudaMalloc(&workspace, blas_workspace_bytes), "allocate a workspace for cuBLAS");
@@ -161,7 +171,7 @@ Graph Queue::capture(const std::function<void(const Stream&)>& enqueue) {
     check(cudaStreamBeginCapture(state.recorder.get(), cudaStreamCaptureModeRelaxed), "begin a graph");
     std::exception_ptr failure;
     try {
-        enqueue({state.recorder.get(), &*state.blas, state.fault.get(), hardware_});
+        enqueue({state.recorder.get(), state.blas ? &*state.blas : nullptr, state.fault.get(), hardware_});
     } catch (...) {
         failure = std::current_exception();
     }

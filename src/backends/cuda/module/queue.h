@@ -32,6 +32,8 @@ public:
 
     /// Queued, but `from` may be reused on return.
     void upload(std::byte* to, const std::byte* from, size_t bytes);
+    /// In a stream of its own, and done on return.
+    void upload_alongside(std::byte* to, const std::byte* from, size_t bytes);
     void download(std::byte* to, const std::byte* from, size_t bytes);
     void copy(std::byte* to, const std::byte* from, size_t bytes);
     void fill(std::byte* to, uint8_t value, size_t bytes);
@@ -68,6 +70,7 @@ private:
         State();
 
         Owned<cudaStream_t, cudaStreamDestroy> work;
+        Owned<cudaStream_t, cudaStreamDestroy> copier;
         /// Nothing runs on it.
         Owned<cudaStream_t, cudaStreamDestroy> recorder;
         std::array<Staging, 2> staging;

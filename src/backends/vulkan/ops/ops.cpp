@@ -71,10 +71,11 @@ int64_t scratch_bytes(const BoundStep& step) {
     return needs_any ? kernel->scratch_bytes(step) : 0;
 }
 
-Dispatches dispatches_for(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses) {
+Dispatches dispatches_for(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses,
+                          const Multipliers& multipliers) {
     Dispatches dispatches;
     for (size_t index = 0; index < ops.size(); index += ops[index].step_size) {
-        const BoundStep step{program, ops.subspan(index, ops[index].step_size), addresses};
+        const BoundStep step{program, ops.subspan(index, ops[index].step_size), addresses, multipliers};
         const ir::Op& first = step.op();
         const ir::Layout& output = step.layout(first.output);
         require(supports(first.operation, program.inputs_of(first), output), "Vulkan cannot compute {} giving {}",

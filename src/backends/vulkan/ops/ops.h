@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/vulkan/dispatch.h"
+#include "backends/vulkan/multipliers.h"
 #include "ir/fusion.h"
 
 // From steps to dispatches. Nothing here calls Vulkan.
@@ -13,6 +14,8 @@ struct BoundStep {
     ir::Step ops;
     /// Empty before memory is planned.
     device::Addresses addresses;
+    /// With fewer of these than it was planned for, a step needs no more scratch.
+    Multipliers multipliers = {};
 
     const ir::Op& op() const { return ops.front(); }
     const ir::Layout& layout(ir::TensorId id) const { return program.tensors[id]; }
@@ -24,7 +27,8 @@ struct BoundStep {
 bool supports(const ir::Operation& operation, const ir::Inputs& inputs, const ir::Layout& output);
 bool supports_fused(const BoundStep& step);
 int64_t scratch_bytes(const BoundStep& step);
-Dispatches dispatches_for(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses);
+Dispatches dispatches_for(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses,
+                          const Multipliers& multipliers = {});
 
 // ---- For the kernels ----
 

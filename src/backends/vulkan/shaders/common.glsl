@@ -1,5 +1,5 @@
-// What every shader starts with. It defines WORKGROUP first, and then declares its ARGUMENTS in the order in which
-// the host adds them (dispatch.h): tensors, then 32-bit scalars.
+// What every shader starts with. It first defines WORKGROUP, or as WORKGROUP_ID the constant that gives it, and then
+// declares its ARGUMENTS in the order in which the host adds them (dispatch.h): tensors, then 32-bit scalars.
 
 #extension GL_EXT_buffer_reference : require
 #extension GL_EXT_control_flow_attributes : require
@@ -8,7 +8,12 @@
 #extension GL_EXT_shader_explicit_arithmetic_types_int64 : require
 #extension GL_KHR_shader_subgroup_arithmetic : require
 
+#ifdef WORKGROUP_ID
+layout(local_size_x_id = WORKGROUP_ID) in;
+#define WORKGROUP gl_WorkGroupSize.x
+#else
 layout(local_size_x = WORKGROUP) in;
+#endif
 
 #define ARGUMENTS layout(set = 0, binding = 0, std140) uniform Arguments
 #define INFINITY uintBitsToFloat(0x7f800000u)
@@ -31,7 +36,8 @@ layout(push_constant) uniform Launch {
     uint workgroups;
 };
 
-// Strides are in bytes; along axis 0, between blocks. An absent tensor has address 0.
+// Strides are in bytes; along axis 0, between blocks. An absent tensor has the address `fault` and no strides:
+// lavapipe makes some loads even in a branch that no thread takes.
 struct Tensor {
     uvec4 shape;
     uvec4 strides;
@@ -51,7 +57,7 @@ uint divide_up(uint value, uint divisor) {
 }
 
 bool present(Tensor tensor) {
-    return tensor.address != 0;
+    return tensor.address != fault;
 }
 
 uint count_of(uvec4 shape) {

@@ -1,4 +1,4 @@
-// What the two product kernels share. A column is a row of `x`, and is named by the row of `y` that it gives.
+// What the product kernels share. A column is a row of `x`, and is named by the row of `y` that it gives.
 
 #include "common.glsl"
 #include "functions.glsl"
@@ -13,7 +13,7 @@ ARGUMENTS {
     Tensor addend;
     // The result becomes gated(gate, result).
     Tensor gate;
-    // With experts: their ids for the streaming kernel, and the lists of route.comp for the tiled one.
+    // With experts: their ids for the streaming kernel, and the lists of route.comp for the tiled ones.
     Tensor routing;
     // Streaming only: `x` is first given an RMS norm and multiplied by this row.
     Tensor norm_weight;

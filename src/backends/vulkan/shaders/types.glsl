@@ -26,6 +26,10 @@ float load_half(uint64_t address) {
     return unpackHalf2x16(load_short(address)).x;
 }
 
+Octet widen_halves(uvec4 pairs) {
+    return Octet(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y), unpackHalf2x16(pairs.z), unpackHalf2x16(pairs.w));
+}
+
 // Rounds to nearest even, which packHalf2x16 does not promise.
 uint to_half(float value) {
     const uint bits = floatBitsToUint(value);
@@ -89,54 +93,82 @@ uvec2 fifth_bits(uint bits) {
     return (uvec2(bits & 15, bits >> 4) * 0x00204081u & 0x01010101u) << 4;
 }
 
-Octet scaled(uvec2 codes, float zero, float scale, float offset) {
-    return Octet(vec4(split_bytes(codes.x)) - zero, vec4(split_bytes(codes.y)) - zero) * scale + offset;
+// Eight neighbouring elements of a quantised row, a byte each. An element is `scale * level + offset`, and its level is
+// `code - zero` unless the type has a table.
+struct Codes {
+    uvec2 bytes;
+    uint zero;
+    float scale, offset;
+};
+
+bool has_table(uint type) {
+    return type == IQ4_NL || type == IQ4_XS || type == MXFP4;
 }
 
-// `levels` holds sixteen signed bytes.
-Octet looked_up(uvec2 codes, uvec4 levels, float scale) {
-    Octet values;
-    [[unroll]] for (uint i = 0; i < 8; ++i) {
-        const uint code = codes[i / 4] >> (i % 4 * 8);
-        const uvec2 pair = (code & 8) != 0 ? levels.zw : levels.xy;
-        values[i / 4][i % 4] = float(bitfieldExtract(int((code & 4) != 0 ? pair.y : pair.x), int(code & 3) * 8, 8));
+int look_up(uint type, uint code) {
+    // Sixteen signed bytes.
+    const uvec4 levels = type == MXFP4 ? uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu)
+                                       : uvec4(0xbfad9881u, 0xf6eaddcfu, 0x26190d01u, 0x71594535u);
+    const uvec2 pair = (code & 8) != 0 ? levels.zw : levels.xy;
+    return bitfieldExtract(int((code & 4) != 0 ? pair.y : pair.x), int(code & 3) * 8, 8);
+}
+
+ivec4 look_up_four(uint type, uint word) {
+    return ivec4(look_up(type, word), look_up(type, word >> 8), look_up(type, word >> 16), look_up(type, word >> 24));
+}
+
+Octet to_floats(uint type, Codes codes) {
+    if (has_table(type)) {
+        return Octet(look_up_four(type, codes.bytes.x), look_up_four(type, codes.bytes.y)) * codes.scale;
     }
-    return values * scale;
+    return (Octet(split_bytes(codes.bytes.x), split_bytes(codes.bytes.y)) - float(codes.zero)) * codes.scale +
+           codes.offset;
 }
 
-const uvec4 IQ4_LEVELS = uvec4(0xbfad9881u, 0xf6eaddcfu, 0x26190d01u, 0x71594535u);
-const uvec4 FP4_LEVELS = uvec4(0x03020100u, 0x0c080604u, 0xfdfeff00u, 0xf4f8fafcu);
+uint join_signed_bytes(ivec4 values) {
+    return join_bytes(uvec4(values) & 255u);
+}
+
+// As signed bytes.
+uvec2 to_levels(uint type, Codes codes) {
+    if (has_table(type)) {
+        return uvec2(join_signed_bytes(look_up_four(type, codes.bytes.x)),
+                     join_signed_bytes(look_up_four(type, codes.bytes.y)));
+    }
+    // Moving the zero to 128 carries out of no byte.
+    return (codes.bytes + (128 - codes.zero) * 0x01010101u) ^ 0x80808080u;
+}
 
 uint block_elements(uint type) {
     return is_plain(type) ? 1 : (type >= Q2_K && type <= Q6_K) || type == IQ4_XS ? 256 : 32;
 }
 
 // The unpack step: elements i to i + 7 of a block.
-Octet unpack(uint type, uint64_t block, uint i) {
-    if (type == Q4_0) return scaled(load_planes(type, block + 2, 4, 16, i), 8, load_half(block), 0);
-    if (type == Q8_0) return scaled(load_eight_bytes(type, block + (2 + i)) ^ 0x80808080u, 128, load_half(block), 0);
-    if (type == IQ4_NL) return looked_up(load_planes(type, block + 2, 4, 16, i), IQ4_LEVELS, load_half(block));
+Codes unpack(uint type, uint64_t block, uint i) {
+    if (type == Q4_0) return Codes(load_planes(type, block + 2, 4, 16, i), 8, load_half(block), 0);
+    if (type == Q8_0) return Codes(load_eight_bytes(type, block + (2 + i)) ^ 0x80808080u, 128, load_half(block), 0);
+    if (type == IQ4_NL) return Codes(load_planes(type, block + 2, 4, 16, i), 0, load_half(block), 0);
     if (type == Q5_0) {
         const uvec2 codes = load_planes(type, block + 6, 4, 16, i) | fifth_bits(load_byte(block + (2 + i / 8)));
-        return scaled(codes, 16, load_half(block), 0);
+        return Codes(codes, 16, load_half(block), 0);
     }
     if (type == Q4_1 || type == Q5_1) {
         const vec2 line = unpackHalf2x16(Word(block).value);
         uvec2 codes = load_planes(type, block + (type == Q4_1 ? 4u : 8u), 4, 16, i);
         if (type == Q5_1) codes |= fifth_bits(load_byte(block + (4 + i / 8)));
-        return scaled(codes, 0, line.x, line.y);
+        return Codes(codes, 0, line.x, line.y);
     }
     if (type == Q2_K) {
         const uint group = load_byte(block + i / 16);
         const vec2 line = unpackHalf2x16(Word(block + 80).value) * vec2(group & 15, group >> 4);
-        return scaled(load_planes(type, block + 16, 2, 32, i), 0, line.x, -line.y);
+        return Codes(load_planes(type, block + 16, 2, 32, i), 0, line.x, -line.y);
     }
     if (type == Q3_K) {
         const uint g = i / 16;
         const uint low = load_byte(block + (96 + g % 8)) >> (g / 8 * 4) & 15;
         const uint high = load_byte(block + (104 + g % 4)) >> (g / 4 * 2) & 3;
         const uvec2 codes = load_planes(type, block + 32, 2, 32, i) | load_planes(type, block, 1, 32, i) << 2;
-        return scaled(codes, 4, load_half(block + 108) * (float(low | high << 4) - 32), 0);
+        return Codes(codes, 4, load_half(block + 108) * (float(low | high << 4) - 32), 0);
     }
     if (type == Q4_K || type == Q5_K) {
         const uvec4 head = Words4(block).value;
@@ -145,22 +177,28 @@ Octet unpack(uint type, uint64_t block, uint i) {
         const vec2 line = unpackHalf2x16(head.x) * vec2(group);
         uvec2 codes = load_planes(type, block + (type == Q4_K ? 16u : 48u), 4, 32, i);
         if (type == Q5_K) codes |= load_planes(type, block + 16, 1, 32, i) << 4;
-        return scaled(codes, 0, line.x, -line.y);
+        return Codes(codes, 0, line.x, -line.y);
     }
     if (type == Q6_K) {
         const uvec2 codes = load_planes(type, block, 4, 64, i) | load_planes(type, block + 128, 2, 32, i) << 4;
         const float group = float(load_byte(block + (192 + i / 16)) ^ 128) - 128;
-        return scaled(codes, 32, load_half(block + 208) * group, 0);
+        return Codes(codes, 32, load_half(block + 208) * group, 0);
     }
     if (type == IQ4_XS) {
         const uvec2 head = Words2(block).value;
         const uint group = (head.y >> (i / 32 * 4) & 15) | (head.x >> (16 + i / 32 * 2) & 3) << 4;
         const float scale = unpackHalf2x16(head.x).x * (float(group) - 32);
-        return looked_up(load_planes(type, block + 8, 4, 16, i), IQ4_LEVELS, scale);
+        return Codes(load_planes(type, block + 8, 4, 16, i), 0, scale, 0);
     }
     const uint exponent = load_byte(block);
     const float scale = uintBitsToFloat(exponent >= 2 ? (exponent - 1) << 23 : 1u << (21 + exponent));
-    return looked_up(load_planes(MXFP4, block + 1, 4, 16, i), FP4_LEVELS, scale);
+    return Codes(load_planes(MXFP4, block + 1, 4, 16, i), 0, scale, 0);
+}
+
+// From element `first`, a multiple of 8 within the row.
+Codes load_codes(uint type, Tensor tensor, uint64_t row, uint first) {
+    const uint elements = block_elements(type);
+    return unpack(type, row + first / elements * tensor.strides.x, first % elements);
 }
 
 // From element `first`, a multiple of 8 within the row. Elements past the row's end are zero.
@@ -179,16 +217,12 @@ Octet load_octet(uint format, Tensor tensor, uint64_t row, uint first) {
     }
     if (format == F16 || format == BF16) {
         const uvec4 pairs = Words4(row + first * 2).value;
-        if (format == F16) {
-            return Octet(unpackHalf2x16(pairs.x), unpackHalf2x16(pairs.y), unpackHalf2x16(pairs.z),
-                         unpackHalf2x16(pairs.w));
-        }
+        if (format == F16) return widen_halves(pairs);
         const vec4 even = uintBitsToFloat(pairs << 16);
         const vec4 odd = uintBitsToFloat(pairs & 0xffff0000u);
         return Octet(even.x, odd.x, even.y, odd.y, even.z, odd.z, even.w, odd.w);
     }
-    const uint elements = block_elements(format);
-    return unpack(format, row + first / elements * tensor.strides.x, first % elements);
+    return to_floats(format, load_codes(format, tensor, row, first));
 }
 
 float dot_octets(Octet a, Octet b) {

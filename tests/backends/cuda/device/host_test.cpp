@@ -48,6 +48,15 @@ float first_float(const device::Memory& memory) {
     return value;
 }
 
+TEST(CudaHost, AnUploadAlongsideOvertakesQueuedWork) {
+    const Loaded loaded(*shim_device<0>(), doubling());
+    loaded.finish();
+    loaded.executable->run({});
+    const float ten = 10;
+    loaded.backend->upload_alongside(loaded.addresses[0], reinterpret_cast<const std::byte*>(&ten), sizeof ten);
+    EXPECT_EQ(first_float(*loaded.memories[0]), 43);
+}
+
 TEST(CudaHost, AProgramIsCapturedOnceAndReplayed) {
     const shim::Counts before = shim::counts();
     const Loaded loaded(*shim_device<1>(), doubling());

@@ -11,9 +11,10 @@
 namespace tenon::testing {
 namespace {
 
-INSTANTIATE_TEST_SUITE_P(Cuda, DeviceSuite,
-                         ::testing::Values(DeviceUnderTest{.find = shim_device<0>, .tolerance = 1e-10},
-                                           DeviceUnderTest{.find = shim_device<1>, .tolerance = 1e-10}));
+INSTANTIATE_TEST_SUITE_P(
+    Cuda, DeviceSuite,
+    ::testing::Values(DeviceUnderTest{.find = shim_device<0>, .tolerance = 1e-10, .is_complete = true},
+                      DeviceUnderTest{.find = shim_device<1>, .tolerance = 1e-10, .is_complete = true}));
 
 TEST(CudaProducts, EveryTypeByEveryMethod) {
     Trial seeds(0);
@@ -76,6 +77,19 @@ TEST(CudaProducts, ATallMatrixGoesThroughCublasInBands) {
     const int before = shim::counts().blas_products;
     expect_agreement(trial, halved);
     EXPECT_EQ(shim::counts().blas_products - before, 2 * 2);
+}
+
+TEST(CudaProducts, WithoutCublasTheTilesTakeLargeBatches) {
+    setenv("SHIM_WITHOUT_CUBLAS", "1", 1);
+    const int before = shim::counts().blas_products;
+    for (const Type type : {Type::f16, Type::q4_k}) {
+        Trial trial(0);
+        trial.keep(trial.apply(
+            ir::MulMat{}, {trial.tensor(type, {256, 19, 1, 1}), cases::exact_activations(trial, {256, 70, 1, 1})}));
+        expect_agreement(trial, exact);
+    }
+    EXPECT_EQ(shim::counts().blas_products, before);
+    unsetenv("SHIM_WITHOUT_CUBLAS");
 }
 
 TEST(CudaProducts, ActivationsBeyondF16AndNansStayInTheirColumns) {

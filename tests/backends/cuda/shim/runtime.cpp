@@ -272,8 +272,8 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     const bool up = kind == cudaMemcpyHostToDevice;
     if (kind == cudaMemcpyDeviceToDevice) {
         expect(covers(machine().of_devices[stream->device], to, bytes), "a copy leaves its allocation");
-    } else {
-        expect(covers(machine().pinned, up ? from : to, bytes), "a copy's host side is not pinned");
+    } else if (!up) {
+        expect(covers(machine().pinned, to, bytes), "a download's target is not pinned");
     }
     expect(covers(machine().of_devices[stream->device], up ? to : from, bytes), "a copy leaves its allocation");
     return enqueue_uncaptured(stream, [=] { std::memcpy(to, from, bytes); });

@@ -164,8 +164,8 @@ struct ProjectColumn {
     std::array<Stretches, ir::Projection::max_products> stretches{};
     int pairs_per_warp = 1;
 
-    __device__ static PairSums add_stretch(Type type, StagedRows::Addresses rows, const Piece* column, int pieces,
-                                           PairSums sums) {
+    __device__ static PairSums add_stretch(const Tensor& weights, StagedRows::Addresses rows, const Piece* column,
+                                           int pieces, PairSums sums) {
         const auto add_pieces = [&](auto load) {
 #pragma unroll 1
             for (int piece = lane_index(); piece < pieces; piece += warp_size) {
@@ -174,14 +174,12 @@ struct ProjectColumn {
             }
         };
         if constexpr (std::is_same_v<Piece, Rounded>) {
-            visit_block(type, [&]<class Block>(Block* /*block*/) {
-                add_pieces([](const std::byte* row, int piece) { return load_unit<Block>(row, sizeof(Block), piece); });
-            });
-        } else if (type == Type::f32) {
+            with_unit_loader(weights, add_pieces);
+        } else if (weights.type == Type::f32) {
             add_pieces(
                 [](const std::byte* row, int piece) { return at<FloatVector>(row + piece * sizeof(FloatVector)); });
         } else {
-            add_pieces([=](const std::byte* row, int piece) {
+            add_pieces([type = weights.type](const std::byte* row, int piece) {
                 return widen_vector(type, at<uint4>(row + piece * sizeof(uint4)));
             });
         }
@@ -214,13 +212,13 @@ struct ProjectColumn {
         __syncthreads();
         const float factor = column.factor();
 
-        const Type type = products.each[own.product].weights.type;
+        const Tensor& weights = products.each[own.product].weights;
         PairSums own_sums{};
         for (int pair = 0; pair < pairs; ++pair) {
             PairSums sums{};
             for (int first = 0; first < factors.pieces; first += cut.pieces) {
                 rows.take([&](StagedRows::Addresses stretch) {
-                    sums = add_stretch(type, stretch, column.pieces + first,
+                    sums = add_stretch(weights, stretch, column.pieces + first,
                                        std::min(cut.pieces, factors.pieces - first), sums);
                 });
             }

@@ -63,10 +63,9 @@ struct StreamRows : Factors {
 
         Sums sums{};
         if (quantized) {
-            visit_block(weights.type, [&]<class Block>(Block* /*block*/) {
+            with_unit_loader(weights, [&](auto load) {
                 sums = multiply<Rounded>(tile, [&](int piece) {
-                    return std::array<Unit, 2>{load_unit<Block>(rows[0], sizeof(Block), piece),
-                                               load_unit<Block>(rows[1], sizeof(Block), piece)};
+                    return std::array<Unit, 2>{load(rows[0], piece), load(rows[1], piece)};
                 });
             });
         } else {

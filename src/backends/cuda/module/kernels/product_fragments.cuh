@@ -23,7 +23,8 @@ struct MultiplyFragments : Factors {
 
     /// Whether the halves of a unit may have different scales.
     __device__ static bool is_by_halves(Type type) {
-        return type == Type::q2_k || type == Type::q3_k || type == Type::q6_k;
+        return type == Type::q2_k || type == Type::q3_k || type == Type::q6_k || type == Type::iq1_m ||
+               type == Type::iq2_xs || type == Type::iq2_s || type == Type::nvfp4;
     }
 
     /// `Parts` is 2 to take the halves one by one.

@@ -62,7 +62,7 @@ public:
         constexpr int large_batch = 64;
         const ir::Shape matrices = weights(0).shape;
         uses_blas_ = form_.choices == ir::none && columns_ >= large_batch && matrices[2] * matrices[3] == 1 &&
-                     have_one_blas_type();
+                     have_one_blas_type() && Blas::is_installed();
         uses_blas_ ? plan_bands() : plan_tiles();
     }
 

@@ -25,6 +25,79 @@ inline constexpr OpKernel ssm_conv_kernel{
         launch_each(stream, step.out().elements(), Convolve{step.in(0), step.in(1), step.out()});
     }};
 
+/// A warp keeps one row of a head's state in its registers through all the tokens.
+struct SelectiveScan {
+    static constexpr int warps = 4;
+    static constexpr int per_lane = 8;
+    static constexpr int longest_row = per_lane * warp_size;
+
+    Tensor states;
+    Tensor x;
+    Tensor dt;
+    Tensor a;
+    Tensor b;
+    Tensor c;
+    Indices ids;
+    float* out;
+    int snapshots;
+
+    __device__ void operator()() const {
+        const int n = states.shape[0];
+        const int d = x.shape[0];
+        const int heads = x.shape[1];
+        const int tokens = x.shape[2];
+        const int state_rows = d * heads * x.shape[3];
+        const int index = block_index() * warps + warp_index();
+        if (index >= state_rows) return;
+        const int j = index % d;
+        const int head = index / d % heads;
+        const int sequence = index / d / heads;
+        const int group = head / (heads / b.shape[1]);
+        const int start = ids(sequence, 0);
+        if (start < 0) return;
+        const auto for_own = [&](auto visit) {
+#pragma unroll
+            for (int i = 0; i < per_lane; ++i) {
+                if (i * warp_size + lane_index() < n) visit(i, i * warp_size + lane_index());
+            }
+        };
+
+        float state[per_lane] = {};
+        for_own([&](int i, int element) { state[i] = states.load({element, j, head, start}); });
+        for (int token = 0; token < tokens; ++token) {
+            const float raw = dt.load({head, token, sequence, 0});
+            const float time = fmaxf(raw, 0) + log1pf(expf(-fabsf(raw)));
+            const float intake = time * x.load({j, head, token, sequence});
+            float y = 0;
+            for_own([&](int i, int element) {
+                const Place shared{element, group, token, sequence};
+                const float decay = expf(time * a.load({a.shape[0] == 1 ? 0 : element, head, 0, 0}));
+                state[i] = fmaf(state[i], decay, intake * b.load(shared));
+                y = fmaf(state[i], c.load(shared), y);
+            });
+            y = across_lanes<Sum>(y);
+            if (lane_index() == 0) out[((sequence * tokens + token) * heads + head) * d + j] = y;
+            const int age = tokens - 1 - token;
+            if (age >= snapshots) continue;
+            for_own([&](int i, int element) {
+                out[state_rows * tokens + (age * state_rows + index) * n + element] = state[i];
+            });
+        }
+    }
+};
+
+inline constexpr OpKernel ssm_scan_kernel{
+    [](const Step& step) {
+        return is_countable(step.out()) && step.out().is_dense() && step.in(0).shape[0] <= SelectiveScan::longest_row;
+    },
+    [](const Step& step, const Stream& stream) {
+        const device::View x = step.in(1);
+        launch(stream, divide_up(x.elements() / x.shape[2], SelectiveScan::warps), SelectiveScan::warps * warp_size,
+               SelectiveScan{step.in(0), x, step.in(2), step.in(3), step.in(4), step.in(5),
+                             indices_of(step.in(6), step.in(0).shape[3], stream), step.out().row<float>(0),
+                             step.parameters<ir::SsmScan>().snapshots});
+    }};
+
 /// The rows of a head's state are independent, so a warp keeps one in its registers through all the tokens.
 struct DeltaRule {
     static constexpr int warps = 4;

@@ -44,19 +44,19 @@ inline cublasStatus_t cublasSetWorkspace(cublasContext* handle, void* workspace,
 
 /// C [m, n] = alpha * transpose(A [k, m]) * B [k, n], all stored by columns.
 inline cublasStatus_t cublasGemmEx(cublasContext* handle, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n,
-                                   int k, const float* alpha, const void* a, cudaDataType a_type, int a_stride,
-                                   const void* b, cudaDataType b_type, int b_stride, const float* beta, float* c,
+                                   int k, const void* alpha, const void* a, cudaDataType a_type, int a_stride,
+                                   const void* b, cudaDataType b_type, int b_stride, const void* beta, void* c,
                                    cudaDataType c_type, int c_stride, cublasComputeType_t, cublasGemmAlgo_t) {
     int device = 0;
     cudaGetDevice(&device);
     shim::expect(device == handle->device, "a cuBLAS handle is used on another device than its own");
     shim::expect(handle->workspace != nullptr, "cuBLAS would allocate during a capture");
-    if (a_op != CUBLAS_OP_T || b_op != CUBLAS_OP_N || a_type != b_type || c_type != CUDA_R_32F || *beta != 0 ||
-        a_stride < k || b_stride < k || c_stride < m) {
+    if (a_op != CUBLAS_OP_T || b_op != CUBLAS_OP_N || a_type != b_type || c_type != CUDA_R_32F ||
+        *static_cast<const float*>(beta) != 0 || a_stride < k || b_stride < k || c_stride < m) {
         return CUBLAS_STATUS_INVALID_VALUE;
     }
     ++shim::counts().blas_products;
-    shim::enqueue(handle->stream, [=, factor = *alpha] {
+    shim::enqueue(handle->stream, [=, factor = *static_cast<const float*>(alpha)] {
         const auto decode = [&](const void* matrix, int stride, int columns) {
             std::vector<float> values(size_t{1} * k * columns);
             for (int64_t i = 0; i < columns; ++i) {
@@ -71,7 +71,7 @@ inline cublasStatus_t cublasGemmEx(cublasContext* handle, cublasOperation_t a_op
             for (int64_t i = 0; i < m; ++i) {
                 float sum = 0;
                 for (int l = 0; l < k; ++l) sum += left[i * k + l] * right[j * k + l];
-                c[j * c_stride + i] = factor * sum;
+                static_cast<float*>(c)[j * c_stride + i] = factor * sum;
             }
         }
     });

@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <cstring>
 
 #include "backends/cuda/shim/shim.h"
 
@@ -52,6 +53,15 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
                         {config->gridDim.x, config->blockDim.x, config->dynamicSmemBytes}, [=] { kernel(arguments); });
 }
 
+/// Both devices have the same variable.
+template <class Symbol>
+cudaError_t cudaMemcpyToSymbolAsync(Symbol& symbol, const void* from, size_t bytes, size_t offset,
+                                    cudaMemcpyKind /*kind*/, cudaStream_t stream) {
+    shim::expect(offset + bytes <= sizeof symbol, "a copy leaves its variable");
+    shim::enqueue(stream, [=, to = reinterpret_cast<char*>(&symbol) + offset] { std::memcpy(to, from, bytes); });
+    return cudaSuccess;
+}
+
 #define __syncthreads_or(vote) (shim::meet_block((vote) != 0, __LINE__) ? 1 : 0)
 #define __syncthreads() shim::meet_block(false, __LINE__)
 
@@ -90,6 +100,10 @@ inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selectors) {
     for (int i = 0; i < 4; ++i)
         result |= ((uint64_t{high} << 32 | low) >> (selectors >> 4 * i & 7) * 8 & 0xff) << 8 * i;
     return result;
+}
+
+inline int __popc(uint32_t bits) {
+    return std::popcount(bits);
 }
 
 inline int __clz(int value) {
