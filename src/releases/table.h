@@ -30,6 +30,8 @@ enum Change : unsigned {
     plugins_copy_rows = 1U << 7,
     /// Version 3 of the back-end API: a plug-in's buffers and their types have functions for lists of tensors.
     plugins_take_lists = 1U << 8,
+    /// ggml_rope_yarn_corr_dims is private, and takes whether to round before its last argument.
+    yarn_range_takes_rounding = 1U << 9,
 };
 
 /// An op that takes the number after another's, and moves those that follow.
@@ -74,7 +76,7 @@ inline constexpr Release table[] = {
     {.version = {0, 25, 3}, .changes = clamp_copies},
     {.version = {1, 0, 0},
      .new_function = "ggml_top_k_mask",
-     .changes = plugins_take_lists,
+     .changes = plugins_take_lists | yarn_range_takes_rounding,
      .added_ops = {{{GGML_OP_TOP_K_MASK, GGML_OP_DSV4_HC_POST},
                     {GGML_OP_SLEEP, GGML_OP_GLU},
                     {GGML_OP_SIGMOID_BACK, GGML_OP_SLEEP}}},

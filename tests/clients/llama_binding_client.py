@@ -70,10 +70,15 @@ def serve_cpu(endpoint):
 
 
 def over_rpc(path):
-    """With all layers on the server that RPC_SERVER names, and with half."""
+    """On the server that RPC_SERVER names."""
     add_server = library("ggml-rpc").ggml_backend_rpc_add_server
     add_server.restype = ctypes.c_void_p
     library("ggml").ggml_backend_register(ctypes.c_void_p(add_server(os.environ["RPC_SERVER"].encode())))
+    return offloaded(path)
+
+
+def offloaded(path):
+    """With all layers on the device, and with half."""
     results = []
     for layers in (99, 2):
         options = llama_cpp.llama_model_default_params()

@@ -1,9 +1,11 @@
 """llama.cpp under `tenon exec` with the back ends that it brings: Vulkan, on Mesa's software device, and BLAS."""
 
 import os
+import pickle
 import re
 import shutil
 import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -101,6 +103,20 @@ def test_vulkan_fuses_what_it_does_on_stock(logits, tiny_model, family):
     stock = kernels([])
     assert any("RMS_NORM_MUL" in name for name in stock)
     assert kernels(ON_TENON) == stock
+
+
+@pytest.mark.skipif("TENON_VULKAN_BINDING" not in os.environ, reason="no package has ggml 1.0's Vulkan back end")
+@pytest.mark.parametrize("family", ["llama", "qwen3moe"])
+def test_the_vulkan_of_ggml_1_gives_stocks_logits(run, tiny_model, tmp_path, family):
+    def logits(launcher):
+        script = Path(__file__).with_name("llama_binding_client.py")
+        command = [*launcher, sys.executable, script, "offloaded", tmp_path / "results", tiny_model(family)]
+        log = run(*command, PYTHONPATH=os.environ["TENON_VULKAN_BINDING"])
+        assert "Vulkan0 compute buffer size" in log
+        assert "Vulkan_Host" in log
+        return pickle.loads((tmp_path / "results").read_bytes())[0]
+
+    assert max(error(*pair) for pair in zip(logits(ON_TENON), logits([]), strict=True)) < 1e-5
 
 
 def test_experts_on_the_host_are_multiplied_on_the_device(logits, tiny_model):

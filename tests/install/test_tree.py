@@ -20,6 +20,8 @@ IMPORTED_BY_PLUGINS = {
     "ggml_op_alloc_size_may_expand",
     "ggml_op_can_inplace",
     "ggml_rope_get_truncate",
+    *(f"quantize_row_{name}_ref" for name in ["q2_K", "q3_K", "q4_K", "q5_K", "q6_K", "iq3_xxs", "iq3_s", "iq4_xs"]),
+    *(f"quantize_{name}" for name in ["iq1_s", "iq1_m", "iq2_xxs", "iq2_xs", "iq2_s"]),
 }
 # How Tenon's parts call one another, and how the loader and the DSP call them.
 ENTRY_POINTS = {

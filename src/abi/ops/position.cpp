@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdarg>
 
 #include "abi/ops/node.h"
 
@@ -163,14 +164,25 @@ ggml_tensor* ggml_rope_set_truncate(ggml_tensor* a, bool truncate) {
     return with_slot(a, exact_blend_slot, truncate ? 0 : 1, "ggml_rope_set_truncate");
 }
 
-void ggml_rope_yarn_corr_dims(int n_dims, int n_ctx_orig, float freq_base, float beta_fast, float beta_slow,
-                              float dims[2]) {
+// What follows the floats depends on the release. Linux passes it alike to a variadic function.
+extern "C" __attribute__((visibility("default"))) void yarn_range_of_any_release(
+    int n_dims, int n_ctx_orig, float freq_base, float beta_fast, float beta_slow,
+    ...) __asm__("ggml_rope_yarn_corr_dims");
+
+void yarn_range_of_any_release(int n_dims, int n_ctx_orig, float freq_base, float beta_fast, float beta_slow, ...) {
+    va_list rest;
+    va_start(rest, beta_slow);
+    // Only a bool's lowest byte is defined.
+    const bool rounds = !client_has(releases::yarn_range_takes_rounding) || (va_arg(rest, int) & 0xff) != 0;
+    float* const dims = va_arg(rest, float*);
+    va_end(rest);
     const ir::Rope rope{.mode = ir::RopeMode::adjacent,
                         .dims = n_dims,
                         .base = freq_base,
                         .beta_fast = beta_fast,
                         .beta_slow = beta_slow,
-                        .original_context = n_ctx_orig};
+                        .original_context = n_ctx_orig,
+                        .rounds_blend = rounds};
     std::copy_n(rope.blended_pairs().begin(), 2, dims);
 }
 

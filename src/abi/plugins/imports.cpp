@@ -88,5 +88,30 @@ bool ggml_op_alloc_size_may_expand(ggml_op op) {
                           GGML_OP_MUL_MAT, GGML_OP_MUL_MAT_ID, GGML_OP_TOP_K});
 }
 
+// SYCL's back end quantises these types on the host.
+#define TENON_ROW_QUANTIZER(name, type)                                           \
+    void quantize_row_##name##_ref(const float* from, void* to, int64_t length) { \
+        ggml_quantize_chunk(GGML_TYPE_##type, from, to, 0, 1, length, nullptr);   \
+    }
+#define TENON_QUANTIZER(name, type)                                                                              \
+    size_t quantize_##name(const float* from, void* to, int64_t rows, int64_t length, const float* importance) { \
+        return ggml_quantize_chunk(GGML_TYPE_##type, from, to, 0, rows, length, importance);                     \
+    }
+TENON_ROW_QUANTIZER(q2_K, Q2_K)
+TENON_ROW_QUANTIZER(q3_K, Q3_K)
+TENON_ROW_QUANTIZER(q4_K, Q4_K)
+TENON_ROW_QUANTIZER(q5_K, Q5_K)
+TENON_ROW_QUANTIZER(q6_K, Q6_K)
+TENON_ROW_QUANTIZER(iq3_xxs, IQ3_XXS)
+TENON_ROW_QUANTIZER(iq3_s, IQ3_S)
+TENON_ROW_QUANTIZER(iq4_xs, IQ4_XS)
+TENON_QUANTIZER(iq1_s, IQ1_S)
+TENON_QUANTIZER(iq1_m, IQ1_M)
+TENON_QUANTIZER(iq2_xxs, IQ2_XXS)
+TENON_QUANTIZER(iq2_xs, IQ2_XS)
+TENON_QUANTIZER(iq2_s, IQ2_S)
+#undef TENON_ROW_QUANTIZER
+#undef TENON_QUANTIZER
+
 }  // extern "C"
 #pragma GCC visibility pop
