@@ -11,8 +11,8 @@ mkdir "$bundle"/{bin,lib,spare,licences}
 install "$source/tests/gpu/check.sh" "$bundle/check"
 cp "$source/LICENSE" "$bundle/licences/tenon"
 cp "$build/bin/tenon" "$build"/tests/gpu_{ops,tool} "$bundle/bin"
-cp --no-dereference "$build"/lib/lib{ggml,tenon-}*.so* "$bundle/lib"
-find "$bundle/bin" "$bundle/lib" -type f \( -name 'lib*' -o -path '*/bin/*' \) ! -name '*dsp*' -exec strip {} +
+cp --no-dereference "$build"/lib/lib{ggml*.so.0*,ggml-base-any.so,tenon-*.so} "$bundle/lib"
+find "$bundle/bin" "$bundle/lib" -type f -exec strip {} +
 
 # The libraries that these need, for a machine that lacks them. Vulkan's loader is not part of every driver.
 loader=$("${CC:-cc}" -print-file-name=libvulkan.so.1)
@@ -24,4 +24,5 @@ loader=$("${CC:-cc}" -print-file-name=libvulkan.so.1)
     package=$(dpkg --search "*/$(basename "$library")" 2>/dev/null | head -1 | cut -d: -f1) || continue
     [ ! -f "/usr/share/doc/$package/copyright" ] || cp "/usr/share/doc/$package/copyright" "$bundle/licences/$package"
 done
+tar --create --gzip --remove-files --file "$(realpath "$bundle")/spare.tar.gz" --directory "$bundle" spare
 echo "$bundle has $(du --summarize --si "$bundle" | cut -f1)B. Copy it to a machine with a GPU, and run its check."

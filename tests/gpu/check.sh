@@ -28,9 +28,15 @@ while [ $# -gt 0 ]; do
     shift
 done
 
+mkdir -p "$output"
+work=$(realpath "$(mktemp -d "$output/work.XXXXXX")")
+trap 'rm -rf "$work"' EXIT
+trap 'exit 130' INT TERM
+
 here=$(dirname "$(realpath "$0")")
+tar -xzf "$here/spare.tar.gz" -C "$work"
 # The machine's own libraries come first, since its driver may need newer ones than the spares.
-search=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/lib/$(uname -m)-linux-gnu:/usr/lib64:/usr/lib:$here/spare
+search=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}/usr/lib/$(uname -m)-linux-gnu:/usr/lib64:/usr/lib:$work/spare
 bundled() {
     program=$1
     shift
@@ -49,10 +55,6 @@ if [ -z "$devices" ]; then
     exit 1
 fi
 
-mkdir -p "$output"
-work=$(mktemp -d "$output/work.XXXXXX")
-trap 'rm -rf "$work"' EXIT
-trap 'exit 130' INT TERM
 model=$work/random.gguf
 
 # Most of their time goes to the reference back end, so they are shared among the cores, and get two minutes.

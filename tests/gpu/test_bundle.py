@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -24,11 +25,13 @@ def check(bundle, folder, *arguments, **variables):
 def test_it_is_small_and_takes_nothing_from_the_build(bundle):
     files = [path for path in bundle.rglob("*") if path.is_file() and not path.is_symlink()]
     assert sum(path.stat().st_size for path in files) < 60e6
+    with tarfile.open(bundle / "spare.tar.gz") as archive:
+        spares = archive.getnames()
     for program in (bundle / "bin").iterdir():
         listing = subprocess.check_output(["ldd", program], text=True)
         assert str(BUILD) not in listing
         for name in re.findall(r"^\s*(\S+) =>", listing, re.M):
-            is_carried = (bundle / "lib" / name).exists() or (bundle / "spare" / name).exists()
+            is_carried = (bundle / "lib" / name).exists() or f"spare/{name}" in spares
             assert is_carried or re.match(r"lib(c|m|resolv)\.so", name)
 
 

@@ -18,7 +18,7 @@ using Graph = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 /// For the current device.
 Event make_event(unsigned flags = cudaEventDisableTiming);
 
-/// All the work of one GPU, in one stream, so that transfers and graphs are ordered without further events.
+/// The work of one GPU, nearly all in one stream, so that transfers and graphs are ordered without further events.
 /// Any thread may call. Each call makes the GPU that thread's current device, and leaves it so.
 class Queue {
 public:
