@@ -173,6 +173,9 @@ struct Attention {
     float slack;
     /// Each weight is divided by 2 to this power.
     float headroom;
+    /// For `attend_group`: how many heads, from this one on, each with as many of the queries. Their rows of a key
+    /// follow one another, and so are read as one stream.
+    int heads = 1;
 };
 
 /// One query row, and its attention over some of the keys before it is normalised.
@@ -200,8 +203,8 @@ struct IndexQuery {
 struct AttentionKernels {
     int64_t (*workspace_bytes)(int64_t key_length, int64_t value_length);
 
-    /// For up to `max_group` queries with the same mask row: the heads of one token. No masked key or value enters its
-    /// sums. Returns false if a result is not finite.
+    /// For the queries of one token, which have the same mask row; up to `max_group`, counted in fours for each head.
+    /// No masked key or value enters its sums. Returns false if a result is not finite.
     bool (*attend_group)(const Attention& attention, Query* queries, int count, std::byte* workspace);
 
     /// For up to `tile_queries` queries, one in each vector lane. Returns false if a result is not finite, which may
@@ -220,7 +223,7 @@ struct AttentionKernels {
     int index_keys;
 };
 
-inline constexpr int max_group = 16;
+inline constexpr int max_group = 32;
 inline constexpr int max_tile_queries = 48;
 
 /// A row for each token. The stride is in floats, as are those below.

@@ -32,10 +32,20 @@ struct Split {
         tiled = q[1] >= 4 && 3 * sharing * q[1] >= tile_queries;
         block_queries = tiled ? tile_queries : 1;
         if (!tiled && !mask_per_head) {
-            for (block_queries = std::min<int64_t>(sharing, max_group); sharing % block_queries != 0;) --block_queries;
+            for (block_queries = std::min<int64_t>(sharing, max_group / 2); sharing % block_queries != 0;)
+                --block_queries;
         }
         blocks = divide_up(sharing * q[1], block_queries);
         units = blocks * (q[2] / sharing) * q[3];
+
+        families = q[2] / sharing;
+        const auto has_adjacent_heads = [&](const ir::Layout& rows) {
+            return rows.shape[2] == families && rows.strides[2] == row_bytes(rows.type, rows.shape[0]);
+        };
+        const bool may_join = !tiled && !mask_per_head && !form.from_products && block_queries == sharing &&
+                              has_adjacent_heads(step.layout(form.keys)) &&
+                              has_adjacent_heads(step.layout(form.values));
+        most_joined = may_join ? std::min(families, max_group / round_up<int64_t>(sharing, 4)) : 1;
 
         for (key_spans = 1; span_start(key_spans) < keys;) ++key_spans;
         // With few queries, the keys are what there is to share among threads, if their partial results stay small.
@@ -46,10 +56,19 @@ struct Split {
         scratch_bytes = spans > 1 ? row_bytes(Type::f32, q[1] * q[2] * q[3] * spans * partial_floats) : 0;
     }
 
+    /// How many neighbouring families an item takes: as many as leave each thread a few items.
+    int64_t joined(int threads) const {
+        int64_t count = most_joined;
+        while (count > 1 && (families % count != 0 || units * spans / count < 3 * int64_t{threads})) --count;
+        return count;
+    }
+
     int64_t value_length;
     int64_t keys;
-    /// Query heads with the same keys and values. Their queries are numbered head first, then token.
+    /// A family is the query heads with the same keys and values. Their queries are numbered head first, then token.
     int64_t sharing;
+    int64_t families;
+    int64_t most_joined;
     bool tiled;
     /// A unit is a block of such queries.
     int64_t block_queries;
@@ -87,25 +106,28 @@ public:
 
     // Few queries: items go head by head within a span, because the heads of a key are neighbours in memory.
     // Tiles: they go block by block within a head, which keeps that head's keys in cache.
-    void attend(int64_t item, Worker& worker) const {
-        const int64_t families = q_.shape[2] / split.sharing;
+    void attend(int64_t item, int64_t joined, Worker& worker) const {
+        const int64_t sets = split.families / joined;
         const int64_t block = item % split.blocks;
-        const int64_t first_head = item / split.blocks % families * split.sharing;
-        const int64_t span = item / split.blocks / families % split.spans;
-        const int64_t sequence = item / split.blocks / families / split.spans;
+        const int64_t first_head = item / split.blocks % sets * joined * split.sharing;
+        const int64_t span = item / split.blocks / sets % split.spans;
+        const int64_t sequence = item / split.blocks / sets / split.spans;
 
-        const int64_t first_query = block * split.block_queries;
-        const auto count = static_cast<int>(std::min(split.block_queries, split.sharing * q_.shape[1] - first_query));
+        // Joined families are numbered like one large one.
+        const ir::Shape numbering{0, joined * split.sharing, q_.shape[1], 1};
+        const int64_t first_query = block * joined * split.block_queries;
+        const auto count =
+            static_cast<int>(std::min(joined * split.block_queries, numbering[1] * numbering[2] - first_query));
         std::array<Query, max_tile_queries> queries;
         std::array<int32_t, max_tile_queries> heads;
-        RowIndex row({0, split.sharing, q_.shape[1], 1}, first_query);
-        for (int i = 0; i < count; ++i, row.advance({0, split.sharing, q_.shape[1], 1})) {
+        RowIndex row(numbering, first_query);
+        for (int i = 0; i < count; ++i, row.advance(numbering)) {
             heads[i] = static_cast<int32_t>(first_head + row.i1);
             queries[i] = query_at(heads[i], row.i2, sequence, span);
         }
 
-        const Attention attention =
-            attention_at(first_head, sequence, span, split.spans == 1 ? split.key_spans : span + 1);
+        Attention attention = attention_at(first_head, sequence, span, split.spans == 1 ? split.key_spans : span + 1);
+        attention.heads = static_cast<int>(joined);
         const AttentionKernels& kernels = kernels_.attention;
         if (key_rows_) {
             const int32_t largest = kernels.largest_row(attention.key_rows, split.keys);
@@ -216,6 +238,22 @@ private:
     float* partials_;
 };
 
+class AttendPhase final : public Phase {
+public:
+    AttendPhase(std::shared_ptr<const AttentionStep> step, int64_t item_cost, int64_t workspace_bytes)
+        : Phase(step->split.units * step->split.spans, item_cost, workspace_bytes), step_(std::move(step)) {}
+
+    int64_t items(int threads) const override { return Phase::items(threads) / step_->split.joined(threads); }
+
+    void run(int64_t first, int64_t end, Worker& worker) const override {
+        const int64_t joined = step_->split.joined(worker.threads);
+        for (int64_t item = first; item < end; ++item) step_->attend(item, joined, worker);
+    }
+
+private:
+    std::shared_ptr<const AttentionStep> step_;
+};
+
 ir::Attention form_of(const StepLayout& step) {
     return ir::read_attention(step.ops).value();
 }
@@ -245,8 +283,7 @@ void add_attention(const BoundStep& step, Phases& phases) {
     const int64_t value_length = split.value_length;
     const int64_t item_cost = split.keys / split.spans * (k[0] + value_length) * (1 + split.block_queries) / 2;
     const int64_t workspace_bytes = step.kernels.attention.workspace_bytes(k[0], value_length);
-    phases.push_back(each_item(split.units * split.spans, item_cost, workspace_bytes,
-                               [shared](int64_t item, Worker& worker) { shared->attend(item, worker); }));
+    phases.push_back(std::make_unique<AttendPhase>(shared, item_cost, workspace_bytes));
     if (split.spans == 1) return;
     phases.push_back(each_item(step.layout(form.output).rows(), 8 * split.spans * value_length, workspace_bytes,
                                [shared](int64_t row, Worker& worker) { shared->merge(row, worker); }));

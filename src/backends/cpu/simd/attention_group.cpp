@@ -18,14 +18,15 @@ constexpr int step_queries = 4;
 constexpr int step_vectors(int queries) {
     return many_registers || queries <= 2 ? 4 : 6 - queries;
 }
-/// Keys are fetched a batch ahead, and again when they are this near, since a busy core drops some requests.
-[[maybe_unused]] constexpr int near_keys = 16;
+/// A row that is in the second-level cache is asked for this many keys before its turn.
+constexpr int near_keys = 8;
 
 /// A float for each key of a batch, and room for a vector that starts at the last.
 using KeyFloats = float[batch_keys + width];
 
 /// Unmasked keys, with their entries in the mask.
 struct Batch {
+    /// The last is repeated up to a multiple of eight.
     int32_t keys[batch_keys];
     KeyFloats biases;
     int count;
@@ -56,9 +57,48 @@ template <class Format>
     batch.count = count;
 }
 
-void fetch_row(const HeadRows& head, const std::byte* row) {
-    for (int64_t at = 0; at < head.bytes; at += 64) prefetch(row + at);
+void fetch_row(int64_t bytes, const std::byte* row) {
+    for (int64_t at = 0; at < bytes; at += 64) prefetch(row + at);
 }
+
+/// Fetches the rows of a batch for all its heads, in the order in which they lie, at the pace at which others are read.
+/// Memory gives half as much again in that order as it does head by head.
+class RowFetcher {
+public:
+    RowFetcher() = default;
+    RowFetcher(const HeadRows& first_head, int heads, const Batch& batch, int64_t later_by)
+        : rows_(first_head.data + later_by * first_head.stride),
+          stride_(first_head.stride),
+          bytes_(heads * first_head.bytes),
+          key_(batch.keys),
+          last_key_(batch.keys + batch.count - 1),
+          place_(rows_ + *key_ * stride_),
+          end_(place_ + bytes_) {}
+
+    template <int Bytes>
+    void advance() {
+        unroll<divide_up(Bytes, 64)>([&](auto line) { prefetch(place_ + 64 * line); });
+        place_ += Bytes;
+        if (place_ < end_) [[likely]]
+            return;
+        key_ += key_ != last_key_ ? 1 : 0;
+        end_ = rows_ + *key_ * stride_ + bytes_;
+        place_ = end_ - bytes_;
+    }
+
+    void advance(int64_t bytes) {
+        for (int64_t at = 0; at < bytes; at += 64) advance<64>();
+    }
+
+private:
+    const std::byte* rows_;
+    int64_t stride_;
+    int64_t bytes_;
+    const int32_t* key_;
+    const int32_t* last_key_;
+    const std::byte* place_;
+    const std::byte* end_;
+};
 
 /// The dot products of `step_keys` keys with `Blocks` vectors of queries. `keys` has a vector of each key in turn.
 template <int Blocks>
@@ -86,47 +126,60 @@ void score(const F32 (*keys)[step_keys], const F32* queries, int64_t vectors, Ke
 }
 
 #if defined(__AVX2__) && !defined(__AVX512F__)
-/// `score` straight from four F16 rows of whole vectors, for `Queries` queries from an even one. Here a vector has a
-/// lane for each of two keys, which takes no spare query and no trip through memory.
-template <int Queries>
-void score_halves(const std::byte* const* rows, const F32* queries, int64_t vectors, KeyFloats* scores, int first) {
-    F32 sums[round_up(Queries, 2) * 2] = {};
-    for (int64_t v = 0; v < vectors; ++v) {
-        F32 keys[2][2];
-        unroll<2>([&](auto pair) {
-            const auto even = load<__m128i>(rows[pair] + 16 * v);
-            const auto odd = load<__m128i>(rows[pair + 2] + 16 * v);
-            keys[0][pair] = _mm256_cvtph_ps(_mm_unpacklo_epi64(even, odd));
-            keys[1][pair] = _mm256_cvtph_ps(_mm_unpackhi_epi64(even, odd));
-        });
-        unroll<2>([&](auto half) {
+/// `score` straight from F16 rows of whole vectors, for `Queries` queries from an even one. Here a vector has a lane
+/// for each of two keys, which takes no spare query and no trip through memory.
+template <int Queries, int Keys>
+[[gnu::flatten, gnu::noinline]] void score_halves(const HeadRows& head, const Batch& batch, const F32* queries,
+                                                  KeyFloats* scores, RowFetcher& upcoming) {
+    RowFetcher fetcher = upcoming;
+    const int64_t bytes = head.bytes;
+    for (int first = 0; first < batch.count; first += Keys) {
+        const std::byte* rows[Keys];
+        unroll<Keys>([&](auto i) { rows[i] = head.data + batch.keys[first + i] * head.stride; });
+        for (int64_t at = 0; at < bytes; at += 64)
+            unroll<Keys>([&](auto i) { prefetch(rows[i] + near_keys * head.stride + at); });
+        F32 sums[Keys / 4][round_up(Queries, 2) * 2];
+        unroll<Keys / 4>([&](auto quad) { unroll<round_up(Queries, 2) * 2>([&](auto i) { sums[quad][i] = F32{}; }); });
+        const auto* own = reinterpret_cast<const Lane*>(queries);
+        for (int64_t at = 0; at < bytes; at += 8, own += 2) {
+            fetcher.advance<8 * Keys>();
+            F32 fours[Queries];
             unroll<Queries>([&](auto q) {
-                const Lane* const own = reinterpret_cast<const Lane*>(queries + (q / 2 * vectors + v) * 2 + half);
-                const auto four = as<F32>(gather_lanes(own + q % 2, [](int) { return 0; }));
-                unroll<2>([&](auto pair) { sums[2 * q + pair] = fma(keys[half][pair], four, sums[2 * q + pair]); });
+                fours[q] = as<F32>(gather_lanes(own + q / 2 * (bytes / 4) + q % 2, [](int) { return 0; }));
+            });
+            unroll<Keys / 2>([&](auto pair) {
+                constexpr int key = pair / 2 * 4 + pair % 2;
+                const __m128d two = _mm_set_pd(load<double>(rows[key + 2] + at), load<double>(rows[key] + at));
+                const F32 keys = _mm256_cvtph_ps(as<__m128i>(two));
+                unroll<Queries>([&](auto q) {
+                    F32& sum = sums[pair / 2][2 * q + pair % 2];
+                    sum = fma(keys, fours[q], sum);
+                });
+            });
+        }
+        unroll<Keys / 4>([&](auto quad) {
+            unroll<divide_up(Queries, 2)>([&](auto b) {
+                const auto folded = as<U64>(fold_within_lanes(sums[quad] + 4 * b, Plus{}));
+                const auto by_query = as<U32>(__builtin_shufflevector(folded, folded, 0, 2, 1, 3));
+                store(scores[2 * b] + first + 4 * quad, lane_of<0>(by_query));
+                store(scores[2 * b + 1] + first + 4 * quad, lane_of<1>(by_query));
             });
         });
     }
-    unroll<divide_up(Queries, 2)>([&](auto b) {
-        const F32 folded = fold_within_lanes(sums + 4 * b, Plus{});
-        store(scores[2 * b] + first, __builtin_shufflevector(folded, folded, 0, 1, 4, 5));
-        store(scores[2 * b + 1] + first, __builtin_shufflevector(folded, folded, 2, 3, 6, 7));
-    });
+    upcoming = fetcher;
 }
 #endif
 
 /// The values of a batch, as rows of whole vectors.
-struct ValueRows {
-    const std::byte* rows[batch_keys];
-    /// From each row to one that will be needed soon.
-    int64_t ahead;
-};
+using ValueRows = const std::byte* [batch_keys];
 
 /// Adds the weighted values of some keys to vectors `first` and on of each query's totals, which are `stride` apart.
 /// With the first vector, it also adds the weights to `sums`.
 template <class Format, int Queries, int Vectors>
 [[gnu::flatten, gnu::noinline]] void weigh(const ValueRows& values, int first_key, int end_key, int64_t first,
-                                           const KeyFloats* weights, F32* totals, int64_t stride, float* sums) {
+                                           const KeyFloats* weights, F32* totals, int64_t stride, float* sums,
+                                           RowFetcher& upcoming) {
+    RowFetcher fetcher = upcoming;
     constexpr int bytes = sizeof(typename Format::Packed);
     F32 weighted[Queries][Vectors];
     float added[Queries];
@@ -134,10 +187,10 @@ template <class Format, int Queries, int Vectors>
         unroll<Vectors>([&](auto v) { weighted[q][v] = totals[q * stride + first + v]; });
         added[q] = sums[q];
     });
-    const auto pass = [&, ahead = values.ahead](auto adds_weights) {
+    const auto pass = [&](auto adds_weights) {
         for (int key = first_key; key < end_key; ++key) {
-            const std::byte* const row = values.rows[key] + first * bytes;
-            unroll<divide_up(Vectors * bytes, 64)>([&](auto line) { prefetch(row + ahead + 64 * line); });
+            const std::byte* const row = values[key] + first * bytes;
+            if constexpr (std::is_same_v<Format, AsF16>) fetcher.advance<Vectors * bytes>();
             F32 each[Queries];
             unroll<Queries>([&](auto q) {
                 each[q] = splat(weights[q][key]);
@@ -154,6 +207,7 @@ template <class Format, int Queries, int Vectors>
         unroll<Vectors>([&](auto v) { totals[q * stride + first + v] = weighted[q][v]; });
         sums[q] = added[q];
     });
+    upcoming = fetcher;
 }
 
 class GroupAttention {
@@ -162,10 +216,11 @@ public:
         : attention_(attention),
           queries_(queries),
           count_(count),
+          each_(count / attention.heads),
           key_vectors_(divide_up(attention.keys.length, width)),
           value_vectors_(divide_up(attention.value_length, width)),
           scaled_(reinterpret_cast<F32*>(workspace)),
-          totals_(scaled_ + round_up(count, lanes) * key_vectors_),
+          totals_(scaled_ + attention.heads * round_up(each_, lanes) * key_vectors_),
           spare_(totals_ + count * value_vectors_) {}
 
     bool run() {
@@ -185,12 +240,22 @@ public:
     }
 
 private:
-    /// Each `lanes` queries become a vector for every four of their elements. Spare lanes repeat the last query.
+    F32* scaled_of(int head) const { return scaled_ + head * round_up(each_, lanes) * key_vectors_; }
+
+    static HeadRows rows_of(HeadRows first, int head) {
+        first.data += head * first.bytes;
+        return first;
+    }
+
+    /// Each `lanes` queries of a head become a vector for every four of their elements. Spare lanes repeat its last.
     [[gnu::flatten]] void load_queries() {
-        for (int q = 0; q < round_up(count_, lanes); ++q) {
-            auto* const own = reinterpret_cast<Lane*>(scaled_ + q / lanes * lanes * key_vectors_) + q % lanes;
+        for (int slot = 0; slot < attention_.heads * round_up(each_, lanes); ++slot) {
+            const int head = slot / round_up(each_, lanes);
+            const int q = slot % round_up(each_, lanes);
+            const float* const row = queries_[head * each_ + smaller(q, each_ - 1)].row;
+            auto* const own = reinterpret_cast<Lane*>(scaled_of(head) + q / lanes * lanes * key_vectors_) + q % lanes;
             for_parts(attention_.keys.length, [&](auto part) {
-                const F32 scaled = part.load(queries_[smaller(q, count_ - 1)].row) * query_factor(attention_);
+                const F32 scaled = part.load(row) * query_factor(attention_);
                 unroll<lanes>([&](auto i) {
                     store(own + (part.at / 4 + i) * lanes,
                           __builtin_shufflevector(scaled, scaled, 4 * i, 4 * i + 1, 4 * i + 2, 4 * i + 3));
@@ -224,33 +289,40 @@ private:
         }
     }
 
-    // Each pass fetches the rows of the next, which lie too far apart for the hardware to foresee.
+    // The pass over the keys fetches the values, and that over the values the next keys.
     void attend_to_batch(bool is_first) {
         const HeadRows& keys = attention_.keys;
-        const HeadRows& values = attention_.values;
+        const int heads = attention_.heads;
         for (int i = 0; attention_.key_rows != nullptr && i < batch_.count; ++i)
             batch_.keys[i] = static_cast<int32_t>(row_of_key(attention_, batch_.keys[i]));
-        for (int i = 0; i < batch_.count && is_first; ++i) fetch_row(keys, keys.data + batch_.keys[i] * keys.stride);
-        const int64_t to_next_keys = batch_keys * keys.stride;
-        score_batch(attention_.transposed_values ? to_next_keys : values.data - keys.data);
+        for (int i = batch_.count; i % 8 != 0; ++i) batch_.keys[i] = batch_.keys[i - 1];
+        for (int i = 0; i < batch_.count && is_first; ++i)
+            fetch_row(heads * keys.bytes, keys.data + batch_.keys[i] * keys.stride);
 
+        const bool transposed = attention_.transposed_values;
+        upcoming_ = {transposed ? keys : attention_.values, heads, batch_, transposed ? batch_keys : 0};
+        for (int head = 0; head < heads; ++head) score_batch(head);
+        upcoming_ = {keys, heads, batch_, batch_keys};
+        for (int head = 0; head < heads; ++head) weigh_values(head);
+    }
+
+    void weigh_values(int head) {
+        const HeadRows values = rows_of(attention_.values, head);
         ValueRows rows;
-        rows.ahead = 0;
         if (attention_.transposed_values) {
             transpose_values(rows);
         } else if (values.type == Type::f16 && values.length % width == 0) {
-            rows.ahead = keys.data + to_next_keys - values.data;
-            for (int i = 0; i < batch_.count; ++i) rows.rows[i] = values.data + batch_.keys[i] * values.stride;
-            return weigh_batch<AsF16>(rows);
+            for (int i = 0; i < batch_.count; ++i) rows[i] = values.data + batch_.keys[i] * values.stride;
+            return weigh_batch<AsF16>(head, rows);
         } else {
             for (int i = 0; i < batch_.count; ++i) {
                 F32* const row = spare_ + i * value_vectors_;
-                fetch_row(keys, keys.data + to_next_keys + batch_.keys[i] * keys.stride);
+                upcoming_.advance(attention_.keys.bytes);
                 widen_row(values, values.data + batch_.keys[i] * values.stride, row);
-                rows.rows[i] = reinterpret_cast<const std::byte*>(row);
+                rows[i] = reinterpret_cast<const std::byte*>(row);
             }
         }
-        weigh_batch<AsF32>(rows);
+        weigh_batch<AsF32>(head, rows);
     }
 
     static void widen_row(const HeadRows& head, const std::byte* row, F32* out) {
@@ -258,52 +330,58 @@ private:
         head.widen(row, reinterpret_cast<float*>(out), head.length);
     }
 
-    [[gnu::flatten, gnu::noinline]] void score_batch(int64_t ahead) {
-        const HeadRows head = attention_.keys;
+    [[gnu::flatten, gnu::noinline]] void score_batch(int head) {
+        const HeadRows keys = rows_of(attention_.keys, head);
         const int64_t vectors = key_vectors_;
+        const F32* const queries = scaled_of(head);
+        KeyFloats* const scores = scores_ + head * each_;
+#if defined(__AVX2__) && !defined(__AVX512F__)
+        if (keys.type == Type::f16 && keys.length % width == 0) {
+            for (int q = 0; q < each_; q += step_queries) {
+                with_count<step_queries>(each_ - q, [&]<int Queries>(Index<Queries>) {
+                    // As many sums as there are registers for, since each waits for its last product.
+                    score_halves<Queries, (Queries < 4 ? 8 : 4)>(keys, batch_, queries + q * vectors, scores + q,
+                                                                 upcoming_);
+                });
+            }
+            return finish_scores(head);
+        }
+#endif
         auto* const widened = reinterpret_cast<F32(*)[step_keys]>(spare_);
         F32* const one_row = spare_ + step_keys * vectors;
         for (int first = 0; first < batch_.count; first += step_keys) {
             const std::byte* rows[step_keys];
-            unroll<step_keys>(
-                [&](auto i) { rows[i] = head.data + batch_.keys[smaller(first + i, batch_.count - 1)] * head.stride; });
-#if defined(__AVX2__) && !defined(__AVX512F__)
-            if (head.type == Type::f16 && head.length % width == 0) {
-                for (int64_t at = 0; at < head.bytes; at += 64) {
-                    for (const int64_t distance : {near_keys * head.stride, ahead})
-                        unroll<step_keys>([&](auto i) { prefetch(rows[i] + at + distance); });
-                }
-                for (int q = 0; q < count_; q += step_queries) {
-                    with_count<step_queries>(count_ - q, [&](auto n) {
-                        score_halves<n>(rows, scaled_ + q * vectors, vectors, scores_ + q, first);
-                    });
-                }
-                continue;
-            }
-#endif
-            if (head.type == Type::f16) {
-                for_parts(head.length, [&](auto part) {
-                    if (part.at % 32 == 0) unroll<step_keys>([&](auto i) { prefetch(rows[i] + ahead + 2 * part.at); });
+            unroll<step_keys>([&](auto i) {
+                rows[i] = keys.data + batch_.keys[first + i] * keys.stride;
+                fetch_row(keys.bytes, rows[i] + near_keys * keys.stride);
+            });
+            upcoming_.advance(step_keys * keys.bytes);
+            if (keys.type == Type::f16) {
+                for_parts(keys.length, [&](auto part) {
                     unroll<step_keys>(
                         [&](auto i) { widened[part.at / width][i] = part.template load<AsF16>(rows[i]); });
                 });
             } else {
                 for (int i = 0; i < step_keys; ++i) {
-                    fetch_row(head, rows[i] + ahead);
-                    widen_row(head, rows[i], one_row);
+                    widen_row(keys, rows[i], one_row);
                     for (int64_t v = 0; v < vectors; ++v) widened[v][i] = one_row[v];
                 }
             }
-            for (int q = 0; q < count_; q += 2 * lanes) {
-                with_count<2>(divide_up(count_ - q, lanes), [&](auto blocks) {
-                    score<blocks>(widened, scaled_ + q * vectors, vectors, scores_ + q, first);
+            for (int q = 0; q < each_; q += 2 * lanes) {
+                with_count<2>(divide_up(each_ - q, lanes), [&](auto blocks) {
+                    score<blocks>(widened, queries + q * vectors, vectors, scores + q, first);
                 });
             }
         }
-        for (int q = 0; q < count_; ++q) {
+        finish_scores(head);
+    }
+
+    void finish_scores(int head) {
+        for (int q = head * each_; q < (head + 1) * each_; ++q) {
+            const F32 slope = splat(queries_[q].slope);
             for_parts(batch_.count, [&](auto part) {
                 const F32 capped = cap_scores(attention_, part.load(scores_[q]));
-                store(scores_[q] + part.at, fma(part.load(batch_.biases), splat(queries_[q].slope), capped));
+                store(scores_[q] + part.at, fma(part.load(batch_.biases), slope, capped));
             });
             store(scores_[q] + batch_.count, splat(-infinity));
         }
@@ -333,12 +411,12 @@ private:
             });
         }
         for (int i = 0; i < batch_.count; ++i)
-            rows.rows[i] = reinterpret_cast<const std::byte*>(spare_ + (batch_.keys[i] - first) * value_vectors_);
+            rows[i] = reinterpret_cast<const std::byte*>(spare_ + (batch_.keys[i] - first) * value_vectors_);
     }
 
     /// Raises a query's reference to the score of key `first` if it must, and makes weights of the scores up to the
     /// next key that raises it. Returns that key, or `end`.
-    [[gnu::flatten]] int weights_from_scores(int q, int first, int end) {
+    [[gnu::flatten]] int weights_from_scores(int q, int first, int end, float* weights) {
         const float* const scores = scores_[q];
         const float slack = attention_.slack;
         if (scores[first] - references_[q] > slack) {
@@ -348,8 +426,21 @@ private:
             references_[q] = scores[first];
         }
         const F32 reference = splat(references_[q]);
-        for (int key = first; key < end; key += width) {
-            store(weights_[q] + key, weight_of(load(scores + key), reference, attention_.headroom));
+        int key = first;
+        constexpr int at_once = 4;
+        for (; key + at_once * width <= end; key += at_once * width) {
+            F32 several[at_once];
+            I32 rises{};
+            unroll<at_once>([&](auto i) {
+                several[i] = load(scores + key + i * width) - reference;
+                rises |= several[i] > slack;
+            });
+            if (any_bit(rises)) break;
+            to_weights(several, attention_.headroom);
+            unroll<at_once>([&](auto i) { store(weights + key + i * width, several[i]); });
+        }
+        for (; key < end; key += width) {
+            store(weights + key, weight_of(load(scores + key), reference, attention_.headroom));
             if (!any_bit(load(scores + key) - reference > slack)) continue;
             while (!(scores[key] - reference[0] > slack)) ++key;
             return static_cast<int>(smaller(key, end));
@@ -358,17 +449,19 @@ private:
     }
 
     template <class Format>
-    void weigh_batch(const ValueRows& values) {
-        for (int q = 0; q < count_; q += step_queries) {
-            const auto queries = static_cast<int>(smaller(step_queries, count_ - q));
+    void weigh_batch(int head, const ValueRows& values) {
+        const int end_query = (head + 1) * each_;
+        for (int q = head * each_; q < end_query; q += step_queries) {
+            const auto queries = static_cast<int>(smaller(step_queries, end_query - q));
             for (int first = 0, end = 0; first < batch_.count; first = end) {
                 end = batch_.count;
-                for (int i = 0; i < queries; ++i) end = weights_from_scores(q + i, first, end);
+                for (int i = 0; i < queries; ++i) end = weights_from_scores(q + i, first, end, weights_[i]);
                 with_count<step_queries>(queries, [&]<int Queries>(Index<Queries>) {
                     for (int64_t v = 0; v < value_vectors_; v += step_vectors(Queries)) {
                         with_count<step_vectors(Queries)>(value_vectors_ - v, [&](auto vectors) {
-                            weigh<Format, Queries, vectors>(values, first, end, v, weights_ + q,
-                                                            totals_ + q * value_vectors_, value_vectors_, sums_ + q);
+                            weigh<Format, Queries, vectors>(values, first, end, v, weights_,
+                                                            totals_ + q * value_vectors_, value_vectors_, sums_ + q,
+                                                            upcoming_);
                         });
                     }
                 });
@@ -379,6 +472,8 @@ private:
     const Attention& attention_;
     Query* const queries_;
     const int count_;
+    /// Queries for each head.
+    const int each_;
     const int64_t key_vectors_;
     const int64_t value_vectors_;
     F32* const scaled_;
@@ -388,8 +483,10 @@ private:
     F32* const spare_;
 
     Batch batch_;
-    KeyFloats scores_[max_group];
-    KeyFloats weights_[max_group];
+    RowFetcher upcoming_;
+    /// A head's spare lanes write past its own.
+    KeyFloats scores_[max_group + lanes];
+    KeyFloats weights_[step_queries];
     float references_[max_group];
     float sums_[max_group];
 };

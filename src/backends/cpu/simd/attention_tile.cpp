@@ -163,15 +163,20 @@ private:
 
     /// Makes rows of `length` floats from the head's rows `row_of(i)`, and fetches what lies `ahead` bytes after each.
     template <class RowOf>
-    [[gnu::flatten]] void widen(const HeadRows& head, int64_t rows, int64_t length, int64_t ahead, RowOf row_of) {
+    [[gnu::flatten]] void widen(const HeadRows head, int64_t rows, int64_t length, int64_t ahead, RowOf row_of) {
         for (int64_t i = 0; i < rows; ++i) {
             const std::byte* const source = head.data + row_of(i) * head.stride;
             float* const row = widened_ + i * length;
             if (head.type == Type::f16) {
-                for_parts(head.length, [&](auto part) {
-                    prefetch(source + ahead + 2 * part.at);
-                    store(row + part.at, part.template load<AsF16>(source));
-                });
+                int64_t at = 0;
+                for (; at + 32 <= head.length; at += 32) {
+                    prefetch(source + ahead + 2 * at);
+                    unroll<32 / width>([&](auto v) {
+                        store(row + at + v * width, Part<true>{at + v * width, width}.load<AsF16>(source));
+                    });
+                }
+                if (at < head.length) prefetch(source + ahead + 2 * at);
+                for_parts(at, head.length, [&](auto part) { store(row + part.at, part.template load<AsF16>(source)); });
             } else {
                 store(row + length - width, F32{});
                 head.widen(source, row, head.length);
@@ -241,14 +246,22 @@ private:
             sums[v] = sums_[v] * decays_[v];
         });
         int key = first;
-        for (; key < end; ++key) {
-            // A NaN may hide another query's rise, but then the whole tile is done again.
-            F32 rise = scores[key][0] - references[0];
-            unroll<Vectors - 1>([&](auto v) { rise = max(rise, scores[key][v + 1] - references[v + 1]); });
-            if (any_bit(rise > slack)) break;
-            unroll<Vectors>(
-                [&](auto v) { sums[v] += scores[key][v] = weight_of(scores[key][v], references[v], headroom); });
-        }
+        const auto take = [&]<int Keys>(Index<Keys>) {
+            for (; key + Keys <= end; key += Keys) {
+                F32 weights[Keys * Vectors];
+                unroll<Keys * Vectors>(
+                    [&](auto i) { weights[i] = scores[key + i / Vectors][i % Vectors] - references[i % Vectors]; });
+                // A NaN may hide another query's rise, but then the whole tile is done again.
+                F32 rise = weights[0];
+                unroll<Keys * Vectors - 1>([&](auto i) { rise = max(rise, weights[i + 1]); });
+                if (any_bit(rise > slack)) break;
+                to_weights(weights, headroom);
+                unroll<Keys * Vectors>(
+                    [&](auto i) { sums[i % Vectors] += scores[key + i / Vectors][i % Vectors] = weights[i]; });
+            }
+        };
+        take(Index<6 / Vectors>{});
+        take(Index<1>{});
         unroll<Vectors>([&](auto v) { sums_[v] = sums[v]; });
         return key;
     }

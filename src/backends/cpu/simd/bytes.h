@@ -219,6 +219,17 @@ inline U8 move_bits(U8 bytes, From /*from*/) {
         const auto turns = generate<U32>([&](int i) { return (from(i / 4) - To) & 31; });
         return as<U8>(as<U32>(_mm512_rorv_epi32(as<__m512i>(words), as<__m512i>(turns))) & mask);
     }
+#elif defined(__AVX2__)
+    // Shifts that differ between lanes take a Zen 2 two cycles each.
+    if constexpr (from(0) != from(1) && Count == 1) {
+        const auto own = generate<U8>([&](int i) { return 1 << from(i / 16); });
+        // The top bit is negative, and turns the sign back.
+        const auto moved = generate<U8>([&](int i) { return from(i / 16) == 7 ? -(1 << To) : 1 << To; });
+        return as<U8>(_mm256_sign_epi8(as<__m256i>(moved), as<__m256i>(bytes & own)));
+    } else if constexpr (from(0) != from(1) && Count == 2 && from(0) / 4 == from(1) / 4) {
+        const auto moved = generate<U8>([&](int i) { return (i % 16 >> from(i / 16) % 4 & 3) << To; });
+        return look_up(moved, as<U8>(words >> from(0) / 4 * 4 & 0x0f0f0f0f));
+    }
 #endif
     const auto right = generate<U32>([&](int i) { return from(i / 4) > To ? from(i / 4) - To : 0; });
     const auto left = generate<U32>([&](int i) { return from(i / 4) < To ? To - from(i / 4) : 0; });

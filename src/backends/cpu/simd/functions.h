@@ -8,27 +8,48 @@ namespace tenon::cpu::TENON_ISA {
 
 inline constexpr float log2_e = 1.44269504F;
 
-/// 2^(x - less) within two units in the last place, for a whole number `less` from 0 to 64. It is zero below 2^-125,
-/// since subnormal results are slow to use.
-inline F32 exp2(F32 x, float less = 0) {
+/// Turns each x into 2^(x - less) within two units in the last place, for a whole number `less` from 0 to 64. That is
+/// zero from about 2^-126 down, since subnormal results are slow to use. Each step waits for the one before, so several
+/// vectors take little longer than one.
+template <bool MayOverflow, int Count>
+inline void exp2_each(F32 (&x)[Count], float less = 0) {
+    F32 fractions[Count];
+    unroll<Count>([&](auto i) {
 #if defined(__AVX512F__)
-    const F32 fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+        fractions[i] = _mm512_reduce_ps(x[i], _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 #else
-    const F32 capped = x > 128 ? splat(128.0F) : x;
-    const I32 whole = round_to_int(capped);
-    const F32 fraction = capped - to_float(whole);
+        const F32 bounded = max(splat(less - 127), MayOverflow ? min(splat(128.0F), x[i]) : x[i]);
+        // The sum is rounded to a whole number, and has that number's exponent field in its lowest bits.
+        const F32 shifted = bounded + (0x1.8p23F + 127 - less);
+        fractions[i] = bounded - (shifted - (0x1.8p23F + 127 - less));
+        x[i] = as<F32>(as<U32>(shifted) << 23);
 #endif
+    });
+    // There are no registers for these too.
+    if constexpr (Count > 1 && !many_registers) __asm__ volatile("" : "+m"(x));
     // The polynomial with the least relative error on [-1/2, 1/2] among those that are 1 at 0.
-    F32 power = fma(fraction, splat(0.00132647273F), splat(0.00967151305F));
-    power = fma(fraction, power, splat(0.0555073375F));
-    power = fma(fraction, power, splat(0.240222421F));
-    power = fma(fraction, power, splat(0.693146978F));
-    power = fma(fraction, power, splat(1.0F));
+    F32 powers[Count];
+    unroll<Count>([&](auto i) { powers[i] = splat(0.00132647273F); });
+    constexpr float coefficients[] = {0.00967151305F, 0.0555073375F, 0.240222421F, 0.693146978F, 1.0F};
+    unroll<5 * Count>([&](auto i) {
+        F32& power = powers[i % Count];
+        power = fma(fractions[i % Count], power, splat(coefficients[i / Count]));
+        if constexpr (Count > 1) power = in_order(power);
+    });
+    unroll<Count>([&](auto i) {
 #if defined(__AVX512F__)
-    return _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x, splat(less - 125), _CMP_NLT_UQ), power, x - fraction - less);
+        x[i] = _mm512_maskz_scalef_ps(_mm512_cmp_ps_mask(x[i], splat(less - 125), _CMP_NLT_UQ), powers[i],
+                                      x[i] - fractions[i] - less);
 #else
-    return x < less - 125 ? F32{} : power * as<F32>((as<U32>(whole) + static_cast<uint32_t>(127 - less)) << 23);
+        x[i] *= powers[i];
 #endif
+    });
+}
+
+inline F32 exp2(F32 x, float less = 0) {
+    F32 one[] = {x};
+    exp2_each<true>(one, less);
+    return one[0];
 }
 
 /// x * sigmoid(argument).

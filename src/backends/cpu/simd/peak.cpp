@@ -53,13 +53,17 @@ void repeat_steps(int64_t repeats, Step step) {
 }
 
 [[gnu::flatten]] int64_t multiply_bytes(int64_t repeats) {
+    // Weights of four bits are the quickest: where pairs are summed in 16 bits, eight of them share one widening.
+    constexpr int steps = sums_pairs ? 8 : 1;
     repeat_steps<I32>(repeats, [](I32 sum, I32 bytes) {
-        // Seven bits is the most that every instruction set multiplies without extra steps for the sign.
-        Dot<7> dot(sum);
-        dot.add<0, 1>(as<U8>(bytes), as<U8>(bytes));
+        Dot<4> dot(sum);
+        unroll<steps>([&](auto step) {
+            if constexpr (step > 0) bytes = obscured(bytes);
+            dot.add<step, steps>(as<U8>(bytes), as<U8>(bytes));
+        });
         return dot.total();
     });
-    return repeats * chains * vector_bytes;
+    return repeats * chains * steps * vector_bytes;
 }
 
 [[gnu::flatten]] int64_t multiply_floats(int64_t repeats) {

@@ -54,6 +54,13 @@ inline F32 weight_of(F32 score, F32 reference, float headroom = 0) {
     return exp2((score - reference) * log2_e, headroom);
 }
 
+/// `weight_of` for each of some scores, less their references, that are within the slack.
+template <int Count>
+inline void to_weights(F32 (&differences)[Count], float headroom) {
+    unroll<Count>([&](auto i) { differences[i] *= log2_e; });
+    exp2_each<false>(differences, headroom);
+}
+
 /// Brings the sums of the spans so far and those of the next one to the higher of their references.
 struct SpanJoin {
     F32 reference;

@@ -193,6 +193,25 @@ inline V max(V a, V b) {
     return a > b ? a : b;
 }
 
+/// Gives `b` if either is a NaN.
+inline F32 min(F32 a, F32 b) {
+#if defined(__AVX512F__)
+    return _mm512_min_ps(a, b);
+#elif defined(__AVX2__)
+    return _mm256_min_ps(a, b);
+#else
+    return a < b ? a : b;
+#endif
+}
+
+/// Keeps GCC from moving the work for this value to its use, which would undo an interleaving of several chains.
+inline F32 in_order(F32 value) {
+#if defined(__AVX2__)
+    __asm__ volatile("" : "+v"(value));
+#endif
+    return value;
+}
+
 /// To nearest, for magnitudes below 2^22.
 inline I32 round_to_int(F32 value) {
 #if defined(__AVX512F__)
