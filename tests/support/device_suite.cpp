@@ -307,7 +307,7 @@ TEST_P(DeviceSuite, RecurrentLayers) {
 }
 
 TEST_P(DeviceSuite, RarerTypes) {
-    if (!GetParam().is_complete) GTEST_SKIP() << "it leaves them to the CPU";
+    if (!GetParam().is_complete) GTEST_SKIP() << "it need not have them";
     for (const Type type : {Type::iq1_s, Type::iq1_m, Type::iq2_xxs, Type::iq2_xs, Type::iq2_s, Type::iq3_xxs,
                             Type::iq3_s, Type::tq1_0, Type::tq2_0, Type::q1_0, Type::q2_0, Type::nvfp4}) {
         for (const int64_t columns : {1, 3, 20}) {
@@ -324,7 +324,7 @@ TEST_P(DeviceSuite, RarerTypes) {
 }
 
 TEST_P(DeviceSuite, SpeechAndVision) {
-    if (!GetParam().is_complete) GTEST_SKIP() << "it leaves them to the CPU";
+    if (!GetParam().is_complete) GTEST_SKIP() << "it need not have them";
     for (const auto build : {cases::conv_2d, cases::conv_3d, cases::conv_transpose_1d, cases::conv_transpose_2d,
                              cases::im2col, cases::col2im, cases::depthwise_conv_2d, cases::pool, cases::resize,
                              cases::group_norm, cases::pad_and_roll, cases::timestep_embedding}) {
@@ -333,7 +333,7 @@ TEST_P(DeviceSuite, SpeechAndVision) {
 }
 
 TEST_P(DeviceSuite, MambaHyperConnectionsAndSparseAttention) {
-    if (!GetParam().is_complete) GTEST_SKIP() << "it leaves them to the CPU";
+    if (!GetParam().is_complete) GTEST_SKIP() << "it need not have them";
     for (const auto build : {selective_scan, mixing_weights, cases::hyper_connection, top_k_mask}) check(build);
     check(cases::lightning_indexer, Support::optional);
     check([](Trial& trial) {
