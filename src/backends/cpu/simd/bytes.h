@@ -189,12 +189,6 @@ inline F32 widen_repeated_f16(U32 words) {
     return AsF16::widen(load<Halves>(&packed));
 }
 
-/// Two neighbouring F16s, over and over.
-inline F32 splat_f16_pair(const uint16_t* halves) {
-    using Pairs = uint32_t __attribute__((vector_size(sizeof(Halves))));
-    return AsF16::widen(as<Halves>(load<uint32_t>(halves) - Pairs{}));
-}
-
 /// Each byte of `indices`, from 0 to 15, chooses a byte from its own lane of `table`.
 inline U8 look_up(U8 table, U8 indices) {
 #if defined(__AVX512F__)

@@ -14,26 +14,26 @@ struct QuadGroup {
     CrossFactors factors[2];
 };
 
-/// The scales and offsets of group `G`, from the Factors of four rows.
+/// The scales of group `G`, from the Factors of four rows.
 template <int G, class Unpack>
 void transpose_factors(const Unpack* units, CrossFactors* halves) {
-    const auto transposed = [&](auto factors_of, int half) {
-        F32 four[4];
-        unroll<4>([&](auto r) { four[r] = factors_of(units[r]).vectors[G / 2]; });
-        transpose_within_lanes(four);
-        return four[G % 2 * 2 + half];
-    };
-    unroll<2>([&](auto half) {
-        halves[half].scales = transposed([](const Unpack& unit) { return unit.factors; }, half);
-        if constexpr (Unpack::coding.has_offsets)
-            halves[half].offsets = transposed([](const Unpack& unit) { return unit.mins; }, half);
-    });
+    static_assert(!Unpack::coding.has_offsets);
+    F32 four[4];
+    unroll<4>([&](auto r) { four[r] = units[r].factors.vectors[G / 2]; });
+    transpose_within_lanes(four);
+    unroll<2>([&](auto half) { halves[half].scales = four[G % 2 * 2 + half]; });
 }
 
 /// Element i of each lane is from `four[i]`.
 inline F32 diagonal(const F32* four) {
     const auto in_turn = [](F32 a, F32 b) { return shuffle(a, b, [](int i) { return i % 2 * width + i; }); };
     return shuffle(in_turn(four[0], four[1]), in_turn(four[2], four[3]), [](int i) { return i % 4 / 2 * width + i; });
+}
+
+/// Keeps the compiler from knowing that it has read from there before.
+inline const std::byte* unknown(const std::byte* address) {
+    __asm__ volatile("" : "+r"(address));
+    return address;
 }
 
 /// Calls `use(index, group)` for each QuadGroup of a unit. Blocks past `valid_blocks` count as zeros.
@@ -76,8 +76,13 @@ void for_quad_groups(const Weights& weights, const std::byte* const* bytes, int 
             if constexpr (row_by_row) {
                 unroll<2>([&](auto half) { quad.codes[r][half] = codes[g][r][half]; });
             } else {
-                const WeightGroup group = units[r].template group<g>();
-                unroll<2>([&](auto half) { quad.codes[r][half] = group.halves[half]; });
+                // Groups share bytes, and loading those again for each row in turn is quicker than spilling them.
+                constexpr bool reloads = has_crosswise && groups >= 4 && !many_registers;
+                const WeightGroup group =
+                    (reloads ? Unpack(unknown(bytes[r]), weights, valid_blocks) : units[r]).template group<g>();
+                unroll<2>([&](auto half) {
+                    quad.codes[r][half] = reloads ? as<U8>(in_order(as<F32>(group.halves[half]))) : group.halves[half];
+                });
                 scales[r] = group.scales[0];
                 offsets[r] = group.offsets[0];
             }

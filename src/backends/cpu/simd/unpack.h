@@ -13,7 +13,7 @@
 //   group<G>()  the unit's G-th group
 //   Crosswise   optional; made from the same unit of four rows, its factors<G, Half>() decodes their scales
 //               together
-//   factors     else, if a unit has several groups: the scales of its halves, as Factors, and `mins` for the offsets
+//   factors     else, if a unit has several groups: the scales of its halves, as Factors
 //   is_bulky    optional; if so, its code is not repeated for each of several rows
 namespace tenon::cpu::TENON_ISA {
 
@@ -100,13 +100,6 @@ struct Factors {
         return as<I32>(look_up(gather_lanes(bytes, [](int) { return 0; }), indices));
     }
 
-    Factors() = default;
-
-    /// Sixteen signed bytes, each times `scale`.
-    Factors(const void* bytes, F32 scale) {
-        unroll<count>([&](auto v) { vectors[v] = to_float(top_bytes<v>(bytes)) * (scale * 0x1p-24F); });
-    }
-
     /// Each lane is filled with the float for one half of its block in group `G`.
     template <int G, int Half>
     F32 spread() const {
@@ -163,6 +156,7 @@ struct LargeBlocks {
     Factors factors;
 
     explicit LargeBlocks(const std::byte* bytes) : unit(reinterpret_cast<const Block*>(bytes)) {}
+    LargeBlocks(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {}
 
     /// Half `Half` of group `G`'s codes of `Count` bits, moved up to bit `To`, from planes of `Plane` bytes.
     template <int G, int Half, int Plane, int To, int Count>

@@ -5,25 +5,12 @@
 // The unpack steps of the K types and IQ4_XS.
 namespace tenon::cpu::TENON_ISA {
 
-using LaneBytes = uint8_t __attribute__((vector_size(16)));
-
 /// Q4_K and Q5_K.
 template <class B, int Bits>
 struct UnpackWithMins : LargeBlocks<B> {
     static constexpr Coding coding{Bits, 0, false, true};
 
-    UnpackWithMins(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks<B>(bytes) {
-        // Words 1 to 3 are the packed scales and mins. They become eight bytes of scales, then eight of mins.
-        const auto words = load<Lane>(bytes);
-        const Lane plain = __builtin_shufflevector(words, words, 1, 1, 2, 2);
-        const Lane nibbles = __builtin_shufflevector(words, words, 3, 3, 3, 3) >> Lane{0, 0, 0, 4};
-        const Lane joined = (nibbles & 0x0f0f0f0f) | (plain >> 2 & 0x30303030);
-        const auto packed = as<LaneBytes>(__builtin_shufflevector(plain & 0x3f3f3f3f, joined, 0, 5, 2, 7));
-        // The factors of a block are its scale and its min.
-        const LaneBytes pairs =
-            __builtin_shufflevector(packed, packed, 0, 8, 1, 9, 2, 10, 3, 11, 4, 12, 5, 13, 6, 14, 7, 15);
-        this->factors = {&pairs, splat_f16_pair(&this->unit->scale)};
-    }
+    using LargeBlocks<B>::LargeBlocks;
 
     template <int G>
     WeightGroup group() const {
@@ -36,31 +23,38 @@ struct UnpackWithMins : LargeBlocks<B> {
                                      this->template codes<G, half, 32, 4, 1>(this->unit->high);
             }
         });
-        group.scales[0] = this->factors.template spread<G, 0>();
-        group.offsets[0] = -this->factors.template spread<G, 1>();
         return group;
     }
 
     /// From the first four words of the blocks.
-    struct Crosswise : CrossWords {
+    struct Crosswise {
+        /// A byte for each of the first four blocks, and of the last four.
+        U32 scales[2];
+        U32 mins[2];
         F32 scale;
         F32 min_scale;
 
-        explicit Crosswise(const std::byte* const* rows) : CrossWords(rows, 0) {
+        explicit Crosswise(const std::byte* const* rows) {
+            const auto [words] = CrossWords(rows, 0);
             scale = widen_repeated_f16<0>(words[0]);
             min_scale = -widen_repeated_f16<1>(words[0]);
+            scales[0] = words[1] & 0x3f3f3f3f;
+            mins[0] = words[2] & 0x3f3f3f3f;
+            scales[1] = (words[3] & 0x0f0f0f0f) | (words[1] >> 2 & 0x30303030);
+            mins[1] = (words[3] >> 4 & 0x0f0f0f0f) | (words[2] >> 2 & 0x30303030);
         }
 
         template <int G, int>
         CrossFactors factors() const {
-            const U32 byte = block_numbers<G>() % 4 * 8;
-            const auto six_bits = [&](int which) {
-                const U32 own = words[1 + which];
-                return to_float(as<I32>(G * lanes < 4
-                                            ? own >> byte & 63
-                                            : (words[3] >> (byte + 4 * which) & 15) | (own >> (byte + 2) & 48)));
+            const auto own_byte = [](const U32* halves) {
+                const U32 word = halves[G * lanes / 4];
+                if constexpr (lanes == 1) return to_float(as<I32>(word >> G % 4 * 8 & 255));
+                // An index with its top bit set gives zero.
+                const auto indices =
+                    generate<U8>([](int i) { return i % 4 == 0 ? i % 16 + (G * lanes + i / 16) % 4 : 128; });
+                return to_float(as<I32>(look_up(as<U8>(word), indices)));
             };
-            return {six_bits(0) * scale, six_bits(1) * min_scale};
+            return {own_byte(scales) * scale, own_byte(mins) * min_scale};
         }
     };
 };
@@ -68,68 +62,74 @@ struct UnpackWithMins : LargeBlocks<B> {
 struct UnpackQ6K : LargeBlocks<BlockQ6K> {
     static constexpr Coding coding{6, 32, true, false};
 
-    UnpackQ6K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
-        const F32 scale = splat_f16(unit->scale);
-        factors = {unit->groups, scale};
-    }
+    using LargeBlocks::LargeBlocks;
 
     template <int G>
     WeightGroup group() const {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             group.halves[half] = codes<G, half, 64, 0, 4>(unit->low) | codes<G, half, 32, 4, 2>(unit->high);
-            group.scales[half] = factors.spread<G, half>();
         });
         return group;
     }
+
+    struct Crosswise : CrossWords {
+        F32 scale;
+
+        explicit Crosswise(const std::byte* const* rows)
+            : CrossWords(rows, offsetof(Block, groups)),
+              scale(widen_repeated_f16<1>(word_of_each(rows, sizeof(Block) - 4))) {}
+
+        template <int G, int Half>
+        CrossFactors factors() const {
+            return {scaled_bytes<G, Half>(scale), F32{}};
+        }
+    };
 };
 
 struct UnpackQ3K : LargeBlocks<BlockQ3K> {
     static constexpr Coding coding{3, 4, true, false};
 
-    UnpackQ3K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
-        const auto first = load<uint32_t>(unit->groups_low);
-        const auto second = load<uint32_t>(unit->groups_low + 4);
-        const Lane low = Lane{first, second, first >> 4, second >> 4} & 0x0f0f0f0f;
-        const Lane high = (load<uint32_t>(unit->groups_high) - Lane{}) >> Lane{0, 2, 4, 6} & 0x03030303;
-        const LaneBytes scales = as<LaneBytes>(low | high << 4) - 32;
-        const F32 scale = splat_f16(unit->scale);
-        factors = {&scales, scale};
-    }
+    using LargeBlocks::LargeBlocks;
 
     template <int G>
     WeightGroup group() const {
         WeightGroup group{};
         unroll<2>([&](auto half) {
             group.halves[half] = codes<G, half, 32, 0, 2>(unit->low) | codes<G, half, 32, 2, 1>(unit->high);
-            group.scales[half] = factors.spread<G, half>();
         });
         return group;
     }
+
+    struct Crosswise : CrossWords {
+        F32 scale;
+
+        explicit Crosswise(const std::byte* const* rows)
+            : scale(widen_repeated_f16<1>(word_of_each(rows, sizeof(Block) - 4))) {
+            // The last three of these words have the group scales.
+            const CrossWords packed(rows, offsetof(Block, groups_low) - 4);
+            unroll<4>([&](auto i) {
+                const U32 low = packed.words[1 + i % 2] >> i / 2 * 4 & 0x0f0f0f0f;
+                words[i] = as<U32>(as<U8>(low | (packed.words[3] >> 2 * i & 0x03030303) << 4) - 32);
+            });
+        }
+
+        template <int G, int Half>
+        CrossFactors factors() const {
+            return {scaled_bytes<G, Half>(scale), F32{}};
+        }
+    };
 };
 
 struct UnpackQ2K : LargeBlocks<BlockQ2K> {
     static constexpr Coding coding{2, 0, true, true};
 
-    Factors mins;
-
-    UnpackQ2K(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
-        const Lane low = load<Lane>(unit->groups) & 0x0f0f0f0f;
-        const Lane high = load<Lane>(unit->groups) >> 4 & 0x0f0f0f0f;
-        const F32 scale = splat_f16(unit->scale);
-        const F32 min_scale = -splat_f16(unit->min_scale);
-        factors = {&low, scale};
-        mins = {&high, min_scale};
-    }
+    using LargeBlocks::LargeBlocks;
 
     template <int G>
     WeightGroup group() const {
         WeightGroup group{};
-        unroll<2>([&](auto half) {
-            group.halves[half] = codes<G, half, 32, 0, 2>(unit->codes);
-            group.scales[half] = factors.spread<G, half>();
-            group.offsets[half] = mins.spread<G, half>();
-        });
+        unroll<2>([&](auto half) { group.halves[half] = codes<G, half, 32, 0, 2>(unit->codes); });
         return group;
     }
 
@@ -157,21 +157,12 @@ struct UnpackQ2K : LargeBlocks<BlockQ2K> {
 struct UnpackIq4Xs : LargeBlocks<BlockIq4Xs> {
     static constexpr Coding coding{8, signed_zero, false, false};
 
-    UnpackIq4Xs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : LargeBlocks(bytes) {
-        const U32 low = load<uint32_t>(unit->groups_low) - U32{};
-        const U32 high = uint32_t{load<uint16_t>(unit->groups_high)} - U32{};
-        unroll<Factors::count>([&](auto v) {
-            const auto block = generate<U32>([&](int i) { return Factors::half_at(v, i) / 2; });
-            const auto scales = as<I32>((low >> 4 * block & 15) | (high >> 2 * block & 3) << 4);
-            factors.vectors[v] = to_float(scales - 32) * splat_f16(unit->scale);
-        });
-    }
+    using LargeBlocks::LargeBlocks;
 
     template <int G>
     WeightGroup group() const {
         WeightGroup group = split_nibbles(load<U8>(unit->codes + G * vector_bytes));
         apply_levels<coding>(group, iq4_levels);
-        group.scales[0] = factors.spread<G, 0>();
         return group;
     }
 
