@@ -134,7 +134,7 @@ void ggml_graph_compute_with_ctx(Context& /*context*/, Graph& graph, int threads
 }
 
 ggml_status ggml_backend_graph_compute(Backend& backend, Graph& graph) {
-    graph.refuse_fused_outside(nullptr);
+    graph.refuse_fused_inputs();
     return ::ggml_backend_graph_compute(backend.get(), graph.get());
 }
 

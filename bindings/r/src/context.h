@@ -81,7 +81,7 @@ private:
 /// Whether a source stands for one whose context has been freed or reset.
 bool is_lost(const ggml_tensor* tensor);
 
-/// Whether a scheduler has fused the op that makes this tensor with the next, and so given it no bytes.
+/// Whether an allocator or a scheduler has fused the op that makes this tensor with the next, and so given it no bytes.
 bool is_fused_away(const ggml_tensor& tensor);
 
 void forget_memory(ggml_tensor& tensor);

@@ -52,9 +52,21 @@ std::span<ggml_tensor* const> Graph::nodes() const {
 void Graph::refuse_fused_outside(ggml_backend_buffer_t buffer) const {
     for (const ggml_tensor* tensor : tensors_) {
         require(tensor->buffer == buffer || !is_fused_away(*tensor),
-                "a scheduler has fused '{}' with the next op, and given it no memory. Compute with that scheduler.",
+                "'{}' was fused with the next op when its graph was allocated, and has no memory. Compute that graph.",
                 +tensor->name);
     }
+}
+
+void Graph::refuse_fused_inputs() const {
+    const std::unordered_set<const ggml_tensor*> own(nodes().begin(), nodes().end());
+    ggml_backend_buffer_t planned = nullptr;
+    bool makes_them_all = true;
+    for (const ggml_tensor* tensor : tensors_) {
+        if (!is_fused_away(*tensor)) continue;
+        planned = tensor->buffer;
+        makes_them_all &= own.contains(tensor);
+    }
+    refuse_fused_outside(makes_them_all ? planned : nullptr);
 }
 
 }  // namespace tenon::r

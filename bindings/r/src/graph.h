@@ -27,6 +27,8 @@ public:
 
     /// Throws if a tensor has been fused away in any buffer but this one: computing it would write out of bounds.
     void refuse_fused_outside(ggml_backend_buffer_t buffer) const;
+    /// Likewise unless this graph's own nodes make them, which the library can then plan again.
+    void refuse_fused_inputs() const;
 
 private:
     ggml_cgraph* graph_ = nullptr;

@@ -144,7 +144,7 @@ bool may_have_values(const ggml_tensor* tensor) {
 void require_memory(const ggml_tensor& tensor) {
     require(!is_lost(tensor.view_src), "the tensor is a view of one whose context has been freed or reset");
     require(!is_fused_away(tensor.view_src != nullptr ? *tensor.view_src : tensor),
-            "a scheduler has fused '{}' with the next op. To read it, call ggml_set_output() before computing.",
+            "'{}' was fused with the next op. To read it, call ggml_set_output() before its graph is allocated.",
             +tensor.name);
     require(tensor.data != nullptr || ggml_is_empty(&tensor),
             "the tensor has no memory: it has not been allocated, or its buffer has been freed");
