@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cstdarg>
 
 #include "abi/ops/node.h"
 
@@ -164,18 +163,17 @@ ggml_tensor* ggml_rope_set_truncate(ggml_tensor* a, bool truncate) {
     return with_slot(a, exact_blend_slot, truncate ? 0 : 1, "ggml_rope_set_truncate");
 }
 
-// What follows the floats depends on the release. Linux passes it alike to a variadic function.
+// The floats are followed by `dims`, or by a bool and `dims`. Linux passes both in registers, so one may be absent.
 extern "C" __attribute__((visibility("default"))) void yarn_range_of_any_release(
-    int n_dims, int n_ctx_orig, float freq_base, float beta_fast, float beta_slow,
-    ...) __asm__("ggml_rope_yarn_corr_dims");
+    int n_dims, int n_ctx_orig, float freq_base, float beta_fast, float beta_slow, float* first,
+    float* second) __asm__("ggml_rope_yarn_corr_dims");
 
-void yarn_range_of_any_release(int n_dims, int n_ctx_orig, float freq_base, float beta_fast, float beta_slow, ...) {
-    va_list rest;
-    va_start(rest, beta_slow);
+void yarn_range_of_any_release(int n_dims, int n_ctx_orig, float freq_base, float beta_fast, float beta_slow,
+                               float* first, float* second) {
+    const bool takes_bool = client_has(releases::yarn_range_takes_rounding);
     // Only a bool's lowest byte is defined.
-    const bool rounds = !client_has(releases::yarn_range_takes_rounding) || (va_arg(rest, int) & 0xff) != 0;
-    float* const dims = va_arg(rest, float*);
-    va_end(rest);
+    const bool rounds = !takes_bool || (reinterpret_cast<uintptr_t>(first) & 0xff) != 0;
+    float* const dims = takes_bool ? second : first;
     const ir::Rope rope{.mode = ir::RopeMode::adjacent,
                         .dims = n_dims,
                         .base = freq_base,

@@ -17,7 +17,7 @@ public:
     void run(int64_t /*first*/, int64_t /*end*/, Worker& worker) const override {
         for (const auto& link : links_) {
             worker.holding = Worker::nothing;
-            link->run(0, link->items(1), worker);
+            link->run(0, link->items(worker.threads), worker);
         }
     }
 

@@ -63,12 +63,12 @@ TEST(CpuAttention, OneQueryOverManyKeysHasTheSameBitsAtAnyThreadCount) {
 
 // How many heads are read together depends on the thread count, and the bits must not.
 TEST(CpuAttention, OverACacheWhoseHeadsLieSideBySide) {
-    check_kernels(24, float_tolerance, [](Trial& trial) {
+    check_kernels(60, float_tolerance, [](Trial& trial) {
         const Type type = trial.one_of({Type::f16, Type::f16, Type::f32, Type::q8_0});
         const int64_t length = type == Type::q8_0 ? 32 : trial.one_of({16, 20, 64});
         const int64_t heads = trial.one_of({2, 3, 12});
-        const int64_t keys = trial.number(600, 900);
-        const int64_t tokens = trial.number(1, 2);
+        const int64_t keys = trial.one_of({trial.number(1, 70), trial.number(500, 900)});
+        const int64_t tokens = trial.number(1, 3);
         const auto cache = [&] {
             const ir::TensorId rows = trial.tensor(type, {length, heads, keys, 1}, Spacing::dense);
             ir::Layout by_head = trial.layout(rows);
@@ -76,11 +76,14 @@ TEST(CpuAttention, OverACacheWhoseHeadsLieSideBySide) {
             std::swap(by_head.strides[1], by_head.strides[2]);
             return trial.view(rows, by_head);
         };
+        // Work for several threads, beside which attention over few keys is left to one.
+        trial.keep(trial.apply(ir::Scale{2, 0}, {trial.tensor(Type::f32, {256, 256, 1, 1}, Spacing::dense)}));
         Values mask = trial.normal(keys * tokens);
         for (float& entry : mask) entry = entry < -1 ? -INFINITY : entry;
-        trial.keep(trial.apply(ir::FlashAttention{0.2F, 0, 0},
-                               {trial.tensor(Type::f32, {length, tokens, heads * trial.number(1, 7), 1}), cache(),
-                                cache(), trial.tensor(Type::f16, {keys, tokens, 1, 1}, mask, Spacing::dense)}));
+        trial.keep(
+            trial.apply(ir::FlashAttention{0.2F, 0, 0},
+                        {trial.tensor(Type::f32, {length, tokens, heads * trial.one_of({1, 1, 2, 3, 7}), 1}), cache(),
+                         cache(), trial.tensor(Type::f16, {keys, tokens, 1, 1}, mask, Spacing::dense)}));
     });
 }
 
