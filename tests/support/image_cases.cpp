@@ -129,7 +129,7 @@ void pad_and_roll(Trial& trial) {
         const auto amount = [&] { return static_cast<int32_t>(trial.number(0, std::min<int64_t>(size[axis] - 1, 3))); };
         pad.before[axis] = amount();
         pad.after[axis] = amount();
-        roll.shifts[axis] = amount() - amount();
+        roll.shifts[axis] = amount() * trial.one_of({1, -1});
     }
     const ir::TensorId image = any_image(trial, size);
     trial.keep(trial.apply(pad, {image}));

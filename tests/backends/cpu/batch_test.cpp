@@ -197,6 +197,7 @@ TEST(CpuBatches, TheDeltaRuleHasTheSameBitsInAnyPieces) {
         ir::TensorId state = ir::none;
         whole_and_in_pieces(tokens, [&](int64_t first, int64_t count) {
             std::vector<ir::TensorId> operands;
+            operands.reserve(std::size(inputs) + 1);
             for (const ir::TensorId input : inputs) operands.push_back(slice(trial, input, 2, first, count));
             operands.push_back(first == 0 ? start : state);
             const ir::TensorId result = trial.apply(ir::GatedDeltaNet{1, false, true}, operands);
