@@ -100,12 +100,12 @@ struct ThreadPool::State {
         }
     }
 
-    void pin(int index) const {
+    void pin(pthread_t worker, int index) const {
         cpu_set_t set = cpus.empty() ? process_cpus() : cpu_set_t{};
         for (size_t i = 0; i < cpus.size(); ++i) {
             if (!pin_each || i == index % cpus.size()) CPU_SET(cpus[i], &set);
         }
-        sched_setaffinity(0, sizeof set, &set);
+        pthread_setaffinity_np(worker, sizeof set, &set);
     }
 
     void arrange_seats(int threads) {
@@ -122,7 +122,7 @@ struct ThreadPool::State {
     /// `current` is where the worker was last put, or empty if it is free.
     void take_seat(int index, std::optional<cpu_set_t>& current) const {
         if (seats.empty()) {
-            if (std::exchange(current, std::nullopt)) pin(index);
+            if (std::exchange(current, std::nullopt)) pin(pthread_self(), index);
         } else if (!current || !CPU_EQUAL(&*current, &seats[index].cpus)) {
             current = seats[index].cpus;
             sched_setaffinity(0, sizeof(cpu_set_t), &*current);
@@ -148,7 +148,6 @@ struct ThreadPool::State {
     }
 
     void serve(int index) {
-        pin(index);
         std::optional<cpu_set_t> seat;
         for (uint32_t last_job = 0;;) {
             await_job(index, last_job);
@@ -175,7 +174,9 @@ struct ThreadPool::State {
             const std::lock_guard lock(mutex);
             asleep.resize(std::max<size_t>(asleep.size(), threads));
             while (std::ssize(workers) + 1 < threads) {
-                workers.emplace_back(&State::serve, this, static_cast<int>(workers.size()) + 1);
+                const int index = static_cast<int>(workers.size()) + 1;
+                // It inherits the caller's CPUs. To leave them by itself it would need a turn on one, which is busy.
+                pin(workers.emplace_back(&State::serve, this, index).native_handle(), index);
             }
         } catch (const std::exception&) {
             // At the system's limit on threads or on memory, the job is shared among those that exist.

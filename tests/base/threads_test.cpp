@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cfenv>
+#include <filesystem>
 #include <fstream>
 #include <thread>
 
@@ -86,6 +87,25 @@ TEST(ThreadPool, TheWorkersOfAPinnedCallerHaveTheProcesssCpus) {
         });
         EXPECT_EQ(workers_cpus, all);
         EXPECT_EQ(own_cpu_count(), 1);
+    }).join();
+}
+
+TEST(ThreadPool, AWorkerLeavesAPinnedCallersCpuBeforeItFirstRuns) {
+    if (own_cpu_count() < 2) GTEST_SKIP() << "there is no other CPU";
+    std::thread([] {
+        cpu_set_t one{};
+        CPU_SET(sched_getcpu(), &one);
+        ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+        for (int run = 0; run < 20; ++run) {
+            ThreadPool pool;
+            pool.run(2, [](int) {});
+            for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+                const pid_t id = std::stoi(task.path().filename());
+                cpu_set_t cpus;
+                if (id == gettid() || sched_getaffinity(id, sizeof cpus, &cpus) != 0) continue;
+                EXPECT_FALSE(CPU_EQUAL(&cpus, &one));
+            }
+        }
     }).join();
 }
 
