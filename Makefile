@@ -125,7 +125,7 @@ lint: oracles $(if $(SIDE_BY_SIDE),test-build)
 	@echo clang-format; clang-format --dry-run --Werror $(CXX_SOURCES)
 	"$(TOOLS)/ruff" check
 	"$(TOOLS)/ruff" format --check
-	"$(TOOLS)/mypy" scripts bench
+	"$(TOOLS)/mypy" scripts bench src/cli/launch
 	"$(TOOLS)/python" scripts/check_layers.py
 	cd bindings/r && Rscript tools/lint.R && Rscript tools/document.R --check
 	@"$(TOOLS)/python" scripts/tidy.py build "$(TENON_ORACLES)/clang/bin" $(CXX_SOURCES)

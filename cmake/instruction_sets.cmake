@@ -1,6 +1,20 @@
 # The CPU back end's inner loops are compiled once for each instruction set, and chosen at run time.
 
-set(TENON_INSTRUCTION_SETS all CACHE STRING "The CPU kernels to build besides the portable ones: all, none or a list")
+set(TENON_INSTRUCTION_SETS all CACHE STRING
+    "The CPU kernels to build besides the portable ones: all, none or a list; or native, for this processor's alone")
+
+set(wanted_sets portable ${TENON_INSTRUCTION_SETS})
+if(TENON_INSTRUCTION_SETS STREQUAL native AND EXISTS /proc/cpuinfo)
+    file(STRINGS /proc/cpuinfo cpu_flags REGEX "^(flags|Features)" LIMIT_COUNT 1)
+    # A set and the flag that shows it, slowest first.
+    foreach(pair avx2=avx2 avx_vnni=avx_vnni avx512=avx512bw avx512_vnni=avx512_vnni dotprod=asimddp i8mm=i8mm)
+        string(REPLACE = ";" pair ${pair})
+        list(POP_FRONT pair name)
+        if("${cpu_flags} " MATCHES " ${pair} ")
+            set(wanted_sets ${name})
+        endif()
+    endforeach()
+endif()
 
 tenon_sources(simd_sources src/backends/cpu/simd)
 tenon_sources(bf16_sources src/backends/cpu/simd/bf16)
@@ -23,7 +37,7 @@ function(tenon_kernel_table name sources)
 endfunction()
 
 function(tenon_instruction_set name)
-    if("portable;${TENON_INSTRUCTION_SETS}" MATCHES "(^|;)(${name}|all)(;|$)")
+    if("${wanted_sets}" MATCHES "(^|;)(${name}|all)(;|$)")
         tenon_kernel_table(${name} "${simd_sources}" ${ARGN})
         target_precompile_headers(tenon_simd_${name} PRIVATE <array> <optional> <span> <string_view> ${intrinsics})
     endif()

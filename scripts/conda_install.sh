@@ -8,5 +8,5 @@ specs=("${@:2}")
 installer=$(dirname "$prefix")/installer
 python3 -m venv "$installer"
 "$installer/bin/pip" install --quiet py-rattler==0.30.0
-"$installer/bin/python" "$(dirname "$0")/conda_environment.py" "$prefix" "${specs[@]}"
+"$installer/bin/python" "$(dirname "$0")/../src/cli/launch/conda_environment.py" "$prefix" "$prefix" "${specs[@]}"
 echo "${specs[*]}" >"$prefix/specs"

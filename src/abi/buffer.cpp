@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "abi/boundary.h"
+#include "abi/compute/run_record.h"
 #include "abi/handles.h"
 #include "abi/plugins/memory.h"
 #include "abi/tensor.h"
@@ -254,6 +255,7 @@ ggml_backend_buffer_t ggml_backend_cpu_buffer_from_ptr(void* ptr, size_t size) {
 }
 
 void ggml_backend_buffer_free(ggml_backend_buffer_t buffer) {
+    update_run_record();
     delete buffer;
 }
 
@@ -308,8 +310,8 @@ void ggml_backend_buffer_set_usage(ggml_backend_buffer_t buffer, ggml_backend_bu
 
 void ggml_backend_buffer_clear(ggml_backend_buffer_t buffer, uint8_t value) {
     guard([&] {
+        update_run_record();
         with_continuations(buffer, [&](const ggml_backend_buffer& part) {
-            part.memory->expect_dense_use();
             if (part.memory->size() != 0) part.memory->fill(0, value, part.memory->size());
         });
     });

@@ -71,6 +71,10 @@ std::optional<uint64_t> free_address_space() {
     return left(limit.rlim_cur, used);
 }
 
+uint64_t peak_resident_memory() {
+    return read_number("/proc/self/status", "VmHWM:").value_or(0) << 10;
+}
+
 uint64_t address_space_per_thread() {
     size_t stack = 0;
     pthread_attr_t defaults;

@@ -18,7 +18,7 @@ constexpr const char* unpack = "Unpack it first.";
 constexpr const char* follow = "Use the file that it leads to.";
 constexpr const char* download_target = "Download the file that it leads to.";
 constexpr const char* check_name = "Check the name, and the order of the arguments.";
-constexpr const char* for_whisper = "It is for whisper.cpp, which runs under `tenon exec`.";
+constexpr const char* for_whisper = "It is for whisper.cpp: give it to `tenon transcribe` with -m.";
 constexpr const char* fetch_annexed = "Run `git annex get` on it.";
 
 struct Signature {

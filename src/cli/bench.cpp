@@ -3,6 +3,7 @@
 #include <random>
 
 #include "base/thread_pool.h"
+#include "cli/advice.h"
 #include "cli/conversion.h"
 #include "cli/model_argument.h"
 #include "cli/session_flags.h"
@@ -24,8 +25,7 @@ struct Timing {
 class Bench : public Command {
 public:
     void declare(Options& options) override {
-        options.text("-m,--model", "MODEL", model_,
-                     tenon::format("{} (default: {})", model_help, default_model).c_str());
+        options.text(model_flag, "MODEL", model_, tenon::format("{} (default: {})", model_help, default_model).c_str());
         options.integer("-p,--n-prompt", prompt_, 0, INT32_MAX, "Tokens to prefill; 0 skips that test (default: 512)");
         options.integer("-n,--n-gen", generated_, 0, INT32_MAX, "Tokens to decode; 0 skips that test (default: 64)");
         options.integer("-d,--n-depth", depth_, 0, INT32_MAX, "Tokens already in the context (default: 0)");
@@ -36,6 +36,11 @@ public:
     }
 
     void run() override {
+        advising(model_, [&] { measure(); });
+    }
+
+private:
+    void measure() {
         ProgressLine line;
         const ConvertOptions conversion = conversion_options(type_, threads_, line);
         Placement placement = session_flags_.placement();
@@ -62,7 +67,6 @@ public:
         if (generated_ > 0) report("decode", session, generated_, 1, limits);
     }
 
-private:
     std::vector<Token> random_tokens(const Model& model, int64_t count) {
         std::vector<Token> tokens(count);
         for (Token& token : tokens) token = static_cast<Token>(random_() % model.hyperparameters().vocabulary);

@@ -1,4 +1,6 @@
+#include "cli/advice.h"
 #include "cli/conversion.h"
+#include "cli/launch/process.h"
 #include "cli/model_argument.h"
 #include "models/convert/recipe.h"
 
@@ -19,13 +21,26 @@ public:
         ProgressLine line;
         const models::ConvertOptions options = conversion_options(type_, threads_, line);
         catch_interrupts();
-        const models::Converted result = models::convert(locate(model_), output_, options);
+        const models::Converted result = convert(options);
         if (result.requantised) note("The source was already quantised; converting the original would lose less.");
         note(tenon::format("Wrote {}: {} tensors{}{}, {} bytes", output_, result.tensors,
                            result.type.empty() ? "" : " as ", result.type, Grouped{result.bytes}));
     }
 
 private:
+    models::Converted convert(const models::ConvertOptions& options) const {
+        models::LocatedModel located;
+        try {
+            located = locate(model_);
+            return models::convert(located, output_, options);
+        } catch (const models::Unsupported& error) {
+            fail_with_advice(
+                error, model_,
+                tenon::format("tenon exec --install llama-quantize --allow-requantize {} {} {}",
+                              shell_word(located.path), shell_word(output_), type_.empty() ? "copy" : type_));
+        }
+    }
+
     std::string model_;
     std::string output_;
     std::string type_;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/file_clues.h"
+#include "cli/advice.h"
 #include "cli/command.h"
 #include "cli/model_argument.h"
 #include "models/checkpoint/checkpoint.h"
@@ -155,6 +156,11 @@ public:
     }
 
     void run() override {
+        advising(model_, [&] { inspect(); });
+    }
+
+private:
+    void inspect() {
         catch_interrupts();
         const std::string path = locate(model_).path;
         Checkpoint model = models::read_checkpoint(path);
@@ -164,7 +170,6 @@ public:
         print(json_ ? as_json(model) : as_table(model));
     }
 
-private:
     std::string model_;
     bool json_ = false;
     bool verify_ = false;

@@ -19,7 +19,7 @@ std::string overview() {
     text += "Usage: tenon COMMAND [OPTIONS]\n       tenon --version\n\nCommands:\n";
     std::string examples;
     for (const auto& [name, command] : commands()) {
-        text += tenon::format("  {:<10}{}\n", name, command->summary);
+        text += tenon::format("  {:<12}{}\n", name, command->summary);
         examples += tenon::format("{}\n", command->examples.substr(0, command->examples.find('\n')));
     }
     return text + "\nExamples:\n" + examples + "\nFor a command's options: tenon COMMAND --help\n";
@@ -30,8 +30,11 @@ void dispatch(std::vector<std::string> words) {
         words.erase(words.begin());
         words.emplace_back("--help");
     }
-    if (words.empty() || words[0] == "--help" || words[0] == "-h") return print(overview());
-    if (words[0] == "--version") return print("tenon " TENON_VERSION "\n");
+    if (words.empty()) return print(overview());
+    if (words[0] == "--help" || words[0] == "-h" || words[0] == "--version") {
+        if (words.size() > 1) throw UsageError(tenon::format("{} takes no '{}'; see tenon --help", words[0], words[1]));
+        return print(words[0] == "--version" ? "tenon " TENON_VERSION "\n" : overview());
+    }
 
     const auto found = commands().find(words[0]);
     if (found == commands().end()) throw UsageError(tenon::format("no command '{}'; see tenon --help", words[0]));

@@ -5,9 +5,11 @@
 #include <CLI/Formatter.hpp>
 
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <map>
+#include <span>
 #include <sstream>
 
 #include "cli/terminal.h"
@@ -44,16 +46,23 @@ std::map<std::string, double> size_units() {
 struct Options::Parser {
     CLI::App app;
     std::vector<std::string>* rest = nullptr;
+    std::vector<std::string>* others = nullptr;
     /// CLI11 has no names like llama.cpp's -fa, so they are replaced by the option's long name before parsing.
     std::map<std::string, std::string> aliases;
 
     CLI::Option* add(const char* names, const std::string& placeholder, const Setter& set, std::string help) {
         std::vector<std::string> parts = CLI::detail::split(names, ',');
-        if (parts.size() > 1 && parts[0].size() > 2 && parts[0][1] != '-') {
-            aliases[parts[0]] = parts[1];
-            help += " (also " + parts[0] + ")";
-            parts.erase(parts.begin());
+        const auto is_alias = [](const std::string& name) {
+            return name.size() > 2 && name[0] == '-' && name[1] != '-';
+        };
+        const auto long_name =
+            std::ranges::find_if(parts, [](const std::string& name) { return name.starts_with("--"); });
+        for (const std::string& name : parts) {
+            if (!is_alias(name)) continue;
+            aliases[name] = *long_name;
+            help += " (also " + name + ")";
         }
+        std::erase_if(parts, is_alias);
         const auto take_last = [set](const CLI::results_t& words) {
             set(words.back());
             return true;
@@ -68,18 +77,36 @@ struct Options::Parser {
         return option != nullptr && option->get_items_expected_min() > 0;
     }
 
-    /// Resolves aliases, and moves to `rest` the words that belong there.
-    void prepare(std::vector<std::string>& words) {
-        for (size_t i = 0; i < words.size(); i += takes_value(words[i]) ? 2 : 1) {
-            const bool separator = words[i] == "--";
-            if (rest != nullptr && (separator || !words[i].starts_with('-'))) {
-                rest->assign(words.begin() + i + (separator ? 1 : 0), words.end());
-                words.resize(i);
-                return;
+    /// Also --name=value, and -n32. CLI11 would take any other -xyz for -x, and -hx for a call for help.
+    bool knows(const std::string& word) {
+        if (word.starts_with("--")) return app.get_option_no_throw(word.substr(0, word.find('='))) != nullptr;
+        if (word.size() == 2) return app.get_option_no_throw(word) != nullptr;
+        return others == nullptr && takes_value(word.substr(0, 2)) && std::isalpha(static_cast<uint8_t>(word[2])) == 0;
+    }
+
+    /// Resolves aliases, and moves to `rest` or `others` the words that belong there.
+    std::vector<std::string> prepare(std::span<const std::string> words) {
+        std::vector<std::string> own;
+        for (auto next = words.begin(); next != words.end(); ++next) {
+            const std::string word = aliases.contains(*next) ? aliases[*next] : *next;
+            const bool is_flag = word.size() > 1 && word[0] == '-';
+            if (word == "--" || (rest != nullptr && !is_flag)) {
+                std::vector<std::string>& taker = rest != nullptr ? *rest : others != nullptr ? *others : own;
+                taker.insert(taker.end(), next + (word == "--" && &taker != &own ? 1 : 0), words.end());
+                break;
             }
-            if (separator) return;
-            if (const auto alias = aliases.find(words[i]); alias != aliases.end()) words[i] = alias->second;
+            if (is_flag && knows(word)) {
+                own.push_back(word);
+                if (takes_value(word) && next + 1 != words.end()) own.push_back(*++next);
+            } else if (others != nullptr) {
+                others->push_back(word);
+            } else if (is_flag) {
+                throw UsageError(tenon::format("unknown option {}", word));
+            } else {
+                own.push_back(word);
+            }
         }
+        return own;
     }
 };
 
@@ -152,8 +179,13 @@ void Options::rest(const char* placeholder, std::vector<std::string>& words) {
     parser_->app.get_formatter()->label("OPTIONS", std::string("OPTIONS] [--] [") + placeholder);
 }
 
+void Options::others(const std::string& placeholder, std::vector<std::string>& words) {
+    parser_->others = &words;
+    parser_->app.get_formatter()->label("OPTIONS", "OPTIONS] " + placeholder.substr(0, placeholder.size() - 1));
+}
+
 bool Options::parse(std::vector<std::string> words) {
-    parser_->prepare(words);
+    words = parser_->prepare(words);
     std::ranges::reverse(words);
     try {
         parser_->app.parse(std::move(words));

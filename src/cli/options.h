@@ -43,6 +43,10 @@ public:
     /// Takes the first word that is not an option, and all after it, untouched. A "--" before them is dropped.
     void rest(const char* placeholder, std::vector<std::string>& words);
 
+    /// Takes, in order, every word that is not one of these options or its value, and all after a "--".
+    /// `placeholder` ends in a bracket.
+    void others(const std::string& placeholder, std::vector<std::string>& words);
+
     /// Returns false after printing the help. Throws UsageError.
     bool parse(std::vector<std::string> words);
 

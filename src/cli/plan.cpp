@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cli/advice.h"
 #include "cli/conversion.h"
 #include "cli/model_argument.h"
 #include "cli/session_flags.h"
@@ -69,8 +70,7 @@ std::string as_json(const Report& report) {
 class Plan : public Command {
 public:
     void declare(Options& options) override {
-        options.text("-m,--model", "MODEL", model_,
-                     tenon::format("{} (default: {})", model_help, default_model).c_str());
+        options.text(model_flag, "MODEL", model_, tenon::format("{} (default: {})", model_help, default_model).c_str());
         options.integer(
             "-c,--ctx-size", context_, 0, INT32_MAX,
             "Context in tokens; 0 for the model's own (default: 4096, or with --fit the largest that fits)");
@@ -81,6 +81,11 @@ public:
     }
 
     void run() override {
+        advising(model_, [&] { plan(); });
+    }
+
+private:
+    void plan() {
         ProgressLine line;
         const ConvertOptions conversion = conversion_options(type_, 0, line);
         Placement placement = session_flags_.placement();
@@ -105,7 +110,6 @@ public:
         print(json_ ? as_json(report) : as_table(report));
     }
 
-private:
     std::string model_ = default_model;
     std::string type_;
     int64_t context_ = -1;

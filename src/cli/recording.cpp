@@ -27,7 +27,7 @@ void start_map(const std::string& folder) {
 
 void Recording::declare(Options& options) {
     options.text("--trace", "FILE", trace_file_, "Write each op's timings on each thread, for Perfetto");
-    options.text("--map", "DIR", map_folder_, "Write each distinct memory plan as DIR/allocsN.csv, for tenon map");
+    options.text("--map", "DIR", map_folder_, "Record where the memory goes, for tenon map DIR");
 }
 
 void Recording::start(const std::vector<std::string>& inputs) const {

@@ -4,7 +4,10 @@
 #include <chrono>
 
 #include "base/atomic_file.h"
+#include "base/quoted.h"
+#include "cli/advice.h"
 #include "cli/conversion.h"
+#include "cli/launch/process.h"
 #include "cli/model_argument.h"
 #include "cli/prompt_file.h"
 #include "cli/recording.h"
@@ -84,8 +87,7 @@ struct DraftModel {
 class Run : public Command {
 public:
     void declare(Options& options) override {
-        options.text("-m,--model", "MODEL", model_,
-                     tenon::format("{} (default: {})", model_help, default_model).c_str());
+        options.text(model_flag, "MODEL", model_, tenon::format("{} (default: {})", model_help, default_model).c_str());
         options.text("-p,--prompt", "TEXT", prompt_, "The text to continue; special tokens in it are parsed");
         options.text("-f,--file", "FILE", prompt_file_, "Read the prompt from a file, or from stdin with -");
         options.integer("-n,--n-predict,--predict", limit_, -1, INT32_MAX,
@@ -113,6 +115,11 @@ public:
     }
 
     void run() override {
+        advising(model_, [&] { load_and_continue(); });
+    }
+
+private:
+    void load_and_continue() {
         ProgressLine line;
         const ConvertOptions conversion = conversion_options(type_, threads_, line);
         // Whatever can fail quickly does so before a download.
@@ -171,7 +178,6 @@ public:
         note(describe_memory(session.memory()) + timings);
     }
 
-private:
     std::string read_prompt() const {
         if (prompt_ && prompt_file_) throw UsageError("give the prompt with -p or with -f, not both");
         if (prompt_file_) return read_prompt_file(*prompt_file_);
@@ -215,10 +221,14 @@ private:
         const auto start = Clock::now();
         Drafter drafter(small);
         Generation result;
+        bool is_blank = true;
         try {
             TextStream stream;
-            result = generate(
-                session, sampler, limit_, [&](std::string_view text) { stream.write(text); }, &drafter);
+            const auto write = [&](std::string_view text) {
+                is_blank &= text.find_first_not_of(" \t\r\n") == std::string_view::npos;
+                stream.write(text);
+            };
+            result = generate(session, sampler, limit_, write, &drafter);
         } catch (const Cancelled&) {
             // The timings so far are still worth having.
         }
@@ -230,7 +240,24 @@ private:
         if (seed_ < 0 && sampling.temperature > 0 && limit_ != 0) timings += tenon::format("\nseed: {}", sampling.seed);
         if (result.stop == Generation::Stop::context_full) {
             note(tenon::format("Stopped: the context of {} tokens is full; -c sets its size.", session.context()));
+        } else if (is_blank && result.stop == Generation::Stop::end_of_text) {
+            note(
+                tenon::format("The model ended the text at once. tenon run only continues a text, and a model made for "
+                              "chat takes a question as complete. For an answer: {}",
+                              chat_command()));
+        } else if (is_blank && !result.tokens.empty()) {
+            note("The model wrote only white space before -n stopped it.");
         }
+    }
+
+    std::string chat_command() const {
+        std::string command = "tenon chat " + shell_word(model_);
+        if (!type_.empty()) command += " --type " + type_;
+        if (prompt_file_ && prompt_file_ != "-") command += " -f " + shell_word(*prompt_file_);
+        const bool is_short = prompt_ && !prompt_->empty() && prompt_->size() <= 200 &&
+                              escape_controls(*prompt_) == *prompt_ &&
+                              prompt_->find_first_of("\n\\") == std::string::npos;
+        return is_short ? command + " -p " + shell_word(*prompt_) : command;
     }
 
     std::string model_ = default_model;

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -17,6 +18,7 @@ namespace tenon::cli {
 namespace {
 
 std::atomic<int> caught_signal = 0;
+bool is_catching = false;
 
 double mebibytes(uint64_t bytes) {
     return static_cast<double>(bytes) / (1 << 20);
@@ -72,6 +74,13 @@ void catch_interrupts() {
     for (const int number : {SIGINT, SIGTERM}) sigaction(number, &action, nullptr);
     // Under `ulimit -f`, a write then fails as on a full disk.
     std::signal(SIGXFSZ, SIG_IGN);
+    is_catching = true;
+}
+
+void release_interrupts() {
+    if (!is_catching) return;
+    for (const int number : {SIGINT, SIGTERM, SIGXFSZ}) std::signal(number, SIG_DFL);
+    exit_if_interrupted();
 }
 
 bool interrupted() {
@@ -111,9 +120,15 @@ void ProgressLine::update(std::string_view task, uint64_t done, uint64_t total) 
     const bool finished = total != 0 && done >= total;
     if (!terminal || (finished ? !line_open_ : now - drawn_ < std::chrono::milliseconds(100))) return;
 
-    std::string line = tenon::format("\r{}: {:.1f}", escape_controls(task), mebibytes(done));
-    line += total == 0 ? " MiB" : tenon::format(" of {:.1f} MiB, {}%", mebibytes(total), done * 100 / total);
-    std::fprintf(stderr, "%s\033[K", line.c_str());
+    std::string amount = tenon::format("{:.1f} MiB", mebibytes(done));
+    if (total != 0) {
+        constexpr uint64_t width = 20;
+        amount =
+            tenon::format("[{:<{}}] {:.1f} of {:.1f} MiB, {}%", std::string(std::min(done, total) * width / total, '='),
+                          width, mebibytes(done), mebibytes(total), done * 100 / total);
+    }
+    // With wrapping off, since a line that wrapped could not be drawn over.
+    std::fprintf(stderr, "\r\033[?7l%s: %s\033[K\033[?7h", escape_controls(task).c_str(), amount.c_str());
     drawn_ = now;
     line_open_ = true;
     if (finished) end_line();

@@ -19,6 +19,10 @@ void catch_interrupts();
 
 bool interrupted();
 
+/// Undoes `catch_interrupts`, for a program that is about to take this process over. Dies of a signal that
+/// was caught.
+void release_interrupts();
+
 /// If a signal was caught, dies of it, which is how a calling shell learns to stop its own loop.
 void exit_if_interrupted();
 

@@ -79,7 +79,7 @@ std::string visible(std::string_view piece) {
 class Tokenize : public Command {
 public:
     void declare(Options& options) override {
-        options.text("-m,--model", "MODEL", model_, model_help);
+        options.text(model_flag, "MODEL", model_, model_help);
         options.text("-p,--prompt", "TEXT", prompt_, "The text");
         options.text("-f,--file", "FILE", file_, "Read the text from a file");
         options.flag("--stdin", from_stdin_, "Read the text from standard input");
@@ -99,7 +99,7 @@ public:
         const std::string text = prompt_ ? *prompt_ : read_prompt_file(file_.value_or("-"));
         throw_library_errors();
         catch_interrupts();
-        const Tokenizer tokenizer = load_tokenizer(locate(model_, /*need_weights=*/false));
+        const Tokenizer tokenizer = load_tokenizer(locate(model_, {.need_weights = false}));
         const std::vector<Token> tokens =
             tokenizer.encode(text, {.add_special = !no_bos_, .parse_special = !no_parse_special_});
 

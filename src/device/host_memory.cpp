@@ -40,12 +40,13 @@ public:
 
     /// Zeros are made by giving pages back, so that a cleared KV cache takes memory only as it fills.
     void fill(size_t offset, uint8_t value, size_t bytes) override {
-        constexpr int64_t large_page = 2 << 20;
+        constexpr size_t least_given_back = 1 << 20;
+        static const int64_t page = sysconf(_SC_PAGESIZE);
         const auto address = reinterpret_cast<intptr_t>(base() + offset);
-        const auto head = static_cast<size_t>(round_up(address, large_page) - address);
-        const size_t whole = bytes > head ? (bytes - head) / large_page * large_page : 0;
+        const auto head = static_cast<size_t>(round_up(address, page) - address);
+        const size_t whole = bytes > head ? (bytes - head) / page * page : 0;
         // It fails for pages that the client has locked.
-        if (value != 0 || whole == 0 || madvise(base() + offset + head, whole, MADV_DONTNEED) != 0) {
+        if (value != 0 || whole < least_given_back || madvise(base() + offset + head, whole, MADV_DONTNEED) != 0) {
             return HostMemory::fill(offset, value, bytes);
         }
         HostMemory::fill(offset, 0, head);
@@ -67,6 +68,8 @@ public:
         if (bytes == 0) return std::make_unique<HostMemory>(nullptr, 0);
         void* address = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (address == MAP_FAILED) throw OutOfMemory(format("{}: cannot allocate {} bytes", name(), Grouped{bytes}));
+        // A cache is written at the start of each layer's part, and would commit a large page for each.
+        madvise(address, bytes, MADV_NOHUGEPAGE);
         try {
             return std::make_unique<MappedPages>(address, bytes);
         } catch (...) {

@@ -33,17 +33,6 @@ bool has_ggml_inside(const ElfFile& file) {
     return false;
 }
 
-Path find_in_path(std::string_view name) {
-    const char* const variable = std::getenv("PATH");
-    for (std::string_view rest = variable != nullptr ? variable : "/bin:/usr/bin";;) {
-        const std::string_view folder = rest.substr(0, rest.find(':'));
-        const Path candidate = join(folder.empty() ? "." : folder, name);
-        if (is_file(candidate.data()) && access(candidate.data(), X_OK) == 0) return candidate;
-        if (folder.size() == rest.size()) return {};
-        rest.remove_prefix(folder.size() + 1);
-    }
-}
-
 }  // namespace
 
 Path join(std::string_view folder, std::string_view name) {
@@ -62,6 +51,17 @@ std::string_view folder_of(std::string_view path) {
 
 std::string_view name_of(std::string_view path) {
     return path.substr(path.rfind('/') + 1);
+}
+
+Path find_in_path(std::string_view name) {
+    const char* const variable = std::getenv("PATH");
+    for (std::string_view rest = variable != nullptr ? variable : "/bin:/usr/bin";;) {
+        const std::string_view folder = rest.substr(0, rest.find(':'));
+        const Path candidate = join(folder.empty() ? "." : folder, name);
+        if (is_file(candidate.data()) && access(candidate.data(), X_OK) == 0) return candidate;
+        if (folder.size() == rest.size()) return {};
+        rest.remove_prefix(folder.size() + 1);
+    }
 }
 
 bool report_built_in_ggml(const ElfFile& file, const char* path) {

@@ -19,6 +19,9 @@ Path join(std::string_view folder, std::string_view name);
 std::string_view folder_of(std::string_view path);
 std::string_view name_of(std::string_view path);
 
+/// The program that a shell would start. Empty if there is none.
+Path find_in_path(std::string_view name);
+
 /// If the file has a copy of ggml inside it, says so on stderr and returns true.
 bool report_built_in_ggml(const ElfFile& file, const char* path);
 

@@ -17,7 +17,7 @@ endfunction()
 
 # The page becomes one string literal. That happens on configuring, because clang-tidy runs without a build.
 tenon_read_page_files(STYLE page.css)
-tenon_read_page_files(SCRIPT data.js words.js painter.js zoom.js card.js page.js)
+tenon_read_page_files(SCRIPT data.js words.js painter.js zoom.js card.js overview.js page.js)
 tenon_read_page_files(page page.html)
 string(CONFIGURE "${page}" page @ONLY)
 file(CONFIGURE OUTPUT page.inc CONTENT "R\"page(@page@)page\"\n" @ONLY)

@@ -79,6 +79,7 @@ json buffer_json(const Plan& plan, const Buffer& buffer, const Colours& colours)
 json plan_json(const Plan& plan, const Colours& colours) {
     return {{"name", plan.name},
             {"caption", caption(plan)},
+            {"runs", plan.runs},
             {"warnings", plan.warnings},
             {"stepWord", step_word(plan)},
             {"steps", plan.steps},
@@ -87,12 +88,21 @@ json plan_json(const Plan& plan, const Colours& colours) {
             {"tensors", list(plan.tensors, [&](const Tensor& tensor) { return tensor_json(plan, tensor, colours); })}};
 }
 
+json process_json(const Process& process) {
+    const auto share_json = [](const Share& share) {
+        return json{share.device, share.holds, share.resident, or_null(share.reserved), share.is_total};
+    };
+    return {{"title", process.title}, {"shares", list(process.shares, share_json)}};
+}
+
 }  // namespace
 
-std::string as_html(std::span<const Plan> plans) {
-    const Colours colours(plans);
+std::string as_html(const Run& run) {
+    const Colours colours(run.plans);
     const json all = {{"palette", palette},
-                      {"plans", list(plans, [&](const Plan& plan) { return plan_json(plan, colours); })}};
+                      {"processes", list(run.processes, process_json)},
+                      {"remarks", run.remarks},
+                      {"plans", list(run.plans, [&](const Plan& plan) { return plan_json(plan, colours); })}};
     // Without any '<', the data cannot end the script element that holds it.
     std::string data;
     for (const char c : all.dump()) data += c == '<' ? "\\u003c" : std::string_view(&c, 1);

@@ -77,6 +77,7 @@ struct Plan {
     size_t leaves = 0;      ///< the rows before step 0
     uint64_t steps = 0;     ///< up to the end of the last lifetime
     bool inferred = false;  ///< the file gives no lifetimes, so every row is a step
+    uint64_t runs = 0;      ///< how often it ran, if that is known
     std::vector<std::string> warnings;
 
     /// The steps during which a tensor's bytes are taken. The client's are taken whether it uses them or not.

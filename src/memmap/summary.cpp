@@ -17,11 +17,27 @@ std::string tensor_line(const Plan& plan, const Tensor& tensor) {
     return line + "\n";
 }
 
+std::string process_table(const Process& process) {
+    const auto row = [](std::string_view device, std::string_view holds, std::string_view resident,
+                        std::string_view reserved) {
+        std::string line = tenon::format("  {:<10} {:<20} {:>10} {:>10}", device, holds, resident, reserved);
+        return line.erase(line.find_last_not_of(' ') + 1) + "\n";
+    };
+    std::string text = process.title + "\n" + row("", "", "resident", "reserved");
+    for (const Share& share : process.shares) {
+        text += row(share.device, share.holds, describe(Bytes{share.resident}),
+                    share.reserved ? describe(Bytes{*share.reserved}) : "");
+    }
+    return text;
+}
+
 }  // namespace
 
-std::string as_summary(std::span<const Plan> plans) {
+std::string as_summary(const Run& run) {
     std::string text;
-    for (const Plan& plan : plans) {
+    for (const Process& process : run.processes) text += (text.empty() ? "" : "\n") + process_table(process);
+    for (const std::string& remark : run.remarks) text += remark + "\n";
+    for (const Plan& plan : run.main_plans()) {
         text += tenon::format("{}{}: {}\n", text.empty() ? "" : "\n", plan.name, caption(plan));
         for (const std::string& warning : plan.warnings) text += warning + "\n";
         for (const Buffer* buffer : shown_buffers(plan)) {

@@ -277,7 +277,8 @@ private:
 
 }  // namespace
 
-std::string as_svg(std::span<const Plan> plans) {
+std::string as_svg(const Run& run) {
+    const std::span<const Plan> plans = run.main_plans();
     return Picture(plans).svg();
 }
 

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "models/graph/blocks.h"
+#include "models/unsupported.h"
 
 namespace tenon::models {
 namespace {
@@ -33,7 +34,8 @@ const Architecture& find_architecture(std::string_view name) {
         if (name == architecture.name) return architecture;
         known += tenon::format("{}{}", known.empty() ? "" : ", ", architecture.name);
     }
-    fail("unknown architecture '{}'; those supported are {}. For others, run llama.cpp under tenon exec", name, known);
+    throw Unsupported(Unsupported::Form::gguf,
+                      tenon::format("unknown architecture '{}'; those supported are {}", name, known));
 }
 
 const Block& mixer_of(const Hyperparameters& model, int64_t layer) {
@@ -133,6 +135,8 @@ Hyperparameters check_model(const Checkpoint& checkpoint, const std::string& pat
         Hyperparameters model = read_hyperparameters(checkpoint.metadata.get());
         check_weights(model, checkpoint.tensors);
         return model;
+    } catch (const Unsupported& error) {
+        throw error.in(path);
     } catch (const Error& error) {
         fail("{}: {}", path, error.what());
     }

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "models/architecture.h"
 #include "models/checkpoint/metadata.h"
+#include "models/unsupported.h"
 
 namespace tenon::models {
 namespace {
@@ -37,8 +38,9 @@ Rope read_rope(const Metadata& keys, const Hyperparameters& model) {
 
     const std::string scaling = keys.text("rope.scaling.type").value_or("linear");
     const double factor = keys.number("rope.scaling.factor").value_or(keys.number("rope.scale_linear").value_or(0));
-    require(scaling == "none" || scaling == "linear" || scaling == "yarn", "{} is '{}', which is not supported",
-            keys.full_name("rope.scaling.type"), scaling);
+    require_supported<Unsupported::Form::gguf>(scaling == "none" || scaling == "linear" || scaling == "yarn",
+                                               "{} is '{}', which is not supported",
+                                               keys.full_name("rope.scaling.type"), scaling);
     if (scaling == "none" || factor == 0) return rope;
 
     rope.factor = factor;
@@ -116,6 +118,13 @@ void validate(const Hyperparameters& model) {
     if (model.has_recurrent_layers()) validate(model.delta_net);
 }
 
+int64_t Hyperparameters::unwindowed_context() const {
+    for (int64_t layer = 0; layer < layers; ++layer) {
+        if (slides(layer)) return std::min(window, context);
+    }
+    return context;
+}
+
 Hyperparameters read_hyperparameters(const gguf_context* gguf) {
     const std::optional<std::string> name = Metadata(gguf).text("general.architecture");
     if (!name) fail("the key general.architecture is missing, so this is not a language model");
@@ -125,7 +134,8 @@ Hyperparameters read_hyperparameters(const gguf_context* gguf) {
     const Metadata keys(gguf, *name + ".");
     for (const auto& [key, neutral] : unsupported) {
         const double value = keys.number(key).value_or(neutral);
-        require(value == neutral, "{} is {}, which is not supported", keys.full_name(key), value);
+        require_supported<Unsupported::Form::gguf>(value == neutral, "{} is {}, which is not supported",
+                                                   keys.full_name(key), value);
     }
     model.draft_layers = keys.count("nextn_predict_layers", 0, 0);
     model.layers = keys.count("block_count", {}, model.draft_layers + 1) - model.draft_layers;
@@ -136,8 +146,9 @@ Hyperparameters read_hyperparameters(const gguf_context* gguf) {
     model.heads = keys.count("attention.head_count");
     model.kv_heads = keys.count("attention.head_count_kv", model.heads);
     model.head_size = keys.count("attention.key_length", model.embedding / model.heads);
-    require(keys.count("attention.value_length", model.embedding / model.heads) == model.head_size,
-            "{} differs from the key length, which is not supported", keys.full_name("attention.value_length"));
+    require_supported<Unsupported::Form::gguf>(
+        keys.count("attention.value_length", model.embedding / model.heads) == model.head_size,
+        "{} differs from the key length, which is not supported", keys.full_name("attention.value_length"));
 
     const std::optional<double> epsilon = keys.number("attention.layer_norm_rms_epsilon");
     if (!epsilon) fail("the key {} is missing", keys.full_name("attention.layer_norm_rms_epsilon"));

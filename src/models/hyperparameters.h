@@ -73,6 +73,8 @@ struct Hyperparameters {
     bool has_recurrent_layers() const { return delta_net.period > 1; }
     bool is_recurrent(int64_t layer) const { return delta_net.includes(layer); }
     bool slides(int64_t layer) const { return window > 0 && (sliding_layers.empty() || sliding_layers[layer]); }
+    /// The longest context, up to the trained one, in which the window hides nothing.
+    int64_t unwindowed_context() const;
 };
 
 /// Far above any real model. With them no size overflows, and a damaged file can ask for only so much work.

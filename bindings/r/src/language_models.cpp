@@ -69,14 +69,7 @@ Value plan_model(const char* path, const char* device, std::optional<int> contex
     const models::Placement placement{.device = device};
     models::SessionOptions options{.batch = batch, .flash_attention = flash_attention};
     options.key_type = options.value_type = models::find_cache_type(cache_type);
-    const int64_t trained = file.hyperparameters.context;
-    options.context = context.value_or(budget ? trained : std::min(options.context, trained));
-    if (budget) {
-        const models::Fit fit = models::fit_context(file, placement, options, *budget);
-        require(fit.context > 0, "no context fits: one token lacks {} bytes", Grouped{fit.shortfall});
-        options.context = fit.context;
-    }
-    options = models::resolve(options, file.hyperparameters);
+    options = models::choose_context(file, placement, options, context, budget);
 
     const models::MemoryUse use = models::plan_memory(file, placement, options);
     std::vector<Field> devices;

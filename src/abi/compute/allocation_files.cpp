@@ -5,7 +5,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "abi/boundary.h"
 #include "abi/compute/allocations.h"
@@ -71,26 +71,36 @@ size_t fingerprint(std::span<const Allocation> rows) {
 
 }  // namespace
 
-void map_if_asked(const ggml_cgraph& graph, const PlannedGraph& plan, const Arenas& arenas) {
+const char* map_folder() {
     const char* const folder = std::getenv("TENON_MAP");
-    if (folder == nullptr || *folder == '\0') return;
+    return folder != nullptr && *folder != '\0' ? folder : nullptr;
+}
+
+int write_numbered_file(const char* stem, int number, const char* ending, const std::string& text) {
+    while (!write_new_file(format("{}/{}{}.{}", map_folder(), stem, number, ending), text)) ++number;
+    return number;
+}
+
+std::optional<int> map_if_asked(const ggml_cgraph& graph, const PlannedGraph& plan, const Arenas& arenas) {
+    if (map_folder() == nullptr) return std::nullopt;
     struct Written {
         std::mutex mutex;
-        std::unordered_set<size_t> plans;
+        std::unordered_map<size_t, std::optional<int>> numbers;
         int next_number = 0;
     };
     static auto* const written = new Written;
 
     const std::vector<Allocation> rows = list_allocations(graph, plan, arenas);
     const std::lock_guard lock(written->mutex);
-    if (!written->plans.insert(fingerprint(rows)).second) return;
-    const std::string text = to_csv(rows);
-    // Other processes may share the folder, so no file is ever replaced.
+    const auto [entry, is_new] = written->numbers.try_emplace(fingerprint(rows));
+    if (!is_new) return entry->second;
     try {
-        while (!write_new_file(format("{}/allocs{}.csv", folder, written->next_number++), text)) continue;
+        entry->second = write_numbered_file("allocs", written->next_number, "csv", to_csv(rows));
+        written->next_number = *entry->second + 1;
     } catch (const Error& error) {
         log(LogLevel::warning, "TENON_MAP: {}", error.what());
     }
+    return entry->second;
 }
 
 }  // namespace tenon::abi

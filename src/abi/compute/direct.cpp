@@ -4,8 +4,10 @@
 #include <optional>
 
 #include "abi/boundary.h"
+#include "abi/compute/allocation_files.h"
 #include "abi/compute/arena.h"
 #include "abi/compute/execution.h"
+#include "abi/compute/run_record.h"
 #include "abi/compute/snapshot.h"
 #include "abi/graph.h"
 #include "abi/release.h"
@@ -34,11 +36,16 @@ LoweredGraph lower_in_place(const ggml_cgraph& graph) {
     return lowered;
 }
 
-/// The Program that an allocator has made of the graph for the CPU, if the graph is still the same.
-const PlannedGraph* compiled_by_allocator(const ggml_cgraph& graph) {
+/// Those in which an allocator has placed the graph, or null.
+const Arenas* arenas_of(const ggml_cgraph& graph) {
     const auto nodes = nodes_of(graph);
     const auto planned = std::ranges::find_if(nodes, [](ggml_tensor* node) { return planned_arena(*node) != nullptr; });
-    const Arenas* const arenas = planned != nodes.end() ? (*planned)->buffer->arenas : nullptr;
+    return planned != nodes.end() ? (*planned)->buffer->arenas : nullptr;
+}
+
+/// The Program that an allocator has made of the graph for the CPU, if the graph is still the same.
+const PlannedGraph* compiled_by_allocator(const ggml_cgraph& graph) {
+    const Arenas* const arenas = arenas_of(graph);
     return arenas != nullptr && arenas->offers_to_cpu(graph) ? arenas->tenant() : nullptr;
 }
 
@@ -87,7 +94,13 @@ namespace {
 
 ggml_status compute(ggml_backend& backend, const ggml_cgraph* graph, Wait wait = Wait::yes) {
     if (!backend.direct) backend.direct = std::make_shared<DirectRunner>(&backend);
-    return backend.direct->compute(deref(graph, "the graph"), wait);
+    const ggml_status status = backend.direct->compute(deref(graph, "the graph"), wait);
+    if (map_folder() != nullptr) {
+        const Arenas* const arenas = arenas_of(*graph);
+        record_run(*graph,
+                   arenas != nullptr && arenas->tenant() != nullptr ? arenas->tenant()->map_number : std::nullopt);
+    }
+    return status;
 }
 
 ggml_cplan default_plan(int threads, ggml_threadpool* pool) {

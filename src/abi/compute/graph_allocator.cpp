@@ -5,6 +5,7 @@
 
 #include "abi/boundary.h"
 #include "abi/compute/allocation_files.h"
+#include "abi/compute/run_record.h"
 #include "abi/graph.h"
 #include "abi/tensor.h"
 #include "ggml-alloc.h"
@@ -81,7 +82,7 @@ struct ggml_gallocr {
         const runtime::Target target = target_for(lowered);
         auto program = cache.get(std::move(lowered.source), target, arenas.memory().sizes(), lowered.client.naming());
         housed = {std::move(lowered.client), std::move(program), target.arenas};
-        map_if_asked(graph, housed, arenas);
+        housed.map_number = map_if_asked(graph, housed, arenas);
         arenas.house(housed);
         if (!target.devices.empty()) arenas.offer_to_cpu(graph);
     }
@@ -108,6 +109,7 @@ ggml_gallocr_t ggml_gallocr_new(ggml_backend_buffer_type_t buft) {
 }
 
 void ggml_gallocr_free(ggml_gallocr_t galloc) {
+    update_run_record();
     delete galloc;
 }
 

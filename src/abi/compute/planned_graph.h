@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "abi/compute/lower.h"
@@ -23,6 +24,8 @@ struct PlannedGraph : ClientTensors {
     std::shared_ptr<runtime::CachedProgram> cached;
     /// These are in `tensors` and `owners` too.
     std::vector<LooseTensor> added;
+    /// The N of the allocsN.csv that shows it, if TENON_MAP has asked for one.
+    std::optional<int> map_number;
 };
 
 /// Compiles without a cache, for a Program that will not run.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "abi/compute/allocation_files.h"
+#include "abi/compute/run_record.h"
 #include "abi/tensor.h"
 #include "base/log.h"
 
@@ -134,7 +135,7 @@ void Scheduler::plan(const ggml_cgraph& graph, const Sizes& spare) {
     adopt({std::move(lowered.client), std::move(program), arenas_.memory().kinds()});
     last_size_ = graph.n_nodes + graph.n_leafs;
     // Before the arenas grow, since a plan that cannot be met is the one that users most want to see.
-    map_if_asked(graph, current_, arenas_);
+    current_.map_number = map_if_asked(graph, current_, arenas_);
 }
 
 std::vector<size_t> Scheduler::measure(const ggml_cgraph& graph) {
@@ -178,7 +179,9 @@ ggml_status Scheduler::compute_replanned(const ggml_cgraph& graph, Wait wait) {
 }
 
 ggml_status Scheduler::compute_planned(const ggml_cgraph& graph, Wait wait) {
-    return observer_ != nullptr ? compute_observed(graph) : run(current_, backends_, wait);
+    const ggml_status status = observer_ != nullptr ? compute_observed(graph) : run(current_, backends_, wait);
+    record_run(graph, current_.map_number);
+    return status;
 }
 
 void Scheduler::synchronize() {

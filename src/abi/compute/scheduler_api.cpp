@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "abi/boundary.h"
+#include "abi/compute/run_record.h"
 #include "abi/compute/scheduler.h"
 #include "abi/tensor.h"
 
@@ -34,6 +35,7 @@ ggml_backend_sched_t ggml_backend_sched_new(ggml_backend_t* backends, ggml_backe
 }
 
 void ggml_backend_sched_free(ggml_backend_sched_t sched) {
+    update_run_record();
     delete sched;
 }
 

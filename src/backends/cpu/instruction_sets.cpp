@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/cpu_features.h"
+#include "base/error.h"
 #include "base/log.h"
 
 namespace tenon::cpu {
@@ -24,7 +25,10 @@ namespace i8mm { Kernels kernels(); }
 namespace {
 
 std::vector<Kernels> find_runnable() {
-    std::vector<Kernels> tables{portable::kernels()};
+    std::vector<Kernels> tables;
+#ifdef TENON_HAS_PORTABLE
+    tables.push_back(portable::kernels());
+#endif
     [[maybe_unused]] const CpuFeatures& cpu = cpu_features();
     [[maybe_unused]] const bool has_avx2 = cpu.avx2 && cpu.fma && cpu.f16c && cpu.bmi2;
 #ifdef TENON_HAS_AVX2
@@ -48,6 +52,7 @@ std::vector<Kernels> find_runnable() {
 #ifdef TENON_HAS_I8MM
     if (cpu.dotprod && cpu.i8mm) tables.push_back(i8mm::kernels());
 #endif
+    require(!tables.empty(), "this build has only the kernels for another processor; run make to get them all");
     return tables;
 }
 

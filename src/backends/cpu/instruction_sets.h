@@ -6,7 +6,7 @@
 
 namespace tenon::cpu {
 
-/// The kernel tables that this processor can run, slowest first. The first is always "portable".
+/// The kernel tables that this processor can run, slowest first. The first is "portable", if that was built.
 std::span<const Kernels> runnable_kernels();
 
 /// The fastest of those, or the one that the variable TENON_CPU names.

@@ -1,6 +1,6 @@
 // The plans, from the rows that html.cpp writes.
 
-const { palette, plans } = JSON.parse(document.getElementById("data").textContent);
+const { palette, processes, remarks, plans } = JSON.parse(document.getElementById("data").textContent);
 
 function unpackTensor([name, op, type, shape, storage, placed, source, step, offset, size, begin, end, colour]) {
   const key = `${name} ${op} ${type} ${storage}`.toLowerCase();

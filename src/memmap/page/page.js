@@ -4,8 +4,11 @@ const main = document.querySelector("main");
 const search = document.getElementById("search");
 const link = document.querySelector("#link input");
 
-/** The plan in each column, as an index. */
-const columns = plans.length > 1 ? [0, 1] : [0];
+const compare = document.getElementById("compare");
+
+/** The plan in each column, as an index. A run starts with those that ran, and with no mere reservation. */
+const starting = plans.filter((plan) => plan.runs > 0).length || plans.length;
+const columns = [0, 1].slice(0, starting);
 let cards = [];
 let found = [];
 let visited = -1;
@@ -31,6 +34,8 @@ function place(part, row, column) {
 /** Buffers of one role face each other. */
 function layOut() {
   main.replaceChildren();
+  link.parentElement.hidden = columns.length < 2;
+  compare.hidden = columns.length > 1 || plans.length < 2;
   cards = [];
   const shown = columns.map((index) => plans[index]);
   shown.forEach((plan, column) => {
@@ -96,6 +101,9 @@ search.addEventListener("keydown", (event) => {
 });
 addEventListener("wheel", () => (details.hidden = true), { passive: true });
 link.addEventListener("change", layOut);
-link.parentElement.hidden = plans.length === 1;
-document.title = `${plans.map((plan) => plan.name).join(", ")}: memory map`;
+compare.addEventListener("click", () => {
+  columns.push(columns[0] === 0 ? 1 : 0);
+  layOut();
+});
+document.title = `${processes[0]?.title ?? plans.map((plan) => plan.name).join(", ")}: memory map`;
 layOut();

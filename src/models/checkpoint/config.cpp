@@ -12,6 +12,7 @@
 #include "models/architecture.h"
 #include "models/checkpoint/config_keys.h"
 #include "models/hub/text_file.h"
+#include "models/unsupported.h"
 
 namespace tenon::models {
 namespace {
@@ -114,8 +115,9 @@ const ModelType& find_model_type(const Fields& config) {
         if (name.empty() ? class_fits : name == type.name && (class_fits || generates)) return type;
         known += tenon::format("{}{}", known.empty() ? "" : ", ", type.name);
     }
-    fail("unknown architecture '{}'{}; those supported are the text generators of {}", name,
-         class_name.empty() ? "" : " (" + class_name + ")", known);
+    throw Unsupported(name == "whisper" ? Unsupported::Form::speech : Unsupported::Form::folder,
+                      tenon::format("unknown architecture '{}'{}; those supported are the text generators of {}", name,
+                                    class_name.empty() ? "" : " (" + class_name + ")", known));
 }
 
 /// Frequencies that turn many times in the original context stay, those that turn few are divided by the factor, and
@@ -165,7 +167,8 @@ void read_sections(const Fields& scaling, Rope& rope) {
 void read_rope(const Fields& fields, const ModelType& model_type, Config& config) {
     const Fields old_spelling = fields.section("rope_scaling");
     const Fields scaling = old_spelling.empty() ? fields.section("rope_parameters") : old_spelling;
-    require(!scaling.has_sections(), "RoPE parameters that differ between layers are not supported");
+    require_supported<Unsupported::Form::folder>(!scaling.has_sections(),
+                                                 "RoPE parameters that differ between layers are not supported");
 
     Hyperparameters& model = config.model;
     Rope& rope = model.rope;
@@ -191,7 +194,8 @@ void read_rope(const Fields& fields, const ModelType& model_type, Config& config
     } else if (type == "yarn") {
         read_yarn(scaling, model.context, original_context, rope);
     } else {
-        require(type == "default", "RoPE scaling '{}' is not supported; linear, llama3 and yarn are", type);
+        require_supported<Unsupported::Form::folder>(
+            type == "default", "RoPE scaling '{}' is not supported; linear, llama3 and yarn are", type);
     }
 }
 
@@ -250,13 +254,14 @@ std::vector<std::string> biased_projections(const Fields& fields, const ModelTyp
 
 Config read_fields(const Fields& whole) {
     const ModelType& type = find_model_type(whole);
-    require(whole.section("quantization_config").empty(),
-            "the weights are quantised (quantization_config); use the original model or a GGUF file");
+    require_supported<Unsupported::Form::folder>(
+        whole.section("quantization_config").empty(),
+        "the weights are quantised (quantization_config); use the original model or a GGUF file");
     // Of a multimodal model, only the text model is taken.
     const Fields fields = whole.section("text_config").empty() ? whole : whole.section("text_config");
     const std::string activation = fields.text("hidden_act", "silu");
-    require(activation == "silu" || activation == "swish", "hidden_act is '{}', and only silu is supported",
-            activation);
+    require_supported<Unsupported::Form::folder>(activation == "silu" || activation == "swish",
+                                                 "hidden_act is '{}', and only silu is supported", activation);
 
     Config config;
     config.tied_embeddings = whole.flag("tie_word_embeddings", false) || fields.flag("tie_word_embeddings", false);
@@ -286,6 +291,19 @@ Config read_fields(const Fields& whole) {
     return config;
 }
 
+/// Gives a JSON file's contents to `use`, and puts its name before any error.
+template <class Use>
+auto with_fields_of(const std::string& path, Use use) {
+    const json document = read_json_file(path);
+    try {
+        return use(document);
+    } catch (const Unsupported& error) {
+        throw error.in(path);
+    } catch (const Error& error) {
+        fail("{}: {}", path, error.what());
+    }
+}
+
 }  // namespace
 
 Config read_config(const std::string& path) {
@@ -296,23 +314,14 @@ Config read_config(const std::string& path) {
         "{} adds an adapter to the model, which is not supported. Merge it with PEFT's merge_and_unload, or remove it "
         "to use the base model.",
         adapter);
-    const std::string generation = std::filesystem::path(path).replace_filename("generation_config.json");
-    if (std::filesystem::exists(generation, absent)) {
-        const json settings = read_json_file(generation);
-        try {
-            require_known_generation_keys(settings);
-        } catch (const Error& error) {
-            fail("{}: {}", generation, error.what());
-        }
-    }
-    const json document = read_json_file(path);
-    try {
-        Config config = read_fields(Fields(document));
+    Config config = with_fields_of(path, [](const json& document) {
+        Config read = read_fields(Fields(document));
         require_known_keys(document);
-        return config;
-    } catch (const Error& error) {
-        fail("{}: {}", path, error.what());
-    }
+        return read;
+    });
+    const std::string generation = std::filesystem::path(path).replace_filename("generation_config.json");
+    if (std::filesystem::exists(generation, absent)) with_fields_of(generation, require_known_generation_keys);
+    return config;
 }
 
 }  // namespace tenon::models

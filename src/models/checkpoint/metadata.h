@@ -14,6 +14,11 @@ class Metadata {
 public:
     explicit Metadata(const gguf_context* gguf, std::string prefix = "") : gguf_(gguf), prefix_(std::move(prefix)) {}
 
+    /// The keys that begin with the file's general.architecture.
+    static Metadata of_architecture(const gguf_context* gguf) {
+        return Metadata(gguf, Metadata(gguf).text("general.architecture").value_or("") + ".");
+    }
+
     std::string full_name(const char* key) const { return prefix_ + key; }
 
     /// A finite number; a boolean reads as 0 or 1.

@@ -1,6 +1,6 @@
-#include <sys/stat.h>
+#include "models/convert/cache.h"
 
-#include <filesystem>
+#include <sys/stat.h>
 
 #include "models/checkpoint/checkpoint.h"
 #include "models/checkpoint/config.h"
@@ -8,12 +8,8 @@
 #include "models/convert/recipe.h"
 #include "models/integrity/quick_checks.h"
 
-// A conversion is cached as NAME-SOURCE-TYPE-STATE.gguf. SOURCE is a hash of where the model came from, and STATE of
-// what was there and which release converted it. A new state replaces the files that differ only in STATE.
 namespace tenon::models {
 namespace {
-
-namespace fs = std::filesystem;
 
 /// FNV-1a, which unlike std::hash is the same in every build.
 uint64_t stable_hash(std::string_view text) {
@@ -44,44 +40,48 @@ bool is_usable(const fs::path& cached) try {
     return false;
 }
 
-void remove_older_states(const fs::path& current, const std::string& stem) {
+}  // namespace
+
+std::string conversion_prefix(const fs::path& source) {
+    return tenon::format("{:.40}-{:016x}-", source.filename().string(), stable_hash(source.string()));
+}
+
+CachedConversion::CachedConversion(const LocatedModel& model, std::string_view type, std::string_view extension) {
+    const bool from_hub = !model.repository.empty();
+    const fs::path folder = fs::canonical(model.path);
+    // A hub folder is named for its commit.
+    const std::string state = from_hub ? folder.filename().string() : folder_state(folder);
+    stem_ = tenon::format("{}{}-", conversion_prefix(from_hub ? fs::path(model.repository) : folder), type);
+    path_ = tenon::format("{}/{}{:016x}.{}", converted_models_folder(), stem_, stable_hash(state + TENON_VERSION),
+                          extension);
+}
+
+void CachedConversion::remove_older_states() const {
     std::error_code ignored;
-    for (const fs::directory_entry& entry : fs::directory_iterator(current.parent_path(), ignored)) {
-        const std::string name = entry.path().filename();
-        if (name.starts_with(stem) && name.ends_with(".gguf") && name != current.filename()) fs::remove(entry, ignored);
+    for (const fs::directory_entry& entry : fs::directory_iterator(path_.parent_path(), ignored)) {
+        const fs::path& other = entry.path();
+        if (other.filename().string().starts_with(stem_) && other.extension() == path_.extension() && other != path_)
+            fs::remove(other, ignored);
     }
 }
 
-}  // namespace
-
 std::string runnable_gguf(const LocatedModel& model, ConvertOptions options) {
-    if (model.kind == LocatedModel::Kind::gguf_file) {
+    if (model.kind == LocatedModel::Kind::file) {
         require(options.type.empty(), "{} is already a GGUF file; to change its type, use tenon convert", model.path);
         return model.path;
     }
 
-    const bool from_hub = !model.repository.empty();
-    if (from_hub && options.type.empty()) options.type = "q8_0";
-    const std::string_view type = options.type.empty() ? "original" : find_recipe(options.type).name;
-
-    const fs::path folder = fs::canonical(model.path);
-    const fs::path source = from_hub ? fs::path(model.repository) : folder;
-    // A hub folder is named for its commit.
-    const std::string state = from_hub ? folder.filename().string() : folder_state(folder);
-    const std::string stem =
-        tenon::format("{:.40}-{:016x}-{}-", source.filename().string(), stable_hash(source.string()), type);
-    const fs::path cached =
-        fs::path(converted_models_folder()) / tenon::format("{}{:016x}.gguf", stem, stable_hash(state + TENON_VERSION));
-
-    if (!is_usable(cached)) {
+    if (!model.repository.empty() && options.type.empty()) options.type = "q8_0";
+    const CachedConversion cached(model, options.type.empty() ? "original" : find_recipe(options.type).name, "gguf");
+    if (!is_usable(cached.path())) {
         options.for_cache = true;
-        convert(model, cached, options);
-        remove_older_states(cached, stem);
+        convert(model, cached.path(), options);
+        cached.remove_older_states();
     } else {
         // What made the cached file may have passed over a setting that is refused.
-        read_config(folder / "config.json");
+        read_config(model.path + "/config.json");
     }
-    return cached;
+    return cached.path();
 }
 
 }  // namespace tenon::models

@@ -14,18 +14,6 @@
 namespace tenon::models {
 namespace {
 
-/// In the architectures that are converted, llama.cpp reads neither of these, and would compute something else.
-void refuse_what_llama_cpp_ignores(const Hyperparameters& model, const std::string& path) {
-    const bool any_slides = model.sliding_layers.empty() || std::ranges::count(model.sliding_layers, true) != 0;
-    require(
-        model.window == 0 || model.window >= model.context || !any_slides,
-        "{0}: llama.cpp would ignore the sliding_window of {1} tokens. Run the folder itself with tenon run, or lower "
-        "max_position_embeddings in config.json to {1}, within which the window changes nothing.",
-        path, model.window);
-    require(model.rope.beta_fast == Rope().beta_fast && model.rope.beta_slow == Rope().beta_slow,
-            "{}: llama.cpp would ignore YaRN's beta_fast and beta_slow. Run the folder itself with tenon run.", path);
-}
-
 gguf_context_ptr make_header(Checkpoint& source, const std::vector<ggml_type>& types) {
     // These describe the layout of the files that are read.
     for (const char* key : {"split.no", "split.count", "split.tensors.count", "general.alignment"}) {
@@ -70,6 +58,16 @@ uint64_t write_file(const gguf_context* header, const std::vector<StoredTensor>&
 }
 
 }  // namespace
+
+void refuse_what_llama_cpp_ignores(const Hyperparameters& model, const std::string& path) {
+    require(
+        model.unwindowed_context() == model.context,
+        "{0}: llama.cpp would ignore the sliding_window of {1} tokens. Run the folder itself with tenon run, or lower "
+        "max_position_embeddings in config.json to {1}, within which the window changes nothing.",
+        path, model.window);
+    require(model.rope.beta_fast == Rope().beta_fast && model.rope.beta_slow == Rope().beta_slow,
+            "{}: llama.cpp would ignore YaRN's beta_fast and beta_slow. Run the folder itself with tenon run.", path);
+}
 
 Converted convert(const LocatedModel& model, const std::string& output, const ConvertOptions& options) {
     const Recipe* recipe = options.type.empty() ? nullptr : &find_recipe(options.type);

@@ -18,9 +18,10 @@ namespace {
 using nlohmann::json;
 
 constexpr int listing_version = 1;
+constexpr std::string_view folder_prefix = "models--";
 
 std::string folder_name(std::string repository) {
-    return "models--" + repository.replace(repository.find('/'), 1, "--");
+    return std::string(folder_prefix) + repository.replace(repository.find('/'), 1, "--");
 }
 
 std::vector<std::string> visible_names(const std::string& folder) {
@@ -113,6 +114,16 @@ void RepositoryCache::link(const std::string& commit, const std::string& path, c
     // On a file system without links, such as exFAT, the blob itself moves.
     const bool no_links = !uses_links || errno == EPERM || errno == ENOTSUP || errno == ENOSYS;
     if (!no_links || std::rename(blob(file).c_str(), place.c_str()) != 0) fail_on_file("create", place);
+}
+
+std::vector<std::string> cached_repositories(const std::string& cache_folder) {
+    std::vector<std::string> repositories;
+    for (std::string name : names_in(cache_folder)) {
+        const size_t between = name.find("--", folder_prefix.size());
+        if (name.starts_with(folder_prefix) && between != std::string::npos)
+            repositories.push_back(name.replace(between, 2, "/").substr(folder_prefix.size()));
+    }
+    return repositories;
 }
 
 Listing list_folder(const std::string& folder) {

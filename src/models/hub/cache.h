@@ -19,6 +19,7 @@ class RepositoryCache {
 public:
     RepositoryCache(const std::string& cache_folder, const std::string& repository);
 
+    const std::string& folder() const { return folder_; }
     std::string snapshot(const std::string& commit) const { return folder_ + "/snapshots/" + commit; }
     std::string blob(const RemoteFile& file) const { return folder_ + "/blobs/" + file.hash(); }
     std::string lock(const RemoteFile& file) const { return locks_ + "/" + file.hash() + ".lock"; }
@@ -40,6 +41,9 @@ public:
 private:
     std::string folder_, locks_;
 };
+
+/// As owner/name, in order.
+std::vector<std::string> cached_repositories(const std::string& cache_folder);
 
 /// The files that are in a folder and below, with their sizes and without hashes.
 Listing list_folder(const std::string& folder);

@@ -154,7 +154,7 @@ void download(const Download& job, HttpClient& http, const LocateOptions& option
     Transfer(job, http, options).run();
 }
 
-Descriptor lock_file(const std::string& path, const std::string& purpose, const HttpClient& http) {
+Descriptor lock_file(const std::string& path, const std::string& purpose, const std::function<bool()>& cancelled) {
     create_folders(fs::path(path).parent_path());
     for (int waits = 0;; ++waits) {
         Descriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
@@ -166,7 +166,7 @@ Descriptor lock_file(const std::string& path, const std::string& purpose, const 
             return file;  // This file system has no locks.
         }
         if (waits == 20) log(LogLevel::info, "Waiting for another process that is downloading {}", purpose);
-        http.throw_if_cancelled();
+        if (cancelled && cancelled()) throw Cancelled();
         std::this_thread::sleep_for(50ms);
     }
 }

@@ -23,6 +23,6 @@ struct Download {
 void download(const Download& job, HttpClient& http, const LocateOptions& options);
 
 /// Waits for a lock that other processes respect, and holds it while the result lives. A process that dies lets go.
-Descriptor lock_file(const std::string& path, const std::string& purpose, const HttpClient& http);
+Descriptor lock_file(const std::string& path, const std::string& purpose, const std::function<bool()>& cancelled);
 
 }  // namespace tenon::models

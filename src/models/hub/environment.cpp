@@ -68,6 +68,15 @@ std::string hub_home() {
     return path({"HF_HOME"}, variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
 }
 
+/// A libcurl that came in a wheel looks only where the system that built it keeps its certificates.
+std::string system_certificates() {
+    for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                             "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+        if (size_of_file(file)) return file;
+    }
+    return {};
+}
+
 }  // namespace
 
 HubEnvironment::HubEnvironment()
@@ -79,11 +88,11 @@ HubEnvironment::HubEnvironment()
       shows_progress(!is_on({"HF_HUB_DISABLE_PROGRESS_BARS"})),
       metadata_timeout(seconds("HF_HUB_ETAG_TIMEOUT")),
       download_timeout(seconds("HF_HUB_DOWNLOAD_TIMEOUT")),
-      ca_file(variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"})),
+      ca_file(variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}, system_certificates())),
       ca_folder(variable({"SSL_CERT_DIR"})),
       http_proxy(variable({"http_proxy"}).empty() ? variable({"HTTP_PROXY"}) : "") {
     endpoint.erase(endpoint.find_last_not_of('/') + 1);
-    if (is_folder(ca_file)) ca_folder = std::exchange(ca_file, {});
+    if (is_folder(ca_file)) ca_folder = std::exchange(ca_file, system_certificates());
 }
 
 Credential find_credential() {

@@ -8,6 +8,9 @@ namespace tenon::models {
 struct HubEnvironment {
     HubEnvironment();
 
+    std::string converted_folder() const { return assets_folder + "/tenon/converted"; }
+    std::string programs_folder() const { return assets_folder + "/tenon/programs"; }
+
     std::string endpoint;  ///< without a final slash
     std::string cache_folder;
     std::string assets_folder;

@@ -24,19 +24,6 @@ bool is_name_part(std::string_view part) {
            part.find("--") == std::string_view::npos && part.find("..") == std::string_view::npos;
 }
 
-std::optional<ModelName> parse_model_name(const std::string& model) {
-    const size_t colon = model.find(':'), slash = model.find('/');
-    ModelName name{model.substr(0, colon), colon == std::string::npos ? "" : model.substr(colon + 1)};
-    if (slash >= name.repository.size() || !is_name_part(model.substr(0, slash)) ||
-        !is_name_part(name.repository.substr(slash + 1))) {
-        return std::nullopt;
-    }
-    for (const char* extension : {".gguf", ".GGUF", ".safetensors", ".bin", ".json"}) {
-        if (colon == std::string::npos && model.ends_with(extension)) return std::nullopt;
-    }
-    return name;
-}
-
 class HubModel {
 public:
     HubModel(ModelName name, const LocateOptions& options) : name_(std::move(name)), options_(options) {
@@ -45,7 +32,8 @@ public:
 
     LocatedModel locate() {
         const std::string commit = cache_.main_commit();
-        if (auto model = commit.empty() ? std::nullopt : from_main_snapshot(commit)) return *model;
+        const bool trusts_cache = !commit.empty() && (!options_.update || environment_.offline);
+        if (auto model = trusts_cache ? from_main_snapshot(commit) : std::nullopt) return *model;
         if (environment_.offline) {
             if (auto model = from_any_snapshot()) return *model;
             fail("{}{}{} is not in the cache ({}), and HF_HUB_OFFLINE forbids downloading it", name_.repository,
@@ -110,7 +98,7 @@ private:
         std::optional<LocatedModel> usable = from_files_present(commit);
         if (!usable || environment_.offline) return usable;
         // Which GGUF file is meant depends on all that the repository has, not on which happen to be cached.
-        const bool is_gguf = usable->kind == LocatedModel::Kind::gguf_file;
+        const bool is_gguf = usable->kind == LocatedModel::Kind::file;
         if (is_gguf && saved) return std::nullopt;
         Listing listing;
         try {
@@ -168,7 +156,7 @@ private:
             if (response.status >= 400) http().fail_with_status(response, what);
             fail("the hub lists no valid hash for {}, so it cannot be verified", what);
         }
-        const Descriptor lock = lock_file(cache_.lock(file), path, http());
+        const Descriptor lock = lock_file(cache_.lock(file), path, options_.cancelled);
         if (is_cached(listing, path)) return;
         if (size_of_file(cache_.blob(file)) != file.size) {
             download({url, name_.repository, path, file, cache_.blob(file), environment_.download_timeout}, http(),
@@ -186,11 +174,24 @@ private:
 
 }  // namespace
 
+std::optional<ModelName> parse_model_name(const std::string& model) {
+    const size_t colon = model.find(':'), slash = model.find('/');
+    ModelName name{model.substr(0, colon), colon == std::string::npos ? "" : model.substr(colon + 1)};
+    if (slash >= name.repository.size() || !is_name_part(model.substr(0, slash)) ||
+        !is_name_part(name.repository.substr(slash + 1))) {
+        return std::nullopt;
+    }
+    for (const char* extension : {".gguf", ".GGUF", ".safetensors", ".bin", ".json"}) {
+        if (colon == std::string::npos && model.ends_with(extension)) return std::nullopt;
+    }
+    return name;
+}
+
 LocatedModel locate_model(const std::string& model, const LocateOptions& options) {
     require(!model.empty(), "the name of the model is empty");
     struct stat status {};
     if (stat(model.c_str(), &status) == 0) {
-        return {S_ISDIR(status.st_mode) ? LocatedModel::Kind::folder : LocatedModel::Kind::gguf_file, model, {}};
+        return {S_ISDIR(status.st_mode) ? LocatedModel::Kind::folder : LocatedModel::Kind::file, model, {}};
     }
     const int cause = errno;
     const std::optional<ModelName> name = parse_model_name(model);
@@ -215,7 +216,7 @@ LocatedModel locate_model(const std::string& model, const LocateOptions& options
 }
 
 std::string converted_models_folder() {
-    std::string folder = HubEnvironment().assets_folder + "/tenon/converted";
+    std::string folder = HubEnvironment().converted_folder();
     create_folders(folder);
     return folder;
 }

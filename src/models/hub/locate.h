@@ -24,18 +24,20 @@ struct LocateOptions {
     /// False fetches only what the tokenizer needs.
     bool need_weights = true;
     /// Called at most a few times a second. Not called for files that are already cached.
-    std::function<void(const DownloadProgress&)> progress;
+    std::function<void(const DownloadProgress&)> progress{};
     /// Polled several times a second while waiting.
-    std::function<bool()> cancelled;
+    std::function<bool()> cancelled{};
     /// Given a Hugging Face folder that so far has config.json and the tokenizer. It may throw, to spare the download
     /// of weights that could not be used.
     std::function<void(const std::string& folder)> before_weights{};
+    /// Asks the hub for its newest commit even if the model is cached.
+    bool update = false;
 };
 
 struct LocatedModel {
-    enum class Kind { gguf_file, folder };
+    enum class Kind { file, folder };
 
-    Kind kind = Kind::gguf_file;
+    Kind kind = Kind::file;
     /// For a split GGUF from the hub, the first part, with the others beside it. For a hub model the path includes the
     /// commit, so it changes when the model does.
     std::string path;

@@ -1,14 +1,14 @@
 #include "models/hub/selection.h"
 
 #include <algorithm>
-#include <array>
-#include <cctype>
 #include <nlohmann/json.hpp>
 #include <set>
 #include <vector>
 
 #include "base/error.h"
+#include "base/folders.h"
 #include "base/quoted.h"
+#include "models/hub/gguf_names.h"
 #include "models/hub/text_file.h"
 
 namespace tenon::models {
@@ -16,77 +16,6 @@ namespace {
 
 constexpr const char* single_weights = "model.safetensors";
 constexpr const char* weights_index = "model.safetensors.index.json";
-
-std::string upper_case(std::string text) {
-    for (char& c : text) c = static_cast<char>(std::toupper(static_cast<uint8_t>(c)));
-    return text;
-}
-
-/// A model in one GGUF file, or in several named STEM-00001-of-00003.gguf.
-struct GgufModel {
-    std::string stem;
-    int parts = 0;  ///< 0 if not split
-
-    std::string path(int part) const {
-        return parts == 0 ? stem + ".gguf" : format("{}-{:05}-of-{:05}.gguf", stem, part, parts);
-    }
-};
-
-GgufModel model_of(const std::string& path) {
-    constexpr std::string_view shape = "-00000-of-00000";
-    const std::string stem = path.substr(0, path.rfind('.'));
-    const auto fits = [](char c, char wanted) { return wanted == '0' ? c >= '0' && c <= '9' : c == wanted; };
-    if (stem.size() <= shape.size()) return {stem};
-    const size_t start = stem.size() - shape.size();
-    if (!std::ranges::equal(stem.substr(start), shape, fits)) return {stem};
-    return {stem.substr(0, start), std::stoi(stem.substr(stem.size() - 5))};
-}
-
-/// Vision projectors, importance matrices and the layers that draft tokens are GGUF files too, and macOS names its
-/// attribute files like them.
-bool is_companion(const std::string& stem) {
-    const std::string name = upper_case(stem.substr(stem.rfind('/') + 1));
-    return name.find("MMPROJ") != std::string::npos || name.starts_with("IMATRIX") || name.ends_with(".IMATRIX") ||
-           name.starts_with("._") ||
-           std::ranges::any_of(std::array{"MTP-", "EAGLE3-", "DFLASH-", "DSPARK-"},
-                               [&](const char* kind) { return name.starts_with(kind); });
-}
-
-std::vector<GgufModel> gguf_models(const Listing& listing) {
-    std::map<std::string, GgufModel> by_stem;
-    for (const auto& entry : listing.files) {
-        if (!entry.first.ends_with(".gguf")) continue;
-        const GgufModel model = model_of(entry.first);
-        // Some repositories have a model both whole and split.
-        if (!is_companion(model.stem) && (model.parts == 0 || !by_stem.contains(model.stem)))
-            by_stem[model.stem] = model;
-    }
-    std::vector<GgufModel> models;
-    models.reserve(by_stem.size());
-    for (const auto& entry : by_stem) models.push_back(entry.second);
-    return models;
-}
-
-/// 0 for no match, and more for a closer one. The tag must be a whole part of the name: F16 is not in BF16, nor Q4_K
-/// in Q4_K_M.
-int closeness(const GgufModel& model, const std::string& tag) {
-    const std::string stem = "/" + upper_case(model.stem), wanted = upper_case(tag);
-    if (stem.ends_with("/" + wanted) || ("/" + upper_case(model.path(1))).ends_with("/" + wanted)) return 3;
-    int best = 0;
-    for (size_t at = stem.find(wanted, 1); at != std::string::npos; at = stem.find(wanted, at + 1)) {
-        if (std::isalnum(static_cast<uint8_t>(stem[at - 1]))) continue;
-        const char after = stem[at + wanted.size()];
-        best = std::max(best, after == '\0' ? 2 : after == '-' || after == '.' ? 1 : 0);
-    }
-    return best;
-}
-
-std::vector<GgufModel> closest(std::vector<GgufModel> models, const std::string& tag) {
-    int best = 1;
-    for (const GgufModel& model : models) best = std::max(best, closeness(model, tag));
-    std::erase_if(models, [&](const GgufModel& model) { return closeness(model, tag) < best; });
-    return models;
-}
 
 std::string names_of(const std::vector<GgufModel>& models) {
     constexpr size_t most = 30;
@@ -165,13 +94,46 @@ std::set<std::string> shards_in(const std::string& index_path) {
     return shards;
 }
 
+/// whisper.cpp's models are named ggml-SIZE.bin. Empty if none is meant.
+std::string choose_whisper_file(const ModelName& name, const Listing& listing, bool has_other_models) {
+    const std::vector<std::string> files = whisper_files(listing);
+    if (files.empty()) return {};
+    const std::string tag = name.tag.empty() && !has_other_models ? "base" : name.tag;
+    std::string names;
+    for (const std::string& file : files) {
+        if (file == tag || whisper_tag(file) == tag) return file;
+        names += format("{}{}", names.empty() ? "" : ", ", whisper_tag(file));
+    }
+    if (has_other_models) return {};
+    require(name.tag.empty() && files.size() == 1, "{} has these to choose from. Name one after a colon: {}",
+            name.repository, names);
+    return files[0];
+}
+
 }  // namespace
+
+std::vector<std::string> whisper_files(const Listing& listing) {
+    std::vector<std::string> files;
+    for (const auto& [path, file] : listing.files) {
+        if (path.starts_with("ggml-") && path.ends_with(".bin") && path.find('/') == std::string::npos)
+            files.push_back(path);
+    }
+    return files;
+}
+
+std::string whisper_tag(const std::string& file) {
+    return fs::path(file).stem().string().substr(std::string_view("ggml-").size());
+}
 
 LocatedModel gather_model(const ModelName& name, const Listing& listing, const std::string& folder,
                           const LocateOptions& options, const Obtain& obtain) {
     const bool single = listing.files.contains(single_weights);
     const bool has_weights = single || listing.files.contains(weights_index);
     const std::vector<GgufModel> models = gguf_models(listing);
+    if (const std::string file = choose_whisper_file(name, listing, has_weights || !models.empty()); !file.empty()) {
+        obtain(file);
+        return {LocatedModel::Kind::file, folder + "/" + file, name.repository};
+    }
     if (name.tag.empty() ? !has_weights && models.empty() : closest(models, name.tag).empty()) {
         refuse_pieces(name, listing);
     }
@@ -180,7 +142,7 @@ LocatedModel gather_model(const ModelName& name, const Listing& listing, const s
         std::set<std::string> parts{model.path(1)};
         for (int part = 2; options.need_weights && part <= model.parts; ++part) parts.insert(model.path(part));
         obtain_all(parts, name, listing, obtain);
-        return {LocatedModel::Kind::gguf_file, folder + "/" + model.path(1), name.repository};
+        return {LocatedModel::Kind::file, folder + "/" + model.path(1), name.repository};
     }
 
     if (options.need_weights) {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "models/hub/listing.h"
 #include "models/hub/locate.h"
@@ -12,6 +14,14 @@ struct ModelName {
     std::string repository;  ///< "owner/name"
     std::string tag;         ///< what follows a colon: a quantisation or a file's name
 };
+
+/// Nothing if the text is not owner/name or owner/name:tag.
+std::optional<ModelName> parse_model_name(const std::string& model);
+
+/// The listed files that are in whisper.cpp's format, by their names.
+std::vector<std::string> whisper_files(const Listing& listing);
+/// "base.en" for ggml-base.en.bin.
+std::string whisper_tag(const std::string& file);
 
 /// Makes sure that a listed file is in the snapshot, or throws.
 using Obtain = std::function<void(const std::string& path)>;

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/available_memory.h"
 #include "base/error.h"
+#include "models/checkpoint/metadata.h"
 #include "models/graph/runner.h"
 
 namespace tenon::models {
@@ -99,6 +100,26 @@ std::vector<Limit> present_limits(const ModelFile& file, const Placement& placem
     return limits;
 }
 
+uint64_t nine_tenths(uint64_t bytes) {
+    return bytes - bytes / 10;
+}
+
+/// Over all layers, of a key that gives one number for all or one for each.
+double sum_over_layers(const gguf_context* gguf, const std::string& key, int64_t layers, double otherwise) {
+    const int64_t id = gguf_find_key(gguf, key.c_str());
+    if (id < 0 || gguf_get_kv_type(gguf, id) != GGUF_TYPE_ARRAY) {
+        const std::optional<double> each = Metadata(gguf).number(key.c_str());
+        return each ? *each * static_cast<double>(layers) : otherwise;
+    }
+    const gguf_type type = gguf_get_arr_type(gguf, id);
+    require(type != GGUF_TYPE_STRING, "{} is not a list of numbers", key);
+    double sum = 0;
+    for (size_t i = 0; i < gguf_get_arr_n(gguf, id); ++i)
+        sum +=
+            visit_scalar(type, gguf_get_arr_data(gguf, id), i, [](auto value) { return static_cast<double>(value); });
+    return sum;
+}
+
 }  // namespace
 
 MemoryUse plan_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) {
@@ -110,15 +131,15 @@ Fit fit_context(const ModelFile& file, const Placement& placement, const Session
     return Planner(file, placement, options).fit([&](const MemoryUse& use) { return excess(use.total(), bytes); });
 }
 
-int64_t fit_layers(const ModelFile& file, Placement placement, const SessionOptions& options) {
+int64_t fit_layers(const ModelFile& file, Placement placement, const SessionOptions& options, uint64_t spare) {
     if (std::ranges::none_of(placement.devices(), has_own_memory)) return placement.layers;
-    const auto fits = [](const DeviceMemory& memory) {
+    const auto fits = [spare](const DeviceMemory& memory) {
         size_t free = 0;
         size_t total = 0;
         ggml_backend_dev_memory(find_device(memory.device), &free, &total);
         // For what is in no buffer: the driver's own needs, compiled kernels, and rounding to pages.
         const uint64_t margin = std::min<uint64_t>(total / 16, 512 << 20);
-        return !memory.own_memory || memory.total() + margin <= free;
+        return !memory.own_memory || memory.total() + margin + spare <= free;
     };
     int64_t fitting = 0;
     int64_t too_many = std::min(placement.layers, file.hyperparameters.layers + 1) + 1;
@@ -127,6 +148,59 @@ int64_t fit_layers(const ModelFile& file, Placement placement, const SessionOpti
             placement.layers;
     }
     return fitting;
+}
+
+int64_t fit_context_to_machine(const ModelFile& file, const Placement& placement, const SessionOptions& options,
+                               uint64_t spare) {
+    Planner planner(file, placement, options);
+    const std::vector<Limit> limits = present_limits(file, placement, planner.options().threads);
+    const auto largest_excess = [&](const MemoryUse& use) {
+        uint64_t largest = 0;
+        for (const Limit& limit : limits) {
+            if (const uint64_t needed = limit.needed(use); needed > 0)
+                largest = std::max(largest, excess(needed + spare, nine_tenths(limit.available)));
+        }
+        return largest;
+    };
+    return planner.fit(largest_excess).context;
+}
+
+int64_t estimate_context(const Checkpoint& checkpoint, const SessionOptions& options, uint64_t spare) {
+    const gguf_context* const gguf = checkpoint.metadata.get();
+    const Metadata keys = Metadata::of_architecture(gguf);
+    const int64_t layers = keys.count("block_count", 1);
+    const double heads = sum_over_layers(gguf, keys.full_name("attention.head_count"), layers, 0);
+    const double kv_heads = sum_over_layers(gguf, keys.full_name("attention.head_count_kv"), layers, heads);
+    const double usual_size =
+        keys.number("embedding_length").value_or(0) * static_cast<double>(layers) / std::max(heads, 1.0);
+    const auto head_bytes = [&](const char* key, ggml_type type) {
+        return keys.number(key).value_or(usual_size) * static_cast<double>(ggml_type_size(type)) /
+               static_cast<double>(ggml_blck_size(type));
+    };
+    // Each token also has a column of the mask, in F32 and in F16.
+    const double token_bytes = static_cast<double>(options.batch * 6) +
+                               std::max(0.0, kv_heads * (head_bytes("attention.key_length", options.key_type) +
+                                                         head_bytes("attention.value_length", options.value_type)));
+
+    uint64_t room = UINT64_MAX;
+    for (const std::optional<uint64_t>& limit : {free_system_memory(), free_cgroup_memory(), free_address_space()})
+        room = std::min(room, limit.value_or(room));
+    room = excess(nine_tenths(room), spare + heap_bytes);
+    for (const std::string& path : checkpoint.sources) room = excess(room, std::filesystem::file_size(path));
+    return static_cast<int64_t>(
+        std::min(static_cast<double>(options.context), static_cast<double>(room) / token_bytes));
+}
+
+SessionOptions choose_context(const ModelFile& file, const Placement& placement, SessionOptions options,
+                              std::optional<int64_t> context, std::optional<uint64_t> budget) {
+    const int64_t trained = file.hyperparameters.context;
+    options.context = context.value_or(budget ? trained : std::min(options.context, trained));
+    if (budget) {
+        const Fit fit = fit_context(file, placement, options, *budget);
+        require(fit.context > 0, "no context fits: one token lacks {} bytes", Grouped{fit.shortfall});
+        options.context = fit.context;
+    }
+    return resolve(options, file.hyperparameters);
 }
 
 int require_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) {

@@ -18,10 +18,11 @@ void attempt(std::string_view input) {
     for (const memmap::Buffer& buffer : plan.buffers) {
         expect(buffer.usage.peak.bytes <= buffer.usage.extent, "no more is alive than there is");
     }
-    expect(memmap::as_summary({&plan, 1}).find('\x1B') == std::string::npos, "no escape reaches the terminal");
-    expect(memmap::as_svg({&plan, 1}).find("<script") == std::string::npos, "no name becomes an element");
+    const memmap::Run run{{}, {plan}, {}};
+    expect(memmap::as_summary(run).find('\x1B') == std::string::npos, "no escape reaches the terminal");
+    expect(memmap::as_svg(run).find("<script") == std::string::npos, "no name becomes an element");
 
-    const std::string page = memmap::as_html({&plan, 1});
+    const std::string page = memmap::as_html(run);
     const std::string_view data = std::string_view(page).substr(page.find(R"({"palette":)"));
     expect(nlohmann::json::accept(data.substr(0, data.find('<'))), "the page's data is JSON up to its closing tag");
 }
