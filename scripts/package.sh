@@ -58,7 +58,7 @@ Architecture: $architecture
 Maintainer: ${DEBFULLNAME:-The Tenon authors} <${DEBEMAIL:-maintainers@tenon.invalid}>
 Installed-Size: $(du --summarize --apparent-size --block-size=1K "$root/usr" | cut -f1)
 Depends: ${depends#shlibs:Depends=}
-Recommends: ca-certificates
+Recommends: ca-certificates, python3-venv
 Suggests: libvulkan1, qemu-user
 Section: science
 Priority: optional

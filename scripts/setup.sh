@@ -25,7 +25,7 @@ if [ "$purpose" = r ] || [ "$purpose" = test ]; then
     needs+=("r-base-core Rscript" r-cran-cpp11 r-cran-knitr r-cran-markdown)
 fi
 if [ "$purpose" = package ] || [ "$purpose" = test ]; then
-    needs+=(dpkg-dev)
+    needs+=(dpkg-dev "python3-venv python3")
 fi
 if [ "$purpose" = arm ]; then
     needs+=("g++-aarch64-linux-gnu aarch64-linux-gnu-g++" "libgtest-dev <gtest/gtest.h>" "qemu-user qemu-aarch64")
@@ -40,7 +40,6 @@ elif [ "$purpose" = test ]; then
         "libgtest-dev <gtest/gtest.h>"
         "libgmock-dev <gmock/gmock.h>"
         "clang-format clang-format"
-        "python3-venv python3"
         "git git"
         "openssl openssl"
         "espeak-ng espeak-ng"

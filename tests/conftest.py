@@ -4,15 +4,18 @@ import functools
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from paths import TENON
+from memmap.browser import Browser
+from paths import PYTHON_PACKAGE, TENON
 from tiny_models import Tenon, save_model
 
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+sys.path.insert(0, str(PYTHON_PACKAGE))
 # Programs use any GPU that they find, and most tests are about the CPU. Those that want one name their own.
 os.environ |= {"CUDA_VISIBLE_DEVICES": "", "VK_ICD_FILENAMES": os.devnull}
 os.environ.pop("VK_DRIVER_FILES", None)
@@ -79,3 +82,10 @@ def tiny_copy(tiny_folder, tmp_path):
 @pytest.fixture(scope="session")
 def tiny_gguf(tiny_folder, tmp_path_factory):
     return Tenon(tmp_path_factory.mktemp("tiny-gguf")).convert(tiny_folder)
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    started = Browser(tmp_path_factory.mktemp("profile"))
+    yield started
+    started.close()

@@ -7,9 +7,11 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("TENON_BUILD_DIR", ROOT / "build"))
 TENON = BUILD / "bin" / "tenon"
 LIB = BUILD / "lib"
+PYTHON_PACKAGE = BUILD / "python"
 
 ORACLES = Path(os.environ.get("TENON_ORACLES", BUILD / "oracles"))
 LLAMA = ORACLES / "llama"
+PACKAGING = ORACLES / "packaging-3.11"
 WHISPER = ORACLES / "whisper"
 LLAMA_BINDING = ORACLES / "bindings" / "llama-cpp-python-0.3.38"
 WHISPER_BINDINGS = {version: ORACLES / "bindings" / f"pywhispercpp-{version}" for version in ["1.5.0", "1.5.1"]}

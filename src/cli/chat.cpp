@@ -8,6 +8,7 @@
 #include "cli/conversion.h"
 #include "cli/launch/llama_memory.h"
 #include "cli/launch/program_options.h"
+#include "cli/launch/programs.h"
 #include "cli/model_argument.h"
 #include "models/checkpoint/metadata.h"
 #include "models/integrity/quick_checks.h"
@@ -51,7 +52,8 @@ public:
         PassedFlags flags(words_);
         // llama.cpp takes only the first part of a split model.
         flags.add_default({"-m"}, {checkpoint.sources[0]});
-        fit_to_memory(flags, program, checkpoint, located.kind == LocatedModel::Kind::folder);
+        fit_to_memory(flags, {checkpoint, located.kind == LocatedModel::Kind::folder, program_.ends_with("server"),
+                              program.sees_gpu});
         flags.add_default({"-t", "--threads", "LLAMA_ARG_THREADS"}, {std::to_string(default_threads())});
         prepare(flags, checkpoint);
         program_options_.start_recording(checkpoint.sources);
@@ -64,7 +66,7 @@ protected:
     std::string model_;
 
 private:
-    const char* program_;
+    std::string program_;
     std::string file_;
     std::string type_;
     ProgramOptions program_options_;

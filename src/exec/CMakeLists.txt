@@ -6,9 +6,10 @@ tenon_base_library(ggml-base-any MODULE ${ggml_release})
 # It therefore needs nothing but the C library: no sanitizer, and no shared C++ runtime.
 add_compile_options(-fno-sanitize=all -fno-exceptions)
 
-add_library(tenon_inspect STATIC advice.cpp elf_file.cpp environment.cpp inspect.cpp installation.cpp)
+add_library(tenon_inspect STATIC advice.cpp elf_file.cpp environment.cpp inspect.cpp installation.cpp stand_in.cpp)
 target_include_directories(tenon_inspect PUBLIC "${PROJECT_SOURCE_DIR}/src" "${PROJECT_SOURCE_DIR}/include")
 
 add_library(tenon-exec MODULE audit.cpp preload.cpp)
 target_link_libraries(tenon-exec PRIVATE tenon_inspect ${CMAKE_DL_LIBS})
-target_link_options(tenon-exec PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc "LINKER:--exclude-libs,ALL")
+target_link_options(tenon-exec PRIVATE -fno-sanitize=all -static-libstdc++ -static-libgcc
+    "LINKER:--exclude-libs,ALL,--gc-sections")

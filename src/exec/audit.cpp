@@ -6,25 +6,19 @@
 // We also tell our library where the program's own GPU back ends are, and let it open those.
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <link.h>
 #include <sys/auxv.h>
-#include <sys/mman.h>
-#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
-#include <cstdio>
 #include <cstring>
 #include <span>
 
-#include "exec/advice.h"
 #include "exec/environment.h"
 #include "exec/installation.h"
+#include "exec/stand_in.h"
 #include "releases/plugins.h"
-#include "releases/table.h"
 
 namespace tenon::exec {
 namespace {
@@ -55,48 +49,9 @@ const char* program_name() {
     return reinterpret_cast<const char*>(getauxval(AT_EXECFN));
 }
 
-[[noreturn]] void refuse_release(const char* library, std::optional<releases::Version> release) {
-    std::array<char, 64> which{"an old or unknown release of ggml"};
-    if (release) {
-        std::snprintf(which.data(), which.size(), "ggml %d.%d.%d", release->major, release->minor, release->patch);
-    }
-    report("%s was built for %s (%s). Tenon serves ggml %s. %s", program_name(), which.data(), library,
-           releases::served_in_words, advice_for(library, program_name()).with_served_release);
+[[noreturn]] void refuse(const Path& reason) {
+    report("%s", reason.data());
     _exit(refused_status);
-}
-
-releases::Client served_client_or_exit(const char* base) {
-    const std::optional<releases::Version> release = release_of(base);
-    if (!release || !releases::is_served(*release)) refuse_release(base, release);
-    const std::optional<int> found = max_name_of(base);
-    if (!found) report("cannot tell the GGML_MAX_NAME of %s, and takes it to be %d", base, releases::usual_max_name);
-    const int max_name = found.value_or(releases::usual_max_name);
-    if (max_name != releases::usual_max_name && max_name != releases::long_max_name) {
-        report("%s was built for ggml %d.%d.%d with GGML_MAX_NAME=%d (%s). Tenon serves %d and %d. %s", program_name(),
-               release->major, release->minor, release->patch, max_name, base, releases::usual_max_name,
-               releases::long_max_name, advice_for(base, program_name()).with_served_release);
-        _exit(refused_status);
-    }
-    return {*release, rows_of(base, *release), max_name};
-}
-
-/// The loader opens a file once, so each further stand-in is a copy in memory. It is named for the file, so that it can
-/// find the modules beside that.
-Path copy_of_our_library() {
-    constexpr size_t longest_name = 249;
-    Path name = our_library;
-    name[longest_name] = '\0';
-    const int copy = memfd_create(name.data(), MFD_CLOEXEC);
-    const int original = open(our_library.data(), O_RDONLY | O_CLOEXEC);
-    ssize_t sent = 0;
-    while ((sent = sendfile(copy, original, nullptr, INT_MAX)) > 0) continue;
-    if (sent < 0) {
-        report("cannot copy %s for a second release of ggml: %s", our_library.data(), std::strerror(errno));
-        _exit(refused_status);
-    }
-    close(original);
-    std::snprintf(name.data(), name.size(), "/proc/self/fd/%d", copy);
-    return name;
 }
 
 StandIn& stand_in_for(const Path& base) {
@@ -104,7 +59,10 @@ StandIn& stand_in_for(const Path& base) {
     auto found = std::ranges::find(known, base, &StandIn::replaced);
     if (found != known.end()) return *found;
 
-    const releases::Client client = served_client_or_exit(base.data());
+    Path refusal;
+    const std::optional<releases::Client> served = identify_client(base.data(), program_name(), refusal);
+    if (!served) refuse(refusal);
+    const releases::Client client = *served;
     found = std::ranges::find(known, client, &StandIn::client);
     if (found != known.end()) {
         found->replaced = base;
@@ -114,35 +72,12 @@ StandIn& stand_in_for(const Path& base) {
         report("%s uses more than %zu releases of ggml at once", program_name(), stand_ins.size());
         _exit(refused_status);
     }
-    return stand_ins[stand_in_count++] = {client, known.empty() ? our_library : copy_of_our_library(), base};
-}
-
-/// A path that is too long is left empty.
-void assign(releases::Installation::Path& to, const char* path) {
-    Path real;
-    if (realpath(path, real.data()) != nullptr && std::strlen(real.data()) < to.size())
-        std::copy_n(real.data(), to.size(), to.data());
-}
-
-void note_plugin(releases::Installation& installation, const char* path) {
-    for (releases::Installation::Path& known : installation.linked) {
-        if (known[0] == '\0') return assign(known, path);
-        if (releases::plugin_kind_of(known.data()) == releases::plugin_kind_of(path)) return;
+    const Path path = known.empty() ? our_library : copy_in_memory(our_library.data());
+    if (path[0] == '\0') {
+        report("cannot copy %s for a second release of ggml: %s", our_library.data(), std::strerror(errno));
+        _exit(refused_status);
     }
-}
-
-/// Notes the back ends that stock ggml would have listed once it had this library.
-void note_plugins(releases::Installation& installation, const char* library) {
-    assign(installation.folder, join(folder_of(library), ".").data());
-    if (releases::plugin_kind_of(library) != nullptr) return note_plugin(installation, library);
-    const ElfFile file(library);
-    for (const releases::PluginKind& kind : releases::plugin_kinds) {
-        std::array<char, 32> stem{};
-        std::snprintf(stem.data(), stem.size(), "libggml-%.*s", static_cast<int>(kind.name.size()), kind.name.data());
-        const std::string_view needed = file.needed(stem.data());
-        if (releases::plugin_kind_of(needed) == &kind)
-            note_plugin(installation, join(folder_of(library), needed).data());
-    }
+    return stand_ins[stand_in_count++] = {client, path, base};
 }
 
 template <class Value>
@@ -156,12 +91,29 @@ StandIn* stand_in_loaded_as(const link_map* object) {
     return object != nullptr && found != stand_ins.end() ? &*found : nullptr;
 }
 
+/// The loader takes $ORIGIN in our library's search path for the folder of the file that it replaced, and so would miss
+/// the libraries that a wheel brings for it.
+const char* find_own_dependency(const char* name) {
+    static Path found;
+    constexpr std::string_view origin = "$ORIGIN/";
+    const ElfFile library(our_library.data());
+    for (std::string_view rest = library.search_path(); !rest.empty();) {
+        const std::string_view entry = rest.substr(0, rest.find(':'));
+        rest.remove_prefix(std::min(entry.size() + 1, rest.size()));
+        if (!entry.starts_with(origin)) continue;
+        found = join(join(folder_of(our_library.data()), entry.substr(origin.size())).data(), name);
+        if (access(found.data(), F_OK) == 0) return found.data();
+    }
+    return name;
+}
+
 const char* substitute(const char* candidate, const link_map* requester) {
     passed_plugin = false;
     if (candidate == module_name) return our_module.data();
     // A bare name is only the request. Each place where the loader looks for it follows.
-    if (!is_ggml_library(candidate) || std::strchr(candidate, '/') == nullptr || access(candidate, F_OK) != 0)
-        return candidate;
+    if (std::strchr(candidate, '/') == nullptr)
+        return stand_in_loaded_as(requester) != nullptr ? find_own_dependency(candidate) : candidate;
+    if (!is_ggml_library(candidate) || access(candidate, F_OK) != 0) return candidate;
     passed_plugin = stand_in_loaded_as(requester) != nullptr;
     if (passed_plugin) return candidate;
 
@@ -171,7 +123,7 @@ const char* substitute(const char* candidate, const link_map* requester) {
         note_plugins(chosen->installation, candidate);
         if (chosen->loaded != nullptr) write_export(*chosen, releases::installation_symbol, chosen->installation);
     } else if (chosen == nullptr) {
-        refuse_release(candidate, std::nullopt);
+        refuse(release_refusal(candidate, std::nullopt, program_name()));
     }
     const releases::PluginKind* const kind = releases::plugin_kind_of(candidate);
     passed_plugin = kind != nullptr && !kind->is_stood_in_for;
@@ -206,7 +158,7 @@ unsigned la_version(unsigned version) {
         _exit(refused_status);
     }
     our_module = join(folder_of(self.dli_fname), module_name);
-    our_library = join(folder_of(self.dli_fname), "libggml-base-any.so");
+    our_library = join(folder_of(self.dli_fname), stand_in_name);
     return std::min<unsigned>(version, LAV_CURRENT);
 }
 

@@ -89,10 +89,19 @@ std::optional<uintptr_t> ElfFile::exported(std::string_view symbol) const {
 }
 
 std::string_view ElfFile::needed(std::string_view stem) const {
+    return dynamic_string(DT_NEEDED, stem);
+}
+
+std::string_view ElfFile::search_path() const {
+    const std::string_view newer = dynamic_string(DT_RUNPATH, "");
+    return newer.empty() ? dynamic_string(DT_RPATH, "") : newer;
+}
+
+std::string_view ElfFile::dynamic_string(int64_t tag, std::string_view stem) const {
     for (const ElfW(Shdr) & section : sections()) {
         if (section.sh_type != SHT_DYNAMIC) continue;
         for (const auto& entry : table<ElfW(Dyn)>(section.sh_offset, section.sh_size / sizeof(ElfW(Dyn)))) {
-            if (entry.d_tag != DT_NEEDED) continue;
+            if (entry.d_tag != tag) continue;
             const std::string_view name = string_at(section.sh_link, entry.d_un.d_val);
             if (name.starts_with(stem)) return name;
         }

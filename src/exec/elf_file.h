@@ -28,6 +28,9 @@ public:
     /// The first of the libraries that it needs whose name starts like this. Empty if there is none.
     std::string_view needed(std::string_view stem) const;
 
+    /// Its RUNPATH or RPATH: folders with colons between.
+    std::string_view search_path() const;
+
     /// The constants, among them string literals.
     std::string_view constants() const;
 
@@ -40,6 +43,8 @@ private:
     std::span<const T> table(uint64_t offset, uint64_t count) const;
     std::span<const ElfW(Shdr)> sections() const;
     std::string_view contents(const ElfW(Shdr) & section) const;
+    /// The first of the dynamic section's strings with that tag which starts like this.
+    std::string_view dynamic_string(int64_t tag, std::string_view stem) const;
     std::string_view string_at(uint64_t section, uint64_t offset) const;
 
     std::string_view bytes_;

@@ -20,19 +20,6 @@ bool is_file(const char* path) {
     return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
-/// Every ggml, however stripped, has the name of its function ggml_new_object in an error message.
-bool has_ggml_inside(const ElfFile& file) {
-    // The last letter is compared apart, or this code would find itself.
-    constexpr std::string_view stem = "ggml_new_objec";
-    for (std::string_view rest = file.constants(); !rest.empty();) {
-        const void* const found = memmem(rest.data(), rest.size(), stem.data(), stem.size());
-        if (found == nullptr) break;
-        rest.remove_prefix(static_cast<const char*>(found) - rest.data() + stem.size());
-        if (rest.starts_with('t')) return true;
-    }
-    return false;
-}
-
 }  // namespace
 
 Path join(std::string_view folder, std::string_view name) {
@@ -62,6 +49,18 @@ Path find_in_path(std::string_view name) {
         if (folder.size() == rest.size()) return {};
         rest.remove_prefix(folder.size() + 1);
     }
+}
+
+bool has_ggml_inside(const ElfFile& file) {
+    // The last letter is compared apart, or this code would find itself.
+    constexpr std::string_view stem = "ggml_new_objec";
+    for (std::string_view rest = file.constants(); !rest.empty();) {
+        const void* const found = memmem(rest.data(), rest.size(), stem.data(), stem.size());
+        if (found == nullptr) break;
+        rest.remove_prefix(static_cast<const char*>(found) - rest.data() + stem.size());
+        if (rest.starts_with('t')) return true;
+    }
+    return false;
 }
 
 bool report_built_in_ggml(const ElfFile& file, const char* path) {

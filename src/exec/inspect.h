@@ -22,6 +22,9 @@ std::string_view name_of(std::string_view path);
 /// The program that a shell would start. Empty if there is none.
 Path find_in_path(std::string_view name);
 
+/// Every ggml, however stripped, has the name of its function ggml_new_object in an error message.
+bool has_ggml_inside(const ElfFile& file);
+
 /// If the file has a copy of ggml inside it, says so on stderr and returns true.
 bool report_built_in_ggml(const ElfFile& file, const char* path);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "models/memory/plan.h"
 #include "models/tokenizer/stream_decoder.h"
 
 namespace tenon::models {
@@ -70,6 +71,18 @@ Generation generate(Session& session, Sampler& sampler, int64_t limit,
         }
     }
     return result;
+}
+
+void continue_prompt(const Model& model, std::string_view prompt, int64_t limit, const SamplerOptions& sampling,
+                     SessionOptions options, const std::function<void(std::string_view)>& write) {
+    require(limit >= 0, "`max_tokens` must not be negative");
+    Sampler sampler(sampling);
+    const std::vector<Token> tokens = encode_prompt(model.tokenizer(), prompt);
+    options.context = std::min(model.hyperparameters().context, std::ssize(tokens) + limit);
+    options.threads = require_memory(model.file(), model.weights().placement(), options);
+    Session session(model, options);
+    session.evaluate(tokens);
+    generate(session, sampler, limit, write);
 }
 
 }  // namespace tenon::models

@@ -31,4 +31,9 @@ std::vector<Token> encode_prompt(const Tokenizer& tokenizer, std::string_view pr
 Generation generate(Session& session, Sampler& sampler, int64_t limit,
                     const std::function<void(std::string_view)>& write, Drafter* drafter = nullptr);
 
+/// All of that in a session of its own, which holds just the prompt and `limit` tokens. Throws OutOfMemory if that
+/// would not fit.
+void continue_prompt(const Model& model, std::string_view prompt, int64_t limit, const SamplerOptions& sampling,
+                     SessionOptions options, const std::function<void(std::string_view)>& write);
+
 }  // namespace tenon::models

@@ -74,13 +74,13 @@ public:
             all.push_back(part_of(whisper_tag(file), "whisper.cpp", {file}));
 
         Holding whole{{name_, rest_in_words(!all.empty()), bytes_in({cache_.folder()})}, {cache_.folder()}};
-        for (const Holding& part : all) whole.bytes -= part.bytes;
+        for (const Holding& part : all) whole.bytes -= std::min(whole.bytes, part.bytes);
         all.push_back(std::move(whole));
         return all;
     }
 
 private:
-    /// Leaves out a blob that another file also leads to.
+    /// Its paths leave out a blob that another file also leads to.
     Holding part_of(const std::string& tag, const char* contents, const std::set<std::string>& files) const {
         Paths own;
         Paths others;
@@ -92,8 +92,9 @@ private:
                 if (blob.parent_path() == fs::path(cache_.folder() + "/blobs").lexically_normal()) paths.insert(blob);
             }
         }
+        const uint64_t bytes = bytes_in(own);
         std::erase_if(own, [&](const fs::path& path) { return others.contains(path); });
-        return {{name_ + ":" + tag, contents, bytes_in(own)}, own, name_, *files.begin()};
+        return {{name_ + ":" + tag, contents, bytes}, own, name_, *files.begin()};
     }
 
     /// Empty if there is nothing but the parts' own bookkeeping.

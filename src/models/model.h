@@ -20,6 +20,7 @@ public:
           const UploadProgress& progress = nullptr);
 
     const Hyperparameters& hyperparameters() const { return weights_.hyperparameters(); }
+    const ModelFile& file() const { return file_; }
     const Tokenizer& tokenizer() const { return tokenizer_; }
     const Weights& weights() const { return weights_; }
     const std::string& device() const { return weights_.placement().device; }

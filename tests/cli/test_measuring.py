@@ -69,7 +69,7 @@ def test_run_maps_each_distinct_plan_once_and_can_trace_too(tiny_gguf, tmp_path)
     recording = ["--map", "new/maps", "--trace", "trace.json"]
     output_of(TENON, "run", *arguments, "-p", "The river", "-n", 20, "--ignore-eos", *recording, cwd=tmp_path)
     # What was reserved, the prompt, and all the steps of decoding.
-    files = sorted((tmp_path / "new" / "maps").iterdir())
+    files = sorted((tmp_path / "new" / "maps").glob("*.csv"))
     assert [path.name for path in files] == ["allocs0.csv", "allocs1.csv", "allocs2.csv"]
     planned = json.loads(output_of(TENON, "plan", *arguments, "--json"))["devices"][0]["compute"]
     assert compute_bytes(files[2]) < compute_bytes(files[1]) < compute_bytes(files[0])

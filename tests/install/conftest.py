@@ -1,10 +1,11 @@
 import os
 import platform
+from pathlib import Path
 
 import pytest
 
 from native import output_of
-from paths import BUILD, ROOT, TENON
+from paths import BUILD, PACKAGING, ROOT, TENON
 
 
 @pytest.fixture(scope="session")
@@ -58,3 +59,8 @@ def prefix(request):
 def libraries(prefix):
     (library,) = prefix.rglob("libggml-base.so")
     return library.parent
+
+
+@pytest.fixture(scope="session")
+def wheel(tmp_path_factory):
+    return Path(output_of(ROOT / "scripts/wheel.sh", BUILD, PACKAGING, tmp_path_factory.mktemp("wheel")).strip())

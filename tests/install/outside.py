@@ -53,9 +53,9 @@ def assert_runs_on(program, libraries):
 def repository_of_sources(folder):
     """A git repository of the sources as they are now, whether or not they are committed."""
     folder.mkdir()
-    for name in ["cmake", "include", "src"]:
+    for name in ["bindings/python", "cmake", "examples", "include", "src"]:
         shutil.copytree(ROOT / name, folder / name)
-    for name in ["CMakeLists.txt", "LICENSE"]:
+    for name in ["CMakeLists.txt", "LICENSE", "README.md", "pyproject.toml"]:
         shutil.copy(ROOT / name, folder)
     # A hook that runs the tests has variables that name the project's own repository.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}

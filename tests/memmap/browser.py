@@ -54,8 +54,9 @@ class Browser:
         return [event["params"] for event in self.events if event["method"] in methods]
 
     def open(self, path):
+        """A file, or a URL."""
         self.events.clear()
-        self.call("Page.navigate", url=path.as_uri())
+        self.call("Page.navigate", url=path if isinstance(path, str) else path.as_uri())
         while not self.seen("Page.loadEventFired"):
             self.receive()
 

@@ -3,14 +3,7 @@
 import pytest
 
 from memmap.allocations import AWKWARD_NAMES, MIB, Allocations, scattered, small, with_names
-from memmap.browser import CTRL, SHIFT, Browser
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    started = Browser(tmp_path_factory.mktemp("profile"))
-    yield started
-    started.close()
+from memmap.browser import CTRL, SHIFT
 
 
 @pytest.fixture

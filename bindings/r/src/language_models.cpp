@@ -42,19 +42,11 @@ Value describe_model(LanguageModel& loaded) {
 
 std::string continue_text(LanguageModel& loaded, const char* prompt, int limit, float temperature, int top_k,
                           float top_p, float min_p, size_t seed, bool stream) {
-    require(limit >= 0, "`max_tokens` must not be negative");
-    const models::Model& model = loaded.model;
-    models::Sampler sampler({.top_k = top_k, .top_p = top_p, .min_p = min_p, .temperature = temperature, .seed = seed});
-    const std::vector<models::Token> tokens = models::encode_prompt(model.tokenizer(), prompt);
-    models::SessionOptions options{.context = std::min(model.hyperparameters().context, std::ssize(tokens) + limit),
-                                   .threads = ggml_get_n_threads(),
-                                   .cancelled = interrupted};
-    options.threads = models::require_memory(loaded.file, model.weights().placement(), options);
-    models::Session session(model, options);
-    session.evaluate(tokens);
-
+    const models::SamplerOptions sampling{
+        .top_k = top_k, .top_p = top_p, .min_p = min_p, .temperature = temperature, .seed = seed};
+    const models::SessionOptions options{.threads = ggml_get_n_threads(), .cancelled = interrupted};
     std::string text;
-    models::generate(session, sampler, limit, [&](std::string_view piece) {
+    models::continue_prompt(loaded.model, prompt, limit, sampling, options, [&](std::string_view piece) {
         const size_t start = text.size();
         // R's strings cannot hold a zero byte.
         std::ranges::remove_copy(piece, std::back_inserter(text), '\0');

@@ -10,10 +10,8 @@ namespace tenon::r {
 struct LanguageModel : Object {
     static constexpr Kind kind{"tenon_model", "a model"};
 
-    LanguageModel(const char* path, const char* device) : file(path), model(path, device) {}
+    LanguageModel(const char* path, const char* device) : model(path, device) {}
 
-    /// For planning sessions.
-    models::ModelFile file;
     models::Model model;
 };
 

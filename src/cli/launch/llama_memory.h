@@ -1,13 +1,19 @@
 #pragma once
 
 #include "cli/launch/passed_flags.h"
-#include "cli/launch/programs.h"
 #include "models/checkpoint/checkpoint.h"
 
 namespace tenon::cli {
 
-/// Adds the context and the offload that fit, unless the user has chosen them, and says what it chose. `converted` is
-/// for a file that came from a folder, which may have settings that llama.cpp ignores.
-void fit_to_memory(PassedFlags& flags, const Program& program, const models::Checkpoint& checkpoint, bool converted);
+struct LlamaRun {
+    const models::Checkpoint& checkpoint;
+    /// Whether the file came from a folder, which may have settings that llama.cpp ignores.
+    bool is_converted;
+    bool is_server;
+    bool sees_gpu;
+};
+
+/// Adds the context and the offload that fit, unless the user has chosen them, and says what it chose.
+void fit_to_memory(PassedFlags& flags, const LlamaRun& run);
 
 }  // namespace tenon::cli

@@ -67,6 +67,7 @@ class FakeHub:
         self.page_size = 1000
         self.edit_entry = lambda entry: entry
         self.faults = defaultdict(list)  # by file, or "listing": what goes wrong with its next requests
+        self.quantisations = []  # the repositories that a search for them finds
         self.seen = []
         self.stalled, self.released = threading.Event(), threading.Event()
         self.servers = [ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
@@ -106,6 +107,8 @@ class FakeHub:
             request.reply(200, json.dumps({"id": NAME, "sha": self.commit}).encode())
         elif path == f"/api/models/{NAME}/tree/{revision}":
             self.send_listing(request, url)
+        elif path == "/api/models" and f"base_model:quantized:{NAME}" in parse_qs(url.query)["filter"]:
+            request.reply(200, json.dumps([{"id": name} for name in self.quantisations]).encode())
         elif file in self.files:
             location = (self.store_url if is_lfs(file) else "") + "/content/" + quote(file)
             request.reply(302 if is_lfs(file) else 307, headers={"Location": location} | self.details(file))

@@ -1,0 +1,1 @@
+"""The compiled parts of the package, which find each other in this folder."""
