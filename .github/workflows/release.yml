@@ -27,7 +27,7 @@ jobs:
           /tmp/try/bin/pip install build/*-cp311-*.whl
           /tmp/try/bin/tenon run -p "The capital of France is" -n 8 --temp 0 | grep Paris
       - name: Gather
-        run: mkdir dist && cp build/*.whl build/*.deb build/tenon-*.tar.gz dist/ && tar -cf "dist/conda-channel-$(uname -m).tar" -C build/conda --exclude=bld --exclude=test .
+        run: mkdir dist && cp build/*.whl build/*.deb build/tenon-*.tar.gz dist/ && tar -cf "dist/conda-channel-$(uname -m).tar" -C build/conda .
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}

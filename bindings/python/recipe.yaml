@@ -4,6 +4,9 @@ package:
   name: tenon-runtime
   version: ${{ env.get("TENON_VERSION") }}
 
+source:
+  path: ../../LICENSE
+
 build:
   string: py${{ env.get("TENON_PYTHON_VERSION") | replace(".", "") }}
   script: python -m pip install --no-deps --no-index "${{ env.get("TENON_WHEEL") }}"
@@ -28,5 +31,5 @@ tests:
 
 about:
   license: MIT
-  license_file: ../../LICENSE
+  license_file: LICENSE
   summary: A tensor runtime that replaces ggml
