@@ -43,6 +43,11 @@ find_package(Threads REQUIRED)
 # Here and elsewhere, NO_CACHE keeps such a general name from a project that includes this one.
 find_path(FMT_INCLUDE_DIR fmt/core.h REQUIRED NO_CACHE)
 
+# For sources in which no time is spent, and which take a third longer to compile at -O2.
+function(tenon_optimise_lightly)
+    set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+endfunction()
+
 # Sets `variable` to the C++ sources in the given folders and below.
 function(tenon_sources variable)
     list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)

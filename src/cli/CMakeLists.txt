@@ -3,6 +3,7 @@ find_package(CLI11 2.1 REQUIRED)
 tenon_sources(cli_sources "${CMAKE_CURRENT_SOURCE_DIR}")
 add_executable(tenon ${cli_sources})
 target_link_libraries(tenon PRIVATE tenon_memmap tenon_models CLI11::CLI11)
+tenon_optimise_lightly(${cli_sources})
 tenon_precompile(tenon <filesystem>)
 # An RPATH, unlike a RUNPATH, wins over an LD_LIBRARY_PATH that leads to llama.cpp's own ggml.
 target_link_options(tenon PRIVATE "LINKER:--disable-new-dtags")

@@ -50,10 +50,11 @@ private:
         // The wheel's command names its Python, which has rattler.
         const char* const python = std::getenv("TENON_PYTHON");
         if (python == nullptr && find_in_path("micromamba")) {
-            return step("micromamba",
-                        {"micromamba", "create", "--yes", "--quiet", "--root-prefix", work_, "--prefix", staged_,
-                         "--relocate-prefix", prefix_, "--override-channels", "--channel", "conda-forge", spec},
-                        {"CONDA_REGISTER_ENVS=false"});
+            Words command{"micromamba",        "create", "--yes", "--root-prefix", work_, "--prefix", staged_,
+                          "--relocate-prefix", prefix_};
+            command.insert(command.end(), {"--override-channels", "--channel", "conda-forge", spec});
+            if (isatty(STDERR_FILENO) == 0) command.emplace(command.begin() + 2, "--quiet");
+            return step("micromamba", command);
         }
         // As a file, since with -c Python would import from the working folder.
         const std::string script = work_ + "/conda_environment.py";
