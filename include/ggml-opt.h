@@ -1,6 +1,4 @@
-// Training, which Tenon does not support. These declarations let programs that mention it compile and link.
-// The functions that only return parameters or names work, and those that free accept NULL. Every other one
-// calls the error handler with a "not supported" message.
+// Training loops: data sets, losses and optimisers. See docs/training.md.
 #pragma once
 
 #include "ggml-backend.h"
@@ -49,11 +47,13 @@ typedef struct ggml_opt_optimizer_params (*ggml_opt_get_optimizer_params)(void* 
 
 struct ggml_opt_params {
     ggml_backend_sched_t backend_sched;
+    /// With these three the graphs are static: every batch takes the same one. `inputs` must have memory already.
     struct ggml_context* ctx_compute;
     struct ggml_tensor* inputs;
     struct ggml_tensor* outputs;
     enum ggml_opt_loss_type loss_type;
     enum ggml_opt_build_type build_type;
+    /// How many batches make a step.
     int32_t opt_period;
     ggml_opt_get_optimizer_params get_opt_pars;
     void* get_opt_pars_ud;
@@ -69,6 +69,7 @@ GGML_API const char* ggml_opt_optimizer_name(enum ggml_opt_optimizer_type);
 
 // ---- Data sets ------------------------------------------------------------------------------------------------------
 
+/// Room for `ndata` points, and labels unless `ne_label` is 0. Runs of `ndata_shard` points are shuffled together.
 GGML_API ggml_opt_dataset_t ggml_opt_dataset_init(enum ggml_type type_data, enum ggml_type type_label,
                                                   int64_t ne_datapoint, int64_t ne_label, int64_t ndata,
                                                   int64_t ndata_shard);
@@ -76,7 +77,9 @@ GGML_API void ggml_opt_dataset_free(ggml_opt_dataset_t dataset);
 GGML_API int64_t ggml_opt_dataset_ndata(ggml_opt_dataset_t dataset);
 GGML_API struct ggml_tensor* ggml_opt_dataset_data(ggml_opt_dataset_t dataset);
 GGML_API struct ggml_tensor* ggml_opt_dataset_labels(ggml_opt_dataset_t dataset);
+/// Shuffles the first `idata` points, or all if that is negative. The tensors stay as they are; batches change.
 GGML_API void ggml_opt_dataset_shuffle(ggml_opt_context_t opt_ctx, ggml_opt_dataset_t dataset, int64_t idata);
+/// The size of `data_batch` gives that of a batch. `labels_batch` is NULL if the set has no labels.
 GGML_API void ggml_opt_dataset_get_batch(ggml_opt_dataset_t dataset, struct ggml_tensor* data_batch,
                                          struct ggml_tensor* labels_batch, int64_t ibatch);
 GGML_API void ggml_opt_dataset_get_batch_host(ggml_opt_dataset_t dataset, void* data_batch, size_t nb_data_batch,
@@ -88,7 +91,9 @@ GGML_API ggml_opt_result_t ggml_opt_result_init(void);
 GGML_API void ggml_opt_result_free(ggml_opt_result_t result);
 GGML_API void ggml_opt_result_reset(ggml_opt_result_t result);
 GGML_API void ggml_opt_result_ndata(ggml_opt_result_t result, int64_t* ndata);
+/// `unc`, the standard error, may be NULL.
 GGML_API void ggml_opt_result_loss(ggml_opt_result_t result, double* loss, double* unc);
+/// The likeliest class for each point. This and the accuracy are known only with the cross-entropy loss.
 GGML_API void ggml_opt_result_pred(ggml_opt_result_t result, int32_t* pred);
 GGML_API void ggml_opt_result_accuracy(ggml_opt_result_t result, double* accuracy, double* unc);
 
@@ -96,6 +101,7 @@ GGML_API void ggml_opt_result_accuracy(ggml_opt_result_t result, double* accurac
 
 GGML_API ggml_opt_context_t ggml_opt_init(struct ggml_opt_params params);
 GGML_API void ggml_opt_free(ggml_opt_context_t opt_ctx);
+/// Clears the accumulated gradients and, with `optimizer`, the moments and the count of steps.
 GGML_API void ggml_opt_reset(ggml_opt_context_t opt_ctx, bool optimizer);
 GGML_API bool ggml_opt_static_graphs(ggml_opt_context_t opt_ctx);
 GGML_API enum ggml_opt_optimizer_type ggml_opt_context_optimizer_type(ggml_opt_context_t);
@@ -105,9 +111,12 @@ GGML_API struct ggml_tensor* ggml_opt_labels(ggml_opt_context_t opt_ctx);
 GGML_API struct ggml_tensor* ggml_opt_loss(ggml_opt_context_t opt_ctx);
 GGML_API struct ggml_tensor* ggml_opt_pred(ggml_opt_context_t opt_ctx);
 GGML_API struct ggml_tensor* ggml_opt_ncorrect(ggml_opt_context_t opt_ctx);
+/// NULL unless gradients are accumulated, which they are if `opt_period` is above 1 or no steps are taken.
 GGML_API struct ggml_tensor* ggml_opt_grad_acc(ggml_opt_context_t opt_ctx, struct ggml_tensor* node);
+/// Without static graphs, this gives the graph for the next batch.
 GGML_API void ggml_opt_prepare_alloc(ggml_opt_context_t opt_ctx, struct ggml_context* ctx_compute,
                                      struct ggml_cgraph* gf, struct ggml_tensor* inputs, struct ggml_tensor* outputs);
+/// Plans a batch. Then fill the inputs and the labels, and call ggml_opt_eval, whose `result` may be NULL.
 GGML_API void ggml_opt_alloc(ggml_opt_context_t opt_ctx, bool backward);
 GGML_API void ggml_opt_eval(ggml_opt_context_t opt_ctx, ggml_opt_result_t result);
 
@@ -117,9 +126,11 @@ typedef void (*ggml_opt_epoch_callback)(bool train, ggml_opt_context_t opt_ctx, 
 GGML_API void ggml_opt_epoch_callback_progress_bar(bool train, ggml_opt_context_t opt_ctx, ggml_opt_dataset_t dataset,
                                                    ggml_opt_result_t result, int64_t ibatch, int64_t ibatch_max,
                                                    int64_t t_start_us);
+/// Trains on the points before `idata_split`, or all if that is negative, and evaluates on the rest.
 GGML_API void ggml_opt_epoch(ggml_opt_context_t opt_ctx, ggml_opt_dataset_t dataset, ggml_opt_result_t result_train,
                              ggml_opt_result_t result_eval, int64_t idata_split, ggml_opt_epoch_callback callback_train,
                              ggml_opt_epoch_callback callback_eval);
+/// Shuffles, and trains for `nepoch` epochs. `get_opt_pars` is given a pointer to the int64_t epoch, counted from 1.
 GGML_API void ggml_opt_fit(ggml_backend_sched_t backend_sched, struct ggml_context* ctx_compute,
                            struct ggml_tensor* inputs, struct ggml_tensor* outputs, ggml_opt_dataset_t dataset,
                            enum ggml_opt_loss_type loss_type, enum ggml_opt_optimizer_type optimizer,

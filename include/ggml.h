@@ -417,6 +417,14 @@ enum ggml_op {
     GGML_OP_TOP_K_MASK,
     GGML_OP_SLEEP,
     GGML_OP_SIGMOID_BACK,
+    // Tenon's own, which only ggml_build_backward_expand makes.
+    GGML_OP_UNARY_BACK,
+    GGML_OP_NORM_BACK,
+    GGML_OP_MUL_MAT_ID_BACK,
+    GGML_OP_IM2COL_3D_BACK,
+    GGML_OP_POOL_1D_BACK,
+    GGML_OP_FLASH_ATTN_EXT_BACK,
+    GGML_OP_GATED_DELTA_NET_BACK,
     GGML_OP_COUNT,
 };
 
@@ -801,7 +809,8 @@ GGML_API struct ggml_tensor* ggml_argsort_top_k(struct ggml_context* ctx, struct
 /// The same positions, in no promised order.
 GGML_API struct ggml_tensor* ggml_top_k(struct ggml_context* ctx, struct ggml_tensor* a, int k);
 
-/// The mean over rows of -sum(b * log(soft_max(a))), as [1].
+/// The mean over rows of -sum(b * log(soft_max(a))), as [1]. Beyond ggml, `b` may be I32 and name a class for each
+/// row; a row with a negative one adds nothing to the sum.
 GGML_API struct ggml_tensor* ggml_cross_entropy_loss(struct ggml_context* ctx, struct ggml_tensor* a,
                                                      struct ggml_tensor* b);
 
@@ -919,7 +928,7 @@ GGML_API struct ggml_tensor* ggml_cont_4d(struct ggml_context* ctx, struct ggml_
 GGML_API struct ggml_tensor* ggml_repeat(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b);
 GGML_API struct ggml_tensor* ggml_repeat_4d(struct ggml_context* ctx, struct ggml_tensor* a, int64_t ne0, int64_t ne1,
                                             int64_t ne2, int64_t ne3);
-/// Its gradient. Like all training ops, it is not supported.
+/// Its gradient: the sum of the parts of `a` that have the shape of `b`.
 GGML_API struct ggml_tensor* ggml_repeat_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b);
 /// Joins along axis `dim`; the other axes must agree.
 GGML_API struct ggml_tensor* ggml_concat(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
@@ -1354,36 +1363,52 @@ GGML_API bool ggml_threadpool_params_match(const struct ggml_threadpool_params* 
                                            const struct ggml_threadpool_params* p1);
 
 // ---- Training -------------------------------------------------------------------------------------------------------
-// Not supported; see docs/compatibility.md. No graph has gradients, so the two look-ups return NULL.
+// See docs/training.md, and ggml-opt.h for whole training loops.
 
+/// Adds the nodes that compute the gradient of the sum of the graph's losses with respect to its parameters. The graph
+/// must have been made with room for gradients. `grad_accs` is NULL or has an entry for each node: NULL, or an F32
+/// tensor that the node's gradient is added to. A loss without one gets one from `ctx`.
 GGML_API void ggml_build_backward_expand(struct ggml_context* ctx, struct ggml_cgraph* cgraph,
                                          struct ggml_tensor** grad_accs);
+/// Sets each loss's accumulator to 1, and the others and AdamW's moments to 0. Accepts NULL.
 GGML_API void ggml_graph_reset(struct ggml_cgraph* cgraph);
+/// These two give NULL for a node that has none.
 GGML_API struct ggml_tensor* ggml_graph_get_grad(const struct ggml_cgraph* cgraph, const struct ggml_tensor* node);
 GGML_API struct ggml_tensor* ggml_graph_get_grad_acc(const struct ggml_cgraph* cgraph, const struct ggml_tensor* node);
+
+// In the backward ops, `a` is the gradient of the forward op's result and `b` that op's input, unless noted.
+
 GGML_API struct ggml_tensor* ggml_silu_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b);
 GGML_API struct ggml_tensor* ggml_sigmoid_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b);
 GGML_API struct ggml_tensor* ggml_rms_norm_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
                                                 float eps);
+/// `b` is the softmax's result.
 GGML_API struct ggml_tensor* ggml_soft_max_ext_back(struct ggml_context* ctx, struct ggml_tensor* a,
                                                     struct ggml_tensor* b, float scale, float max_bias);
 GGML_API struct ggml_tensor* ggml_soft_max_ext_back_inplace(struct ggml_context* ctx, struct ggml_tensor* a,
                                                             struct ggml_tensor* b, float scale, float max_bias);
+/// `b` is the indices, and `c` has the table's shape.
 GGML_API struct ggml_tensor* ggml_get_rows_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
                                                 struct ggml_tensor* c);
+/// `b` is the kernel, and `ne` the image's shape.
 GGML_API struct ggml_tensor* ggml_im2col_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* b,
                                               int64_t* ne, int s0, int s1, int p0, int p1, int d0, int d1, bool is_2D);
 GGML_API struct ggml_tensor* ggml_pool_2d_back(struct ggml_context* ctx, struct ggml_tensor* a, struct ggml_tensor* af,
                                                enum ggml_op_pool op, int k0, int k1, int s0, int s1, float p0,
                                                float p1);
+/// Always fails, as in ggml. ggml_build_backward_expand gives the gradient of ggml_flash_attn_ext.
 GGML_API struct ggml_tensor* ggml_flash_attn_back(struct ggml_context* ctx, struct ggml_tensor* q,
                                                   struct ggml_tensor* k, struct ggml_tensor* v, struct ggml_tensor* d,
                                                   bool masked);
+/// `b` is the logits, and `c` the labels.
 GGML_API struct ggml_tensor* ggml_cross_entropy_loss_back(struct ggml_context* ctx, struct ggml_tensor* a,
                                                           struct ggml_tensor* b, struct ggml_tensor* c);
+/// Changes `a`, `m` and `v` in place. The F32 parameters are the rate, beta1, beta2, epsilon, the weight decay,
+/// 1 / (1 - beta1^step) and 1 / (1 - beta2^step).
 GGML_API struct ggml_tensor* ggml_opt_step_adamw(struct ggml_context* ctx, struct ggml_tensor* a,
                                                  struct ggml_tensor* grad, struct ggml_tensor* m, struct ggml_tensor* v,
                                                  struct ggml_tensor* adamw_params);
+/// Changes `a` in place. The F32 parameters are the rate and the weight decay.
 GGML_API struct ggml_tensor* ggml_opt_step_sgd(struct ggml_context* ctx, struct ggml_tensor* a,
                                                struct ggml_tensor* grad, struct ggml_tensor* sgd_params);
 

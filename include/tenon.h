@@ -28,6 +28,21 @@ typedef void (*tenon_error_handler)(const char* message, void* user_data);
 /// A function that can report failure, by a status, false or NULL, does so and logs the message instead.
 GGML_API void tenon_set_error_handler(tenon_error_handler handler, void* user_data);
 
+/// Like ggml_build_backward_expand, for a loss whose `gradient` with respect to `result` is known already. That is F32,
+/// has the shape of `result`, and may be a node of the graph. Returns false on failure.
+GGML_API bool tenon_build_backward_from(struct ggml_context* ctx, struct ggml_cgraph* graph, struct ggml_tensor* result,
+                                        struct ggml_tensor* gradient);
+
+/// Makes a backward pass, which starts at node `n_forward`, compute activations again instead of keeping them: as few
+/// as bring the graph's unallocated tensors within `bytes` at their peak or, if none do, those that come nearest. The
+/// context and the graph need room for up to `n_forward` more nodes.
+/// Returns false on failure.
+GGML_API bool tenon_graph_recompute(struct ggml_context* ctx, struct ggml_cgraph* graph, int n_forward, size_t bytes);
+
+/// Adds optimisers' steps, each as soon as its gradient is known and nothing more reads its parameter, so that the
+/// gradients are never all held at once. Call it after tenon_graph_recompute. Returns false on failure.
+GGML_API bool tenon_graph_add_updates(struct ggml_cgraph* graph, struct ggml_tensor** updates, int n_updates);
+
 /// The bytes that a matrix in a split buffer type takes on one device.
 GGML_API size_t tenon_split_bytes(ggml_backend_buffer_type_t buft, const struct ggml_tensor* matrix,
                                   ggml_backend_dev_t device);

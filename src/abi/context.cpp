@@ -66,6 +66,12 @@ ggml_context* new_context(const ggml_init_params& params) {
 
 }  // namespace
 
+ggml_context_ptr new_context(size_t bytes) {
+    ggml_context_ptr context(ggml_init({bytes, nullptr, true}));
+    require(context != nullptr, "cannot allocate {} bytes to describe a graph", Grouped{bytes});
+    return context;
+}
+
 void* allocate_object(ggml_context* context, ggml_object_type type, size_t bytes) {
     const size_t free = deref(context, "the context").size - context->used;
     const size_t padded = round_up(bytes, GGML_MEM_ALIGN);

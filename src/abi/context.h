@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <exception>
 
-#include "ggml.h"
+#include "ggml-cpp.h"
 
 /// Precedes each thing in a pool. Clients size their pools by ggml_tensor_overhead(), so it is as large as ggml's.
 struct alignas(GGML_MEM_ALIGN) ggml_object {
@@ -24,6 +24,9 @@ struct ggml_context {
 };
 
 namespace tenon::abi {
+
+/// For tensors without data. Throws if there is no memory.
+ggml_context_ptr new_context(size_t bytes);
 
 /// Uninitialised bytes from the pool. Throws if there is no room.
 void* allocate_object(ggml_context* context, ggml_object_type type, size_t bytes);

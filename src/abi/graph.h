@@ -14,7 +14,7 @@ struct ggml_cgraph {
     int n_leafs;
     /// In the order of computing.
     ggml_tensor** nodes;
-    /// Always null.
+    /// One for each slot, or null if the graph has no room for gradients.
     ggml_tensor** grads;
     ggml_tensor** grad_accs;
     ggml_tensor** leafs;
@@ -52,10 +52,31 @@ inline ggml_cgraph slice(const ggml_cgraph& graph, int first, int last) {
 }
 
 /// Throws if the context has no room.
-ggml_cgraph* new_graph(ggml_context* context, size_t capacity);
+ggml_cgraph* new_graph(ggml_context* context, size_t capacity, bool with_gradients = false);
 
 /// Appends a tensor as it is, without its sources. Throws if the graph is full.
 void add_node(ggml_cgraph& graph, ggml_tensor* tensor);
 void add_leaf(ggml_cgraph& graph, ggml_tensor* tensor);
+
+/// As ggml_build_forward_expand.
+void expand(ggml_cgraph& graph, ggml_tensor& root);
+
+/// Cuts the lists.
+void keep_first(ggml_cgraph& graph, int nodes, int leaves);
+
+/// Replaces the list. Throws, leaving it as it was, if the graph has no room.
+void set_nodes(ggml_cgraph& graph, std::span<ggml_tensor* const> nodes);
+
+/// As ggml_graph_cpy.
+void copy_lists(const ggml_cgraph& source, ggml_cgraph& destination);
+
+struct Gradient {
+    ggml_tensor* value = nullptr;
+    ggml_tensor* accumulator = nullptr;
+};
+
+Gradient gradient_of(const ggml_cgraph& graph, const ggml_tensor& node);
+/// The graph must have room for gradients.
+void set_gradient(ggml_cgraph& graph, const ggml_tensor& node, Gradient gradient);
 
 }  // namespace tenon::abi

@@ -43,12 +43,6 @@ std::vector<const ggml_tensor*> gather(const ggml_cgraph& graph, Twins& twins) {
     return found;
 }
 
-ggml_context_ptr new_context(size_t bytes) {
-    ggml_context_ptr context(ggml_init({bytes, nullptr, true}));
-    require(context != nullptr, "cannot allocate {} bytes for a copy of the graph", Grouped{bytes});
-    return context;
-}
-
 GraphCopy copy_graph(const ggml_backend& backend, const ggml_cgraph& graph) {
     Twins twins;
     const std::vector<const ggml_tensor*> originals = gather(graph, twins);
@@ -61,8 +55,7 @@ GraphCopy copy_graph(const ggml_backend& backend, const ggml_cgraph& graph) {
     copy.views = new_context(tensor_bytes);
     for (const ggml_tensor* original : originals) {
         const ggml_context_ptr& context = original->view_src != nullptr ? copy.views : copy.owners;
-        void* const place = allocate_object(context.get(), GGML_OBJECT_TYPE_TENSOR, tensor_struct_bytes());
-        twins[original] = static_cast<ggml_tensor*>(std::memcpy(place, original, tensor_struct_bytes()));
+        twins[original] = new_twin(context.get(), *original);
     }
     for (const ggml_tensor* original : originals) {
         ggml_tensor& twin = *twin_of(original);

@@ -22,7 +22,7 @@ std::string text_of(releases::Version version) {
 Dialect::Dialect(int rows) {
     std::vector<ggml_op> all(GGML_OP_COUNT);
     for (int op = 0; op < GGML_OP_COUNT; ++op) all[op] = static_cast<ggml_op>(op);
-    std::vector<ggml_op> order = all;
+    std::vector<ggml_op> order(all.begin(), all.begin() + first_own_op);
     for (const releases::Release& row : releases::table) {
         for (const releases::Insertion& added : row.added_ops) {
             if (added.op != GGML_OP_NONE) std::erase(order, added.op);

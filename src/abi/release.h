@@ -12,6 +12,9 @@ extern "C" __attribute__((visibility("default"))) tenon::releases::Client tenon_
 
 namespace tenon::abi {
 
+/// From this op on, no release of ggml has them.
+inline constexpr ggml_op first_own_op = GGML_OP_UNARY_BACK;
+
 /// The rows of the table up to the client's, taken together.
 struct Dialect {
     explicit Dialect(int rows);

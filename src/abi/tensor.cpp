@@ -123,6 +123,11 @@ ggml_tensor* new_strided_view(ggml_context* context, ggml_tensor* source, const 
     return checked_view(context, source, layout, offset);
 }
 
+ggml_tensor* new_twin(ggml_context* context, const ggml_tensor& original) {
+    void* const place = allocate_object(context, GGML_OBJECT_TYPE_TENSOR, tensor_struct_bytes());
+    return static_cast<ggml_tensor*>(std::memcpy(place, &original, tensor_struct_bytes()));
+}
+
 ggml_tensor* new_alias(ggml_context* context, ggml_tensor* source) {
     ggml_tensor& owner = owner_of(deref(source, "the view's source"));
     ggml_tensor* const alias =

@@ -41,6 +41,14 @@ inline size_t bytes_of(const ggml_tensor& tensor) {
     return layout_of(tensor).extent();
 }
 
+/// The tensor whose bytes these are.
+inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
+    return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+}
+
+/// A tensor in the context with all the same fields. Throws if there is no room.
+ggml_tensor* new_twin(ggml_context* context, const ggml_tensor& original);
+
 // The four below throw, leaving the context as it was, for a NULL argument, a negative length, a row of partial
 // blocks, a size that overflows, a view that leaves its source, or a full context.
 

@@ -4,6 +4,7 @@
 
 #include "cli/advice.h"
 #include "cli/conversion.h"
+#include "cli/finetuning_flags.h"
 #include "cli/model_argument.h"
 #include "cli/session_flags.h"
 #include "models/integrity/quick_checks.h"
@@ -26,19 +27,16 @@ std::string as_table(const Report& report) {
     std::string text = tenon::format("context {}, batch {}, {} keys, {} values, flash attention {}\n", options.context,
                                      options.batch, ggml_type_name(options.key_type),
                                      ggml_type_name(options.value_type), options.flash_attention ? "on" : "off");
-    const auto add_row = [&](std::string_view device, const char* label, uint64_t bytes) {
-        text += tenon::format("{:<11}{:<16}{:>18} bytes {:>15}\n", device, label, Grouped{bytes}, in_mebibytes(bytes));
-    };
     for (const DeviceMemory& memory : report.use.devices) {
         text += '\n';
         for (const MemoryKind& kind : memory_kinds) {
-            if (memory.*kind.bytes != 0) add_row(memory.device, kind.label, memory.*kind.bytes);
+            if (memory.*kind.bytes != 0) text += memory_row(memory.device, kind.label, memory.*kind.bytes);
         }
-        add_row(memory.device, "total", memory.total());
+        text += memory_row(memory.device, "total", memory.total());
     }
     if (report.use.devices.size() > 1) {
         text += '\n';
-        add_row("all", "total", report.use.total());
+        text += memory_row("all", "total", report.use.total());
     }
     if (!report.fit) return text;
 
@@ -67,6 +65,14 @@ std::string as_json(const Report& report) {
     return text + "\n}\n";
 }
 
+std::string as_json(const FinetuningOptions& options, const TrainingMemory& memory) {
+    return tenon::format(
+        "{{\n  \"tokens\": {},\n  \"rank\": {},\n  \"weights\": {},\n  \"adapter\": {},\n  \"optimizer\": {},\n"
+        "  \"compute\": {},\n  \"total\": {}\n}}\n",
+        options.step.tokens, options.adapter.rank, memory.weights, memory.adapter, memory.optimizer, memory.compute,
+        memory.total());
+}
+
 class Plan : public Command {
 public:
     void declare(Options& options) override {
@@ -77,10 +83,16 @@ public:
         session_flags_.declare(options);
         options.size("--fit", budget_, "Find the largest context that fits in this much memory, such as 8GiB");
         options.text("--type", "TYPE", type_, "Convert a folder or hub model as tenon run does");
+        options.flag("--finetune", finetunes_, "Plan a step of tenon finetune over -c tokens (default: 512)");
+        finetuning_flags_.declare(options);
         options.flag("--json", json_, "Write JSON");
     }
 
     void run() override {
+        if (finetuning_flags_.any_given() && !finetunes_)
+            throw UsageError("--rank and --compute-memory need --finetune");
+        if (budget_ && finetunes_)
+            throw UsageError("--fit finds a context to run in; with --finetune use --compute-memory");
         advising(model_, [&] { plan(); });
     }
 
@@ -92,6 +104,7 @@ private:
         catch_interrupts();
         ModelFile file(runnable_gguf(locate(model_), conversion));
         warn_unless_whole(file.checkpoint);
+        if (finetunes_) return plan_step(file);
         const int64_t trained = file.hyperparameters.context;
 
         Report report;
@@ -110,17 +123,29 @@ private:
         print(json_ ? as_json(report) : as_table(report));
     }
 
+    void plan_step(const ModelFile& file) const {
+        FinetuningOptions options;
+        finetuning_flags_.apply(options, context_, file.hyperparameters);
+        const TrainingMemory memory = plan_finetuning(file, options);
+        print(json_ ? as_json(options, memory)
+                    : tenon::format("a step of {} tokens, rank {}\n\n{}", options.step.tokens, options.adapter.rank,
+                                    memory_table(memory)));
+    }
+
     std::string model_ = default_model;
     std::string type_;
     int64_t context_ = -1;
     std::optional<uint64_t> budget_;
     bool json_ = false;
+    bool finetunes_ = false;
     SessionFlags session_flags_;
+    FinetuningFlags finetuning_flags_;
 };
 
 const Registration registration("plan", "Give the bytes that a run will take, from the model's header alone",
                                 "  tenon plan -m model.gguf -c 32768\n"
-                                "  tenon plan -m model.gguf --cache-type q8_0 --fit 8GiB --json\n",
+                                "  tenon plan -m model.gguf --cache-type q8_0 --fit 8GiB --json\n"
+                                "  tenon plan -m model.gguf --finetune -c 2048\n",
                                 make<Plan>);
 
 }  // namespace

@@ -17,6 +17,9 @@ double multiply_adds(const ir::Program& program, const ir::Op& op) {
     }
     if (operation.is<ir::OutProd>()) return each_sums(in(0).shape[1]);
     if (operation.is<ir::FlashAttention>()) return each_sums(2 * ir::read_attention({&op, 1})->key_count(program));
+    if (operation.is<ir::FlashAttentionBack>()) return 5. * in(0).elements() * in(1).shape[1];
+    if (operation.is<ir::ExpertsBack>()) return static_cast<double>(in(0).elements()) * out.shape[0];
+    if (operation.is<ir::GatedDeltaNetBack>()) return 12. * in(2).elements() * in(2).shape[0];
     if (operation.is<ir::LightningIndexer>()) return each_sums(in(0).shape[0] * in(0).shape[1]);
     if (operation.is<ir::DepthwiseConv2d>()) return each_sums(in(0).shape[0] * in(0).shape[1]);
     if (operation.is<ir::Conv2d>() || operation.is<ir::ConvTranspose2d>()) {

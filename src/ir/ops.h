@@ -6,12 +6,14 @@
 #include "ir/ops/attention.h"
 #include "ir/ops/convolution.h"
 #include "ir/ops/elementwise.h"
+#include "ir/ops/gradient.h"
 #include "ir/ops/host.h"
 #include "ir/ops/hyper_connection.h"
 #include "ir/ops/image.h"
 #include "ir/ops/matrix.h"
 #include "ir/ops/movement.h"
 #include "ir/ops/norm.h"
+#include "ir/ops/optimizer.h"
 #include "ir/ops/position.h"
 #include "ir/ops/recurrent.h"
 #include "ir/ops/reduce.h"
@@ -54,7 +56,10 @@ using AllOps = OpList<
     Im2Col, Im2Col3d, Conv2d, DepthwiseConv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, Col2Im1d,
     Pool, Resize, SplitWindows, JoinWindows,
     SsmConv, SsmScan, RwkvWkv6, GatedLinearAttention, RwkvWkv7, GatedDeltaNet,
-    HostCall, Sleep>;
+    HostCall, Sleep,
+    RepeatBack, UnaryBack, NormBack, SoftMaxBack, CrossEntropyBack, GetRowsBack, ExpertsBack, Im2ColBack, PoolBack,
+    FlashAttentionBack, GatedDeltaNetBack,
+    Moment, AdamW, Sgd>;
 // clang-format on
 
 template <class Params>

@@ -97,6 +97,11 @@ void Weights::add_group(ggml_backend_dev_t device, const Members& members, ggml_
     ggml_backend_buffer_set_usage(group.buffer(), GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
 }
 
+ggml_tensor* Weights::output_matrix() const {
+    ggml_tensor* own = find("output.weight");
+    return own != nullptr ? own : find("token_embd.weight");
+}
+
 ggml_tensor* Weights::find(const std::string& name) const {
     const auto found = tensors_.find(name);
     return found != tensors_.end() ? found->second : nullptr;

@@ -27,6 +27,8 @@ public:
 
     /// By its GGUF name. Null for an optional weight that this model lacks.
     ggml_tensor* find(const std::string& name) const;
+    /// The token embedding, in a model that has no other.
+    ggml_tensor* output_matrix() const;
 
 private:
     void add_group(ggml_backend_dev_t device, const std::vector<const StoredTensor*>& members,

@@ -30,13 +30,13 @@ bool moves_in_bulk(const ir::Op& op) {
 ir::TensorId mask_of(const ir::Op& op) {
     if (op.operation.is<ir::SoftMax>()) return op.inputs[1];
     if (op.operation.is<ir::TopKMask>()) return op.inputs[0];
-    return is_one_of<ir::FlashAttention, ir::LightningIndexer>(op) ? op.inputs[3] : ir::none;
+    return is_one_of<ir::FlashAttention, ir::FlashAttentionBack, ir::LightningIndexer>(op) ? op.inputs[3] : ir::none;
 }
 
 bool reads_values_of(const ir::Op& op, int input) {
     if (op.inputs[input] == ir::none) return false;
     if (is_one_of<ir::Fill, ir::Im2Col, ir::Im2Col3d>(op)) return input != 0;
-    return !op.operation.is<ir::SetRows>() || input == 0;
+    return !is_one_of<ir::SetRows, ir::Im2ColBack>(op) || input == 0;
 }
 
 /// The row of the table that row `row` of a look-up's result, or of a store's values, stands for.

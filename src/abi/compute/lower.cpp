@@ -89,14 +89,14 @@ private:
         }
         const ir::TensorId output = id_of(&node);
         if (runs(node)) {
-            add_op(node, output);
+            for (const LoweredOp& update : lower_side_effects(node)) add_op(update, id_of(update.inputs[0]), false);
+            add_op(lower_op(node), output, node.view_src == nullptr);
         } else if (node.op != GGML_OP_NONE && node.view_src == nullptr) {
             set_wholly_written(program().tensors[output].buffer);
         }
     }
 
-    void add_op(const ggml_tensor& node, ir::TensorId output) {
-        const LoweredOp lowered = lower_op(node);
+    void add_op(const LoweredOp& lowered, ir::TensorId output, bool owns_output) {
         ir::Op op{lowered.operation};
         op.output = output;
         if (op.operation.is<ir::HostCall>()) {
@@ -114,8 +114,8 @@ private:
 
         const ir::Tensor& written = program().tensors[output];
         if (written.buffer == ir::none) return;
-        const bool fills_buffer = node.view_src == nullptr || (op.operation.is<ir::Copy>() && written.is_dense() &&
-                                                               written.extent() == buffer_of(output).size);
+        const bool fills_buffer = owns_output || (op.operation.is<ir::Copy>() && written.is_dense() &&
+                                                  written.extent() == buffer_of(output).size);
         if (fills_buffer && !touched_[written.buffer]) set_wholly_written(written.buffer);
         touched_[written.buffer] = true;
     }
@@ -146,7 +146,10 @@ private:
                 if (source != ir::none) ++nodes[source].uses;
             }
         }
-        for (ir::Op& op : program().ops) op.node = op.output;
+        for (ir::Op& op : program().ops) {
+            if (!op.operation.is<ir::Moment>() && means_the_same_in_ggml(client_.tensors[op.output]))
+                op.node = op.output;
+        }
     }
 
     // Output flags are incomplete in practice: whisper.cpp flags neither its logits nor its encoder's result.

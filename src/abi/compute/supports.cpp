@@ -13,7 +13,9 @@ bool ggml_backend_dev_supports_op(ggml_backend_dev_t device, const ggml_tensor* 
         if (!abi::computes(abi::deref(op, "the op"))) return true;
         try {
             const abi::LoweredOp lowered = abi::lower_op(*op);
-            if (abi::is_plugins(device)) return abi::plugins::DeviceInterface(device).supports_op(device, op);
+            if (abi::is_plugins(device))
+                return abi::means_the_same_in_ggml(*op) &&
+                       abi::plugins::DeviceInterface(device).supports_op(device, op);
             std::array<ir::Layout, ir::max_inputs> layouts{};
             ir::Inputs inputs;
             for (int i = 0; i < ir::max_inputs; ++i) {

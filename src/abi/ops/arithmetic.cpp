@@ -1,4 +1,4 @@
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
 
 using namespace tenon;
 using namespace tenon::abi;
@@ -10,19 +10,63 @@ ir::Operation read_add(Slots s) {
     return operation(a != nullptr && a->type != s.node().type ? ir::Add{s.type()} : ir::Add{});
 }
 
-const Mapping add_op{GGML_OP_ADD, "ADD", "x+y", read_add};
-const Mapping add1_op{GGML_OP_ADD1, "ADD1", "x+y", no_slots<ir::Add>};
-const Mapping add_id_op{GGML_OP_ADD_ID, "ADD_ID", "x[i]+y", no_slots<ir::AddId>};
-const Mapping sub_op{GGML_OP_SUB, "SUB", "x-y", no_slots<ir::Sub>};
-const Mapping mul_op{GGML_OP_MUL, "MUL", "x*y", no_slots<ir::Mul>};
-const Mapping div_op{GGML_OP_DIV, "DIV", "x/y", no_slots<ir::Div>};
-const Mapping scale_op{GGML_OP_SCALE, "SCALE", "x*v", [](Slots s) {
+void add_gradient(Chain& c) {
+    c.give(1, [&] { return c.gradient.summed_to(c.source(1).shape()); });
+    c.give(0, [&] { return c.gradient; });
+}
+
+void add_id_gradient(Chain& c) {
+    c.give(1, [&] {
+        const int64_t uses = ggml_nrows(c.gradient);
+        return c.gradient.reshaped({c.gradient->ne[0], uses, 1, 1})
+            .apply(GGML_OP_GET_ROWS_BACK, {c.source(2).reshaped({uses, 1, 1, 1})}, {}, {.shape = c.source(1).shape()});
+    });
+    c.give(0, [&] { return c.gradient; });
+}
+
+void sub_gradient(Chain& c) {
+    c.give(1, [&] { return c.gradient.summed_to(c.source(1).shape()).scaled(-1); });
+    c.give(0, [&] { return c.gradient; });
+}
+
+void mul_gradient(Chain& c) {
+    c.give(1, [&] { return (c.gradient * c.source(0)).summed_to(c.source(1).shape()); });
+    c.give(0, [&] { return c.gradient * c.source(1); });
+}
+
+void div_gradient(Chain& c) {
+    const Expression quotient = c.gradient / c.source(1);
+    c.give(1, [&] { return (quotient * c.result).summed_to(c.source(1).shape()).scaled(-1); });
+    c.give(0, [&] { return quotient; });
+}
+
+void scale_gradient(Chain& c) {
+    c.give(0, [&] { return c.gradient.scaled(c.slots.real(0)); });
+}
+
+void clamp_gradient(Chain& c) {
+    const Expression is_moved = (c.source(0) - c.result).apply(GGML_UNARY_OP_ABS).apply(GGML_UNARY_OP_STEP);
+    c.give(0, [&] { return c.gradient * is_moved.scaled(-1, 1); });
+}
+
+const Mapping add_op{GGML_OP_ADD, "ADD", "x+y", read_add, add_gradient};
+const Mapping add1_op{GGML_OP_ADD1, "ADD1", "x+y", no_slots<ir::Add>, add_gradient};
+const Mapping add_id_op{GGML_OP_ADD_ID, "ADD_ID", "x[i]+y", no_slots<ir::AddId>, add_id_gradient};
+const Mapping sub_op{GGML_OP_SUB, "SUB", "x-y", no_slots<ir::Sub>, sub_gradient};
+const Mapping mul_op{GGML_OP_MUL, "MUL", "x*y", no_slots<ir::Mul>, mul_gradient};
+const Mapping div_op{GGML_OP_DIV, "DIV", "x/y", no_slots<ir::Div>, div_gradient};
+const Mapping scale_op{GGML_OP_SCALE, "SCALE", "x*v",
+                       [](Slots s) {
                            return operation(ir::Scale{s.real(0), s.real(1)});
-                       }};
-const Mapping clamp_op{GGML_OP_CLAMP, "CLAMP", "clamp(x)", [](Slots s) {
+                       },
+                       scale_gradient};
+const Mapping clamp_op{GGML_OP_CLAMP, "CLAMP", "clamp(x)",
+                       [](Slots s) {
                            return operation(ir::Clamp{s.real(0), s.real(1)});
-                       }};
-const Mapping fill_op{GGML_OP_FILL, "FILL", "fill(x, c)", [](Slots s) { return operation(ir::Fill{s.real(0)}); }};
+                       },
+                       clamp_gradient};
+const Mapping fill_op{GGML_OP_FILL, "FILL", "fill(x, c)", [](Slots s) { return operation(ir::Fill{s.real(0)}); },
+                      nullptr,      0};
 
 }  // namespace
 

@@ -1,16 +1,66 @@
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
 
 using namespace tenon;
 using namespace tenon::abi;
 
 namespace {
 
-const Mapping soft_max_op{GGML_OP_SOFT_MAX, "SOFT_MAX", "soft_max(x)", [](Slots s) {
+void soft_max_gradient(Chain& c) {
+    const Expression gradient = c.gradient.with_dense_rows();
+    const auto of_logits = [&](float scale) { return gradient.apply(GGML_OP_SOFT_MAX_BACK, {c.result}, {scale}); };
+    // The logits' gradients sum to 0 with that of the sink.
+    c.give(2, [&] {
+        const int64_t heads = c.result->ne[2];
+        return of_logits(-1).summed_to({1, 1, heads, 1}).reshaped({heads, 1, 1, 1});
+    });
+    c.give(1, [&] {
+        require(!(c.slots.real(1) > 0), "there is no rule for a mask with ALiBi");
+        const ir::Shape mask = c.source(1).shape();
+        const int64_t rows = c.result->ne[1];
+        return of_logits(1)
+            .summed_to({mask[0], rows, mask[2], mask[3]})
+            .apply(GGML_OP_PAD, {}, {0, 0, 0, narrowed(mask[1] - rows, "spare rows")});
+    });
+    c.give(0, [&] { return of_logits(c.slots.real(0)); });
+}
+
+/// With every score stored.
+Expression attention_by_products(const Chain& c) {
+    const float scale = c.slots.real(0);
+    const float softcap = c.slots.real(2);
+    Expression scores = c.source(1).floats().apply(GGML_OP_MUL_MAT, {c.source(0).floats()});
+    if (softcap != 0) scores = scores.scaled(scale / softcap).apply(GGML_UNARY_OP_TANH);
+    const Expression mask = c.source(3) != nullptr ? c.source(3).sliced(0, 0, scores->ne[0]) : c.source(3);
+    const Expression weights =
+        scores.apply(GGML_OP_SOFT_MAX, {mask, c.source(4)}, {softcap != 0 ? softcap : scale, c.slots.real(1)});
+    return c.source(2).floats().transposed().dense().apply(GGML_OP_MUL_MAT, {weights}).permuted({0, 2, 1, 3});
+}
+
+void flash_attention_gradient(Chain& c) {
+    require(c.source(5) == nullptr, "there is no rule for a list of rows");
+    if (c.slots.real(2) != 0 || c.source(4) != nullptr || c.wants(3)) return c.as(attention_by_products(c));
+    const Expression all =
+        c.source(0).apply(GGML_OP_FLASH_ATTN_EXT_BACK,
+                          {c.source(1), c.source(2), c.source(3), c.gradient.with_dense_rows()}, c.slot_values());
+    int64_t first_row = 0;
+    for (int index = 0; index < 3; ++index) {
+        const ir::Shape shape = c.source(index).shape();
+        c.give(index,
+               [&] { return all.sliced(1, first_row, shape[1]).sliced(0, 0, shape[0]).runs_summed(2, shape[2]); });
+        first_row += shape[1];
+    }
+}
+
+const Mapping soft_max_op{GGML_OP_SOFT_MAX, "SOFT_MAX", "soft_max(x)",
+                          [](Slots s) {
                               return operation(ir::SoftMax{s.real(0), s.real(1)});
-                          }};
-const Mapping flash_attn_ext_op{GGML_OP_FLASH_ATTN_EXT, "FLASH_ATTN_EXT", "flash_attn_ext(x)", [](Slots s) {
+                          },
+                          soft_max_gradient};
+const Mapping flash_attn_ext_op{GGML_OP_FLASH_ATTN_EXT, "FLASH_ATTN_EXT", "flash_attn_ext(x)",
+                                [](Slots s) {
                                     return operation(ir::FlashAttention{s.real(0), s.real(1), s.real(2)});
-                                }};
+                                },
+                                flash_attention_gradient};
 const Mapping lightning_indexer_op{GGML_OP_LIGHTNING_INDEXER, "LIGHTNING_INDEXER",
                                    "lightning_indexer(q, k, weights, mask)", no_slots<ir::LightningIndexer>};
 const Mapping top_k_mask_op{GGML_OP_TOP_K_MASK, "TOP_K_MASK", "top_k_mask(mask, top_k, score, blocks, extra)",

@@ -1,4 +1,4 @@
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
 
 using namespace tenon;
 using namespace tenon::abi;
@@ -14,25 +14,112 @@ std::array<ir::Slide, 3> slides_3d(Slots s) {
     return {slide(s, 0, 3), slide(s, 1, 3), slide(s, 2, 3)};
 }
 
-const Mapping im2col_op{GGML_OP_IM2COL, "IM2COL", "im2col(x)", [](Slots s) {
+template <ggml_op back>
+void im2col_gradient(Chain& c) {
+    c.give(1, [&] { return c.gradient.apply(back, {c.source(0)}, c.slot_values(), {.shape = c.source(1).shape()}); });
+}
+
+Expression patches_of(Expression image, Expression kernel, SlotValues slides) {
+    slides[6] = true;
+    return kernel.apply(GGML_OP_IM2COL, {image}, slides, {.type = GGML_TYPE_F32});
+}
+
+/// Differentiates a convolution as the product of its filters with the `patches` of each of its `images`.
+void as_product(Chain& c, Expression patches, int64_t images) {
+    const int64_t length = patches->ne[0];
+    const Expression filters = c.source(0).floats().reshaped({length, ggml_nelements(c.source(0)) / length, 1, 1});
+    const Expression rows = patches.reshaped({length, ggml_nrows(patches) / images, images, 1});
+    c.as(filters.apply(GGML_OP_MUL_MAT, {rows}).transposed().reshaped(c.result.shape()));
+}
+
+void conv_2d_gradient(Chain& c) {
+    as_product(c, patches_of(c.source(1), c.source(0), c.slot_values()), c.source(1)->ne[3]);
+}
+
+void conv_3d_gradient(Chain& c) {
+    const Expression patches =
+        c.source(0).apply(GGML_OP_IM2COL_3D, {c.source(1)}, c.slot_values(), {.type = GGML_TYPE_F32});
+    as_product(c, patches, c.source(1)->ne[3] / c.slots.integer(9));
+}
+
+void depthwise_gradient(Chain& c) {
+    const ir::Shape kernel = c.source(0).shape();
+    const ir::Shape image = c.source(1).shape();
+    const ir::Shape out = c.result.shape();
+    const int64_t taps = kernel[0] * kernel[1];
+    const auto for_each_channel = [&](Expression x, int64_t rows, int64_t channels, int64_t images) {
+        return x.reshaped({taps * rows, 1, channels, images})
+            .repeated({taps * rows, out[2] / channels, channels, images})
+            .reshaped({taps, rows, out[2], images});
+    };
+    const Expression planes = c.source(1).reshaped({image[0], image[1], 1, image[2] * image[3]});
+    const Expression patches =
+        for_each_channel(patches_of(planes, c.source(0), c.slot_values()), out[0] * out[1], image[2], image[3]);
+    c.as(for_each_channel(c.source(0).floats(), 1, kernel[3], 1).apply(GGML_OP_MUL_MAT, {patches}).reshaped(out));
+}
+
+/// The gradient of a transposed convolution is a plain one.
+template <int axes>
+void transposed_gradient(Chain& c) {
+    const auto as_images = [](Expression x) { return axes == 2 ? x : x.reshaped({x->ne[0], 1, x->ne[1], x->ne[2]}); };
+    const Expression kernel = as_images(c.source(0));
+    const Expression gradient = as_images(c.gradient);
+    const SlotValues slides{c.slots.integer(0), c.slots.integer(0), 0, 0, 1, 1};
+    c.give(0, [&] {
+        const Expression patches = patches_of(gradient, kernel, slides);
+        const Expression by_place = as_images(c.source(1)).floats().permuted({1, 2, 0, 3});
+        const int64_t places = ggml_nrows(patches);
+        return patches.reshaped({patches->ne[0], places, 1, 1})
+            .apply(GGML_OP_OUT_PROD, {by_place.reshaped({kernel->ne[3], places, 1, 1})})
+            .reshaped(c.source(0).shape());
+    });
+    c.give(1, [&] { return kernel.floats().apply(GGML_OP_CONV_2D, {gradient}, slides).reshaped(c.source(1).shape()); });
+}
+
+const Mapping im2col_op{GGML_OP_IM2COL,
+                        "IM2COL",
+                        "im2col(x)",
+                        [](Slots s) {
                             return operation(ir::Im2Col{slide(s, 0, 2), slide(s, 1, 2), s.flag(6), s.type()});
-                        }};
-const Mapping im2col_3d_op{GGML_OP_IM2COL_3D, "IM2COL_3D", "im2col_3d(x)", [](Slots s) {
+                        },
+                        im2col_gradient<GGML_OP_IM2COL_BACK>,
+                        0};
+const Mapping im2col_3d_op{GGML_OP_IM2COL_3D,
+                           "IM2COL_3D",
+                           "im2col_3d(x)",
+                           [](Slots s) {
                                return operation(ir::Im2Col3d{slides_3d(s), s.integer(9), s.type()});
-                           }};
-const Mapping conv_2d_op{GGML_OP_CONV_2D, "CONV_2D", "conv_2d(x)", [](Slots s) {
+                           },
+                           im2col_gradient<GGML_OP_IM2COL_3D_BACK>,
+                           0};
+const Mapping im2col_back_op{
+    GGML_OP_IM2COL_BACK, "IM2COL_BACK", "im2col_back(x)", [](Slots s) {
+        return operation(ir::Im2ColBack{s.shape(), {slide(s, 0, 2), slide(s, 1, 2)}, s.flag(6) ? 2 : 1});
+    }};
+const Mapping im2col_3d_back_op{GGML_OP_IM2COL_3D_BACK, "IM2COL_3D_BACK", "im2col_3d_back(x)", [](Slots s) {
+                                    return operation(ir::Im2ColBack{s.shape(), slides_3d(s), 3});
+                                }};
+const Mapping conv_2d_op{GGML_OP_CONV_2D, "CONV_2D", "conv_2d(x)",
+                         [](Slots s) {
                              return operation(ir::Conv2d{slide(s, 0, 2), slide(s, 1, 2)});
-                         }};
-const Mapping conv_2d_dw_op{GGML_OP_CONV_2D_DW, "CONV_2D_DW", "conv_2d_dw(x)", [](Slots s) {
+                         },
+                         conv_2d_gradient};
+const Mapping conv_2d_dw_op{GGML_OP_CONV_2D_DW, "CONV_2D_DW", "conv_2d_dw(x)",
+                            [](Slots s) {
                                 return operation(ir::DepthwiseConv2d{slide(s, 0, 2), slide(s, 1, 2)});
-                            }};
-const Mapping conv_3d_op{GGML_OP_CONV_3D, "CONV_3D", "conv_3d(x)", [](Slots s) {
+                            },
+                            depthwise_gradient};
+const Mapping conv_3d_op{GGML_OP_CONV_3D, "CONV_3D", "conv_3d(x)",
+                         [](Slots s) {
                              return operation(ir::Conv3d{slides_3d(s), s.integer(9)});
-                         }};
+                         },
+                         conv_3d_gradient};
 const Mapping conv_transpose_1d_op{GGML_OP_CONV_TRANSPOSE_1D, "CONV_TRANSPOSE_1D", "conv_transpose_1d(x)",
-                                   [](Slots s) { return operation(ir::ConvTranspose1d{s.integer(0)}); }};
+                                   [](Slots s) { return operation(ir::ConvTranspose1d{s.integer(0)}); },
+                                   transposed_gradient<1>};
 const Mapping conv_transpose_2d_op{GGML_OP_CONV_TRANSPOSE_2D, "CONV_TRANSPOSE_2D", "conv_transpose_2d(x)",
-                                   [](Slots s) { return operation(ir::ConvTranspose2d{s.integer(0)}); }};
+                                   [](Slots s) { return operation(ir::ConvTranspose2d{s.integer(0)}); },
+                                   transposed_gradient<2>};
 const Mapping col2im_1d_op{GGML_OP_COL2IM_1D, "COL2IM_1D", "col2im_1d(x)", [](Slots s) {
                                return operation(ir::Col2Im1d{s.integer(0), s.integer(1), s.integer(2)});
                            }};

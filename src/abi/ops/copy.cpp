@@ -1,4 +1,4 @@
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
 
 using namespace tenon;
 using namespace tenon::abi;
@@ -14,11 +14,25 @@ ir::Operation read_insert(Slots s) {
     return operation(ir::Insert{{s.integer(0), s.integer(1), s.integer(2)}, s.integer(3), add});
 }
 
-const Mapping dup_op{GGML_OP_DUP, "DUP", "x", read_copy};
-const Mapping cpy_op{GGML_OP_CPY, "CPY", "x-\\>y", read_copy};
-const Mapping cont_op{GGML_OP_CONT, "CONT", "cont(x)", read_copy};
-const Mapping set_op{GGML_OP_SET, "SET", "y-\\>view(x)", read_insert<false>};
-const Mapping acc_op{GGML_OP_ACC, "ACC", "view(x,nb,offset)+=y->x", read_insert<true>};
+void copy_gradient(Chain& c) {
+    c.give(0, [&] { return c.gradient.reshaped(c.source(0).shape()); });
+}
+
+template <bool add>
+void insert_gradient(Chain& c) {
+    require(c.result->type == GGML_TYPE_F32, "it is not f32");
+    const Expression whole = c.gradient.dense();
+    const ir::Layout window{{Type::f32, c.source(1).shape()},
+                            {sizeof(float), c.slots.integer(0), c.slots.integer(1), c.slots.integer(2)}};
+    c.give(1, [&] { return whole.viewed(window, c.slots.integer(3)); });
+    c.give(0, [&] { return add ? whole : whole.apply(GGML_OP_SET, {whole.zeros(window.shape)}, c.slot_values()); });
+}
+
+const Mapping dup_op{GGML_OP_DUP, "DUP", "x", read_copy, copy_gradient};
+const Mapping cpy_op{GGML_OP_CPY, "CPY", "x-\\>y", read_copy, copy_gradient, 1};
+const Mapping cont_op{GGML_OP_CONT, "CONT", "cont(x)", read_copy, copy_gradient};
+const Mapping set_op{GGML_OP_SET, "SET", "y-\\>view(x)", read_insert<false>, insert_gradient<false>};
+const Mapping acc_op{GGML_OP_ACC, "ACC", "view(x,nb,offset)+=y->x", read_insert<true>, insert_gradient<true>};
 
 /// A stride that is left out is that of `a`.
 using InsertStrides = std::array<std::optional<size_t>, 3>;

@@ -1,4 +1,6 @@
-#include "abi/ops/node.h"
+#include <cmath>
+
+#include "abi/ops/chain.h"
 
 using namespace tenon;
 using namespace tenon::abi;
@@ -8,17 +10,18 @@ namespace {
 struct Gating {
     const char* name;
     ir::GluFunction function;
+    ir::UnaryFunction activation;
 };
 
 /// In the order of ggml_glu_op.
 constexpr std::array<Gating, GGML_GLU_OP_COUNT> gatings{{
-    {"REGLU", ir::GluFunction::reglu},
-    {"GEGLU", ir::GluFunction::geglu},
-    {"SWIGLU", ir::GluFunction::swiglu},
-    {"SWIGLU_OAI", ir::GluFunction::swiglu_oai},
-    {"GEGLU_ERF", ir::GluFunction::geglu_erf},
-    {"GEGLU_QUICK", ir::GluFunction::geglu_quick},
-    {"SWIGLU_CLAMP", ir::GluFunction::swiglu_clamp},
+    {"REGLU", ir::GluFunction::reglu, ir::UnaryFunction::relu},
+    {"GEGLU", ir::GluFunction::geglu, ir::UnaryFunction::gelu},
+    {"SWIGLU", ir::GluFunction::swiglu, ir::UnaryFunction::silu},
+    {"SWIGLU_OAI", ir::GluFunction::swiglu_oai, ir::UnaryFunction::silu},
+    {"GEGLU_ERF", ir::GluFunction::geglu_erf, ir::UnaryFunction::gelu_erf},
+    {"GEGLU_QUICK", ir::GluFunction::geglu_quick, ir::UnaryFunction::gelu_quick},
+    {"SWIGLU_CLAMP", ir::GluFunction::swiglu_clamp, ir::UnaryFunction::silu},
 }};
 
 const Gating& gating_of(int number) {
@@ -30,7 +33,32 @@ ir::Operation read_glu(Slots s) {
     return operation(ir::Glu{gating_of(s.integer(0)).function, s.flag(1), s.real(2), s.real(3)});
 }
 
-const Mapping glu_op{GGML_OP_GLU, "GLU", "glu(x)", read_glu};
+void glu_gradient(Chain& c) {
+    const Gating& gating = gating_of(c.slots.integer(0));
+    const bool is_split = c.source(1) != nullptr;
+    const bool swapped = c.slots.flag(1);
+    const int64_t length = c.result->ne[0];
+    const Expression gate = is_split ? c.source(0) : c.source(0).sliced(0, swapped ? length : 0, length);
+    const Expression value = is_split ? c.source(1) : c.source(0).sliced(0, swapped ? 0 : length, length);
+
+    const bool is_oai = gating.function == ir::GluFunction::swiglu_oai;
+    if (is_oai || gating.function == ir::GluFunction::swiglu_clamp) {
+        const float limit = c.slots.real(3);
+        const Expression capped = gate.clamped(-INFINITY, limit);
+        const Expression opening = capped.scaled(is_oai ? c.slots.real(2) : 1).apply(GGML_UNARY_OP_SIGMOID);
+        return c.as(capped * opening * value.clamped(-limit, limit).scaled(1, is_oai ? 1 : 0));
+    }
+    const Expression of_value = gate.floats().apply(GGML_OP_GLU, {c.gradient}, {c.slots.integer(0)});
+    const Expression of_gate = unary_back(c.gradient * value, gate, {gating.activation});
+    if (!is_split) {
+        return c.give(
+            0, [&] { return (swapped ? of_value : of_gate).apply(GGML_OP_CONCAT, {swapped ? of_gate : of_value}); });
+    }
+    c.give(1, [&] { return of_value; });
+    c.give(0, [&] { return of_gate; });
+}
+
+const Mapping glu_op{GGML_OP_GLU, "GLU", "glu(x)", read_glu, glu_gradient};
 
 }  // namespace
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
 #include "base/arithmetic.h"
 
 using namespace tenon;
@@ -48,8 +48,23 @@ ir::Operation read_resize(Slots s) {
     }
 }
 
-const Mapping pool_1d_op{GGML_OP_POOL_1D, "POOL_1D", "pool_1d(x)", read_pool_1d};
-const Mapping pool_2d_op{GGML_OP_POOL_2D, "POOL_2D", "pool_2d(x)", read_pool_2d};
+template <ggml_op back>
+void pool_gradient(Chain& c) {
+    c.give(0, [&] { return c.gradient.apply(back, {c.source(0)}, c.slot_values()); });
+}
+
+/// The forward op is read with the gradient's shape, which is that of its result.
+template <Mapping::Reader read_forward>
+ir::Operation read_pool_back(Slots s) {
+    ggml_tensor forward = deref(s.node().src[0], "the gradient");
+    std::ranges::copy(s.node().op_params, forward.op_params);
+    return operation(ir::PoolBack{read_forward(Slots(forward)).template as<ir::Pool>()});
+}
+
+const Mapping pool_1d_op{GGML_OP_POOL_1D, "POOL_1D", "pool_1d(x)", read_pool_1d, pool_gradient<GGML_OP_POOL_1D_BACK>};
+const Mapping pool_2d_op{GGML_OP_POOL_2D, "POOL_2D", "pool_2d(x)", read_pool_2d, pool_gradient<GGML_OP_POOL_2D_BACK>};
+const Mapping pool_1d_back_op{GGML_OP_POOL_1D_BACK, "POOL_1D_BACK", "pool_1d_back(x)", read_pool_back<read_pool_1d>};
+const Mapping pool_2d_back_op{GGML_OP_POOL_2D_BACK, "POOL_2D_BACK", "pool_2d_back(x)", read_pool_back<read_pool_2d>};
 const Mapping upscale_op{GGML_OP_UPSCALE, "UPSCALE", "upscale(x)", read_resize};
 const Mapping win_part_op{GGML_OP_WIN_PART, "WIN_PART", "win_part(x)",
                           [](Slots s) { return operation(ir::SplitWindows{s.integer(2)}); }};

@@ -4,6 +4,7 @@
 
 #include "abi/boundary.h"
 #include "abi/ops/mapping.h"
+#include "ir/ops.h"
 
 namespace tenon::abi {
 namespace {
@@ -15,8 +16,9 @@ const Mapping leaf{GGML_OP_NONE, "NONE", "none"};
 
 }  // namespace
 
-Mapping::Mapping(ggml_op op, const char* op_name, const char* op_symbol, Reader reader) noexcept
-    : name(op_name), symbol(op_symbol), read(reader) {
+Mapping::Mapping(ggml_op op, const char* op_name, const char* op_symbol, Reader reader, Rule rule,
+                 int unread_source) noexcept
+    : name(op_name), symbol(op_symbol), read(reader), differentiate(rule), unread(unread_source) {
     mappings[op] = this;
 }
 
@@ -39,10 +41,25 @@ bool computes(const ggml_tensor& node) {
 
 LoweredOp lower_op(const ggml_tensor& node) {
     const Mapping& mapping = mapping_of(op_of(node));
-    require(mapping.read != nullptr, "op {} is not supported: Tenon does not train models", mapping.name);
+    require(mapping.read != nullptr, "op {} is not supported", mapping.name);
     LoweredOp lowered{mapping.read(Slots(node)), {}};
     std::copy_n(node.src, op_of(node) == GGML_OP_CPY ? 1 : GGML_MAX_SRC, lowered.inputs.begin());
+    if (op_of(node) == GGML_OP_OPT_STEP_ADAMW) lowered.inputs = {node.src[0], node.src[2], node.src[3], node.src[4]};
     return lowered;
+}
+
+std::vector<LoweredOp> lower_side_effects(const ggml_tensor& node) {
+    if (op_of(node) != GGML_OP_OPT_STEP_ADAMW) return {};
+    return {{operation(ir::Moment{false}), {node.src[2], node.src[1], node.src[4]}},
+            {operation(ir::Moment{true}), {node.src[3], node.src[1], node.src[4]}}};
+}
+
+bool means_the_same_in_ggml(const ggml_tensor& node) {
+    const ggml_op op = op_of(node);
+    if (op == GGML_OP_CROSS_ENTROPY_LOSS) return node.src[1]->type != GGML_TYPE_I32;
+    if (op == GGML_OP_CROSS_ENTROPY_LOSS_BACK) return node.src[2]->type != GGML_TYPE_I32;
+    // A plug-in would update the moments a second time.
+    return op != GGML_OP_OPT_STEP_ADAMW && op < first_own_op;
 }
 
 }  // namespace tenon::abi

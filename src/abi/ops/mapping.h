@@ -25,16 +25,24 @@ private:
     const ggml_tensor& node_;
 };
 
+class Chain;
+
 /// What one of ggml's op numbers means. Defining one, beside the op's C functions, enters it in the table.
 struct Mapping {
     using Reader = ir::Operation (*)(Slots);
+    /// Passes the gradient of a node's result on to its sources.
+    using Rule = void (*)(Chain&);
 
-    /// `reader` is null for a view, and for an op that is not supported.
-    Mapping(ggml_op op, const char* op_name, const char* op_symbol, Reader reader = nullptr) noexcept;
+    /// `reader` is null for a view, and `rule` for an op that has no gradient.
+    Mapping(ggml_op op, const char* op_name, const char* op_symbol, Reader reader = nullptr, Rule rule = nullptr,
+            int unread_source = -1) noexcept;
 
     const char* name;
     const char* symbol;
     Reader read;
+    Rule differentiate;
+    /// The source that gives only a shape or a place, if any.
+    int unread;
 };
 
 /// Throws for a number that is no op.

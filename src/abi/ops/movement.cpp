@@ -1,4 +1,4 @@
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
 
 using namespace tenon;
 using namespace tenon::abi;
@@ -11,19 +11,46 @@ ir::Operation read_pad(Slots s) {
                              s.flag(8) ? ir::PadMode::circular : ir::PadMode::zeros});
 }
 
-const Mapping repeat_op{GGML_OP_REPEAT, "REPEAT", "repeat(x)",
-                        [](Slots s) { return operation(ir::Repeat{s.shape()}); }};
+void repeat_gradient(Chain& c) {
+    c.give(0, [&] { return c.gradient.summed_to(c.source(0).shape()); });
+}
+
+void concat_gradient(Chain& c) {
+    const int axis = c.slots.integer(0);
+    const int64_t first_length = c.source(0)->ne[axis];
+    c.give(1, [&] { return c.gradient.sliced(axis, first_length, c.source(1)->ne[axis]); });
+    c.give(0, [&] { return c.gradient.sliced(axis, 0, first_length); });
+}
+
+void get_rows_gradient(Chain& c) {
+    c.give(0,
+           [&] { return c.gradient.apply(GGML_OP_GET_ROWS_BACK, {c.source(1)}, {}, {.shape = c.source(0).shape()}); });
+}
+
+/// For an op that the negatives of its first `count` slots undo.
+template <int count>
+void reversed_gradient(Chain& c) {
+    require(!c.slots.flag(count), "there is no rule for circular padding");
+    SlotValues reversed;
+    for (int slot = 0; slot < count; ++slot) reversed[slot] = -c.slots.integer(slot);
+    c.give(0, [&] { return c.gradient.apply(op_of(*c.result), {}, reversed); });
+}
+
+const Mapping repeat_op{GGML_OP_REPEAT, "REPEAT", "repeat(x)", [](Slots s) { return operation(ir::Repeat{s.shape()}); },
+                        repeat_gradient};
 const Mapping concat_op{GGML_OP_CONCAT, "CONCAT", "concat(x, y)",
-                        [](Slots s) { return operation(ir::Concat{s.integer(0)}); }};
-const Mapping get_rows_op{GGML_OP_GET_ROWS, "GET_ROWS", "get_rows(x)", no_slots<ir::GetRows>};
+                        [](Slots s) { return operation(ir::Concat{s.integer(0)}); }, concat_gradient};
+const Mapping get_rows_op{GGML_OP_GET_ROWS, "GET_ROWS", "get_rows(x)", no_slots<ir::GetRows>, get_rows_gradient};
 const Mapping set_rows_op{GGML_OP_SET_ROWS, "SET_ROWS", "set_rows(x)", no_slots<ir::SetRows>};
-const Mapping pad_op{GGML_OP_PAD, "PAD", "pad(x)", read_pad};
+const Mapping pad_op{GGML_OP_PAD, "PAD", "pad(x)", read_pad, reversed_gradient<8>};
 const Mapping pad_reflect_1d_op{GGML_OP_PAD_REFLECT_1D, "PAD_REFLECT_1D", "pad_reflect_1d(x)", [](Slots s) {
                                     return operation(ir::Pad{{s.integer(0)}, {s.integer(1)}, ir::PadMode::reflect});
                                 }};
-const Mapping roll_op{GGML_OP_ROLL, "ROLL", "roll(x)", [](Slots s) {
+const Mapping roll_op{GGML_OP_ROLL, "ROLL", "roll(x)",
+                      [](Slots s) {
                           return operation(ir::Roll{{s.integer(0), s.integer(1), s.integer(2), s.integer(3)}});
-                      }};
+                      },
+                      reversed_gradient<4>};
 
 }  // namespace
 

@@ -15,10 +15,7 @@ void fill_in(ggml_tensor& node, ggml_op op, const Sources& sources, const SlotVa
     std::memcpy(node.op_params, slots.data(), sizeof node.op_params);
 }
 
-}  // namespace
-
-ir::TensorType checked_result(const ggml_tensor& node) {
-    const LoweredOp lowered = lower_op(node);
+ir::TensorType result_of(const LoweredOp& lowered) {
     std::array<ir::Layout, ir::max_inputs> layouts;
     ir::Inputs inputs;
     for (int i = 0; i < ir::max_inputs; ++i) {
@@ -28,6 +25,13 @@ ir::TensorType checked_result(const ggml_tensor& node) {
         inputs.names[i] = lowered.inputs[i]->name;
     }
     return ir::info(lowered.operation.id()).result(lowered.operation, inputs);
+}
+
+}  // namespace
+
+ir::TensorType checked_result(const ggml_tensor& node) {
+    for (const LoweredOp& update : lower_side_effects(node)) result_of(update);
+    return result_of(lower_op(node));
 }
 
 ggml_tensor* new_node(ggml_context* context, ggml_op op, const Sources& sources, const SlotValues& slots,

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
 
 using namespace tenon;
 using namespace tenon::abi;
@@ -62,8 +62,15 @@ ggml_tensor* with_slot(ggml_tensor* rope, int slot, int32_t value, const char* f
     });
 }
 
-const Mapping rope_op{GGML_OP_ROPE, "ROPE", "rope(x)", read_rope<false>};
-const Mapping rope_back_op{GGML_OP_ROPE_BACK, "ROPE_BACK", "rope_back(x)", read_rope<true>};
+/// `reverse` turns the other way.
+template <ggml_op reverse>
+void rope_gradient(Chain& c) {
+    c.give(0, [&] { return c.gradient.with_dense_rows().apply(reverse, {c.source(1), c.source(2)}, c.slot_values()); });
+}
+
+const Mapping rope_op{GGML_OP_ROPE, "ROPE", "rope(x)", read_rope<false>, rope_gradient<GGML_OP_ROPE_BACK>};
+const Mapping rope_back_op{GGML_OP_ROPE_BACK, "ROPE_BACK", "rope_back(x)", read_rope<true>,
+                           rope_gradient<GGML_OP_ROPE>};
 const Mapping timestep_embedding_op{GGML_OP_TIMESTEP_EMBEDDING, "TIMESTEP_EMBEDDING",
                                     "timestep_embedding(timesteps, dim, max_period)", [](Slots s) {
                                         return operation(ir::TimestepEmbedding{s.integer(0), s.integer(1)});

@@ -1,6 +1,6 @@
 #include <cstdarg>
 
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
 
 using namespace tenon;
 using namespace tenon::abi;
@@ -17,7 +17,30 @@ ir::Operation read_delta_net(Slots s) {
     return operation(ir::GatedDeltaNet{state != nullptr ? narrowed(state->ne[1], "the count of snapshots").bits : 1});
 }
 
-const Mapping ssm_conv_op{GGML_OP_SSM_CONV, "SSM_CONV", "ssm_conv(x)", no_slots<ir::SsmConv>};
+void ssm_conv_gradient(Chain& c) {
+    const auto term = [&](int64_t tap) {
+        return c.source(0).sliced(0, tap, c.result->ne[1]) * c.source(1).sliced(0, tap, 1);
+    };
+    Expression sum = term(0);
+    for (int64_t tap = 1; tap < c.source(1)->ne[0]; ++tap) sum = sum + term(tap);
+    c.as(sum.transposed());
+}
+
+void delta_net_gradient(Chain& c) {
+    require(read_delta_net(c.slots).as<ir::GatedDeltaNet>().snapshots == 1, "there is no rule for several snapshots");
+    const ir::Shape values = c.source(2).shape();
+    const Expression state = c.source(5).reshaped({values[0], values[0], values[1], values[3]});
+    const Expression all = c.source(0).apply(
+        GGML_OP_GATED_DELTA_NET_BACK, {c.source(1), c.source(2), c.source(3), c.source(4), state, c.gradient.dense()});
+    int64_t first = 0;
+    for (int index = 0; index < 5; ++index) {
+        const ir::Shape shape = c.source(index).shape();
+        c.give(index, [&] { return all.sliced(0, first, shape[0]).runs_summed(3, shape[3]).summed_to(shape); });
+        first += shape[0];
+    }
+}
+
+const Mapping ssm_conv_op{GGML_OP_SSM_CONV, "SSM_CONV", "ssm_conv(x)", no_slots<ir::SsmConv>, ssm_conv_gradient};
 const Mapping ssm_scan_op{GGML_OP_SSM_SCAN, "SSM_SCAN", "ssm_scan(x)", read_scan};
 const Mapping rwkv_wkv6_op{GGML_OP_RWKV_WKV6, "RWKV_WKV6", "rwkv_wkv6(k, v, r, tf, td, s)", no_slots<ir::RwkvWkv6>};
 const Mapping rwkv_wkv7_op{GGML_OP_RWKV_WKV7, "RWKV_WKV7", "rwkv_wkv7(r, w, k, v, a, b, s)", no_slots<ir::RwkvWkv7>};
@@ -25,7 +48,7 @@ const Mapping gated_linear_attn_op{GGML_OP_GATED_LINEAR_ATTN, "GATED_LINEAR_ATTN
                                    "gated_linear_attn(k, v, q, gate, s)",
                                    [](Slots s) { return operation(ir::GatedLinearAttention{s.real(0)}); }};
 const Mapping gated_delta_net_op{GGML_OP_GATED_DELTA_NET, "GATED_DELTA_NET", "gated_delta_net(q, k, v, g, beta, s)",
-                                 read_delta_net};
+                                 read_delta_net, delta_net_gradient};
 
 }  // namespace
 

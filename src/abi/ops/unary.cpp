@@ -1,4 +1,5 @@
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
+#include "abi/ops/lower_op.h"
 
 using namespace tenon;
 using namespace tenon::abi;
@@ -57,15 +58,21 @@ float softplus(float x) {
     return x;
 }
 
-const Mapping unary_op{GGML_OP_UNARY, "UNARY", "unary(x)", read_unary};
-const Mapping sqr_op{GGML_OP_SQR, "SQR", "x^2", always<F::square>};
-const Mapping sqrt_op{GGML_OP_SQRT, "SQRT", "√x", always<F::sqrt>};
-const Mapping log_op{GGML_OP_LOG, "LOG", "log(x)", always<F::log>};
-const Mapping sin_op{GGML_OP_SIN, "SIN", "sin(x)", always<F::sin>};
-const Mapping cos_op{GGML_OP_COS, "COS", "cos(x)", always<F::cos>};
-const Mapping leaky_relu_op{GGML_OP_LEAKY_RELU, "LEAKY_RELU", "leaky_relu(x)", [](Slots s) {
+void unary_gradient(Chain& c) {
+    c.give(0, [&] { return unary_back(c.gradient, c.source(0), lower_op(*c.result).operation.as<ir::Unary>()); });
+}
+
+const Mapping unary_op{GGML_OP_UNARY, "UNARY", "unary(x)", read_unary, unary_gradient};
+const Mapping sqr_op{GGML_OP_SQR, "SQR", "x^2", always<F::square>, unary_gradient};
+const Mapping sqrt_op{GGML_OP_SQRT, "SQRT", "√x", always<F::sqrt>, unary_gradient};
+const Mapping log_op{GGML_OP_LOG, "LOG", "log(x)", always<F::log>, unary_gradient};
+const Mapping sin_op{GGML_OP_SIN, "SIN", "sin(x)", always<F::sin>, unary_gradient};
+const Mapping cos_op{GGML_OP_COS, "COS", "cos(x)", always<F::cos>, unary_gradient};
+const Mapping leaky_relu_op{GGML_OP_LEAKY_RELU, "LEAKY_RELU", "leaky_relu(x)",
+                            [](Slots s) {
                                 return operation(ir::Unary{F::leaky_relu, s.real(0)});
-                            }};
+                            },
+                            unary_gradient};
 
 }  // namespace
 

@@ -3,17 +3,35 @@
 #include <cstring>
 #include <utility>
 
-#include "abi/ops/node.h"
+#include "abi/ops/chain.h"
 
 using namespace tenon;
 using namespace tenon::abi;
 
 namespace {
 
-const Mapping reshape_op{GGML_OP_RESHAPE, "RESHAPE", "reshape(x)"};
-const Mapping view_op{GGML_OP_VIEW, "VIEW", "view(x)"};
-const Mapping permute_op{GGML_OP_PERMUTE, "PERMUTE", "permute(x)"};
-const Mapping transpose_op{GGML_OP_TRANSPOSE, "TRANSPOSE", "transpose(x)"};
+void reshape_gradient(Chain& c) {
+    c.give(0, [&] { return c.gradient.reshaped(c.source(0).shape()); });
+}
+
+void view_gradient(Chain& c) {
+    c.give_through_window();
+}
+
+void permute_gradient(Chain& c) {
+    std::array<int, ir::max_dims> back{};
+    for (int from = 0; from < ir::max_dims; ++from) back.at(c.slots.integer(from)) = from;
+    c.give(0, [&] { return c.gradient.permuted(back); });
+}
+
+void transpose_gradient(Chain& c) {
+    c.give(0, [&] { return c.gradient.transposed(); });
+}
+
+const Mapping reshape_op{GGML_OP_RESHAPE, "RESHAPE", "reshape(x)", nullptr, reshape_gradient};
+const Mapping view_op{GGML_OP_VIEW, "VIEW", "view(x)", nullptr, view_gradient};
+const Mapping permute_op{GGML_OP_PERMUTE, "PERMUTE", "permute(x)", nullptr, permute_gradient};
+const Mapping transpose_op{GGML_OP_TRANSPOSE, "TRANSPOSE", "transpose(x)", nullptr, transpose_gradient};
 
 ggml_tensor* derived(ggml_tensor* view, ggml_op op, ggml_tensor* source, std::string_view suffix) {
     set_op(*view, op);

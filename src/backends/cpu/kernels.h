@@ -265,6 +265,39 @@ struct RecurrentKernels {
     void (*filter)(const float* x, const float* taps, int64_t tap_count, int64_t stride, float* out, int64_t count);
 };
 
+/// ir::GatedDeltaNetBack for one head, whose inputs are those of `forward`.
+struct DeltaRuleBack {
+    DeltaRule forward;
+    TokenRows output_gradients;
+    const float* final_state_gradient;
+    /// A row for each token, which starts as zeros.
+    float* results;
+    int64_t result_stride;
+};
+
+/// Loops of the backward pass and of optimisers. An output may be the same row as an input.
+struct TrainingKernels {
+    void (*activate_back)(Activation activation, const float* gradient, const float* x, float* out, int64_t count);
+    void (*normalize_back)(bool centered, float epsilon, const float* gradient, const float* x, float* out,
+                           int64_t count);
+    void (*softmax_back)(float scale, const float* gradient, const float* y, float* out, int64_t count);
+    /// The workspace has a row of the state for each token, and two more.
+    void (*delta_rule_back)(const DeltaRuleBack& rule, float* workspace);
+
+    float (*sum)(const float* x, int64_t count);
+    /// Leaves NaNs out.
+    float (*largest)(const float* x, int64_t count);
+    /// The sum of exp(x - shift).
+    float (*sum_of_exponentials)(const float* x, float shift, int64_t count);
+    /// The sum of labels * (shift - logits), over the labels that are not 0.
+    float (*labelled_distance)(const float* logits, const float* labels, float shift, int64_t count);
+
+    void (*update_moment)(bool squared, float beta, const float* gradient, float* moment, int64_t count);
+    /// weights * keep - rate * first / (sqrt(second * correction) + epsilon).
+    void (*adamw)(float keep, float rate, float correction, float epsilon, const float* first, const float* second,
+                  float* weights, int64_t count);
+};
+
 /// For measuring the machine. Each returns the bytes that it read, or the multiply-adds that it did.
 struct PeakKernels {
     /// `bytes` is a multiple of 256.
@@ -283,6 +316,7 @@ struct Kernels {
     const ProductKernels* plain_product;
     AttentionKernels attention;
     RecurrentKernels recurrent;
+    TrainingKernels training;
     PeakKernels peak;
 };
 

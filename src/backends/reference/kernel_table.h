@@ -43,6 +43,7 @@ using Support = bool (*)(const ir::Operation&, const ir::Inputs&, const ir::Layo
 // The usual ways to split work.
 int64_t output_rows(const ir::Operation&, const Operands& operands);
 int64_t input_rows(const ir::Operation&, const Operands& operands);
+int64_t output_matrices(const ir::Operation&, const Operands& operands);
 int64_t one_item(const ir::Operation&, const Operands&);
 
 // The usual conditions on types.
@@ -85,11 +86,13 @@ private:
 void add_attention_kernels(KernelTable& table);
 void add_convolution_kernels(KernelTable& table);
 void add_elementwise_kernels(KernelTable& table);
+void add_gradient_kernels(KernelTable& table);
 void add_hyper_connection_kernels(KernelTable& table);
 void add_image_kernels(KernelTable& table);
 void add_matrix_kernels(KernelTable& table);
 void add_movement_kernels(KernelTable& table);
 void add_norm_kernels(KernelTable& table);
+void add_optimizer_kernels(KernelTable& table);
 void add_position_kernels(KernelTable& table);
 void add_recurrent_kernels(KernelTable& table);
 void add_reduce_kernels(KernelTable& table);

@@ -11,11 +11,13 @@ KernelTable make_table() {
     add_attention_kernels(table);
     add_convolution_kernels(table);
     add_elementwise_kernels(table);
+    add_gradient_kernels(table);
     add_hyper_connection_kernels(table);
     add_image_kernels(table);
     add_matrix_kernels(table);
     add_movement_kernels(table);
     add_norm_kernels(table);
+    add_optimizer_kernels(table);
     add_position_kernels(table);
     add_recurrent_kernels(table);
     add_reduce_kernels(table);
@@ -36,6 +38,10 @@ int64_t output_rows(const ir::Operation&, const Operands& operands) {
 
 int64_t input_rows(const ir::Operation&, const Operands& operands) {
     return operands.in[0].rows();
+}
+
+int64_t output_matrices(const ir::Operation&, const Operands& operands) {
+    return operands.out.shape[2] * operands.out.shape[3];
 }
 
 int64_t one_item(const ir::Operation&, const Operands&) {

@@ -21,9 +21,10 @@ float relu(float x) {
     return x > 0 ? x : 0;
 }
 
+constexpr float twice_sqrt_2_over_pi = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+
 float gelu(float x) {
     // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
-    constexpr float twice_sqrt_2_over_pi = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
     return x * sigmoid(twice_sqrt_2_over_pi * (x + 0.044715f * x * x * x));
 }
 
@@ -37,6 +38,11 @@ float gelu_quick(float x) {
 
 float silu(float x) {
     return x * sigmoid(x);
+}
+
+/// Of x * sigmoid(u), given u and its slope.
+float gated_slope(float x, float u, float u_slope) {
+    return sigmoid(u) * (1 + x * sigmoid(-u) * u_slope);
 }
 
 }  // namespace
@@ -98,6 +104,47 @@ void Unary::apply(std::span<const float> x, std::span<float> y) const {
         case F::silu: return each(silu);
         case F::hard_swish: return each([](float v) { return v * hard_sigmoid(v); });
     }
+}
+
+float Unary::slope(float x) const {
+    using F = UnaryFunction;
+    switch (function) {
+        case F::sign:
+        case F::step:
+        case F::floor:
+        case F::ceil:
+        case F::round:
+        case F::trunc: return 0;
+        case F::abs: return static_cast<float>(int{x > 0} - int{x < 0});
+        case F::negate: return -1;
+        case F::square: return 2 * x;
+        case F::sqrt: return 0.5f / std::sqrt(x);
+        case F::exp:
+        case F::expm1: return std::exp(x);
+        case F::log: return 1 / x;
+        case F::sin: return std::cos(x);
+        case F::cos: return -std::sin(x);
+        case F::tanh: return 4 * sigmoid(2 * x) * sigmoid(-2 * x);
+        case F::sigmoid: return sigmoid(x) * sigmoid(-x);
+        case F::hard_sigmoid: return std::abs(x) < 3 ? 1.0f / 6 : 0;
+        case F::softplus: return sigmoid(x);
+        case F::relu: return x > 0 ? 1 : 0;
+        case F::leaky_relu: return x > 0 ? 1 : negative_weight;
+        case F::elu: return x > 0 ? 1 : std::exp(x);
+        case F::xielu:
+            if (x > 0) return linear_weight + 2 * square_weight * x;
+            return linear_weight + negative_weight * (x < max_exponent ? std::expm1(x) : -1);
+        case F::gelu:
+            return gated_slope(x, twice_sqrt_2_over_pi * (x + 0.044715f * x * x * x),
+                               twice_sqrt_2_over_pi * (1 + 3 * 0.044715f * x * x));
+        case F::gelu_erf:
+            return std::erfc(-x / std::numbers::sqrt2_v<float>) / 2 +
+                   x * std::exp(-x * x / 2) * twice_sqrt_2_over_pi / 4;
+        case F::gelu_quick: return gated_slope(x, 1.702f * x, 1.702f);
+        case F::silu: return gated_slope(x, x, 1);
+        case F::hard_swish: return x <= -3 ? 0 : x < 3 ? x / 3 + 0.5f : 1;
+    }
+    return 0;
 }
 
 TensorType Glu::result(const Input& gate, const OptionalInput& value) const {

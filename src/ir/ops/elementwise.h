@@ -139,6 +139,9 @@ struct Unary {
 
     /// The definition of each function. `y` may be `x`.
     void apply(std::span<const float> x, std::span<float> y) const;
+
+    /// Its derivative. At a corner or a jump it is what PyTorch takes.
+    float slope(float x) const;
 };
 
 enum class GluFunction : int32_t { reglu, geglu, geglu_erf, geglu_quick, swiglu, swiglu_oai, swiglu_clamp };

@@ -18,7 +18,11 @@ TensorType CountEqual::result(const Input& a, const Input& b) const {
 }
 
 TensorType CrossEntropy::result(const Input& logits, const Input& labels) const {
-    require_same_shape(logits, labels);
+    if (labels.type == Type::i32) {
+        require_shape(labels, {logits.rows(), 1, 1, 1}, "the list of classes");
+    } else {
+        require_same_shape(logits, labels);
+    }
     return {logits.type, {1, 1, 1, 1}};
 }
 

@@ -40,7 +40,8 @@ struct CountEqual {
     TensorType result(const Input& a, const Input& b) const;
 };
 
-/// The mean over rows of -sum(labels * log(softmax(logits))).
+/// The mean over rows of -sum(labels * log(softmax(logits))). Labels of type i32 are [row], and name the class
+/// whose label is 1; a negative one names none.
 struct CrossEntropy {
     static constexpr std::string_view name = "cross_entropy_loss";
 

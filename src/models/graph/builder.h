@@ -1,6 +1,7 @@
 #pragma once
 
 #include "models/graph/cache.h"
+#include "models/training/adapter.h"
 
 namespace tenon::models {
 
@@ -29,6 +30,12 @@ struct Graph {
     ggml_tensor* causal_mask = nullptr;  ///< F16, cells by tokens
     ggml_tensor* window_mask = nullptr;  ///< the same, for the layers that slide
     ggml_tensor* logits = nullptr;
+
+    // Only in training, where there is no cache and a batch has several texts end to end. The inputs are F32.
+    ggml_tensor* in_text = nullptr;     ///< a row for each token: 1, or 0 between texts
+    ggml_tensor* forgetting = nullptr;  ///< the same: 0, or far below it where a text starts
+    ggml_tensor* no_state = nullptr;    ///< zeros
+    ggml_tensor* hidden = nullptr;      ///< what the output matrix would multiply
 };
 
 /// The steps that blocks are made of. It emits the ops that llama.cpp does, in the same order, so that a fusion
@@ -37,17 +44,24 @@ class GraphBuilder {
 public:
     static size_t most_nodes(const Hyperparameters& model);
     static Graph build(const Weights& weights, const Cache& cache, GraphShape shape);
+    /// Stops short of the logits, and has room for a backward pass.
+    static Graph build_for_training(const Weights& weights, const Adapter& adapter, int64_t tokens);
+    static ggml_tensor* logits_of(ggml_context* context, const Weights& weights, ggml_tensor* hidden);
 
     ggml_context* context() const { return graph_.context.get(); }
     const Hyperparameters& model() const { return weights_.hyperparameters(); }
 
     /// Of the current layer.
     ggml_tensor* weight(const std::string& name) const { return weights_.find(prefix_ + name); }
-    const Cache::Layer& cache() const { return cache_.layer(layer_); }
+    /// Null in training.
+    const Cache::Layer* cache() const { return cache_ != nullptr ? &cache_->layer(layer_) : nullptr; }
+    ggml_tensor* in_text();
+    ggml_tensor* forgetting();
+    ggml_tensor* no_state();
 
     /// Adds a node to the graph now, whether or not the logits depend on it.
     ggml_tensor* emit(ggml_tensor* node);
-    /// Multiplies by the current layer's NAME.weight, and adds NAME.bias if there is one.
+    /// Multiplies by the current layer's NAME.weight, and adds NAME.bias and an adapter's change if there are such.
     ggml_tensor* project(const char* name, ggml_tensor* x);
     /// RMS norm, scaled by the current layer's NAME.weight.
     ggml_tensor* normalise(const char* name, ggml_tensor* x);
@@ -61,15 +75,18 @@ public:
     ggml_tensor* still_wanted(ggml_tensor* rows);
 
 private:
-    GraphBuilder(const Weights& weights, const Cache& cache, GraphShape shape);
+    GraphBuilder(const Weights& weights, const Cache* cache, const Adapter* adapter, GraphShape shape, size_t nodes);
 
-    void add_model();
+    /// Gives the hidden state, or null if no logits are wanted.
+    ggml_tensor* add_layers();
+    ggml_tensor* add_feed_forward(ggml_tensor* x);
     void store(ggml_tensor* keys, ggml_tensor* values);
     ggml_tensor* input(ggml_tensor*& slot, const char* name, ggml_type type, int64_t length, int64_t rows = 1);
     bool in_last_layer() const { return layer_ == model().layers - 1; }
 
     const Weights& weights_;
-    const Cache& cache_;
+    const Cache* cache_;
+    const Adapter* adapter_;
     Graph graph_;
     int64_t layer_ = 0;
     std::string prefix_;

@@ -31,15 +31,19 @@ std::vector<Weight> delta_net_weights(const Hyperparameters& model, int64_t /*la
     return weights;
 }
 
-/// Filters each channel over time, going on from the inputs that the layer remembers.
-ggml_tensor* convolve(GraphBuilder& graph, ggml_tensor* x) {
+/// A row for each channel: the inputs that the layer remembers, and then these.
+ggml_tensor* series_of(GraphBuilder& graph, ggml_tensor* x) {
     ggml_context* context = graph.context();
-    ggml_tensor* past = graph.cache().past_inputs;
+    if (graph.cache() == nullptr) {
+        ggml_tensor* texts = ggml_cont(context, ggml_transpose(context, ggml_mul(context, x, graph.in_text())));
+        return ggml_pad_ext(context, texts, static_cast<int>(graph.model().delta_net.taps) - 1, 0, 0, 0, 0, 0, 0, 0);
+    }
+    ggml_tensor* past = graph.cache()->past_inputs;
     ggml_tensor* series = ggml_concat(context, past, ggml_transpose(context, x), 0);
     ggml_tensor* latest =
         ggml_view_2d(context, series, past->ne[0], past->ne[1], series->nb[1], x->ne[1] * series->nb[0]);
     graph.emit(ggml_cpy(context, latest, past));
-    return ggml_silu(context, ggml_ssm_conv(context, series, graph.weight("ssm_conv1d.weight")));
+    return series;
 }
 
 /// transformers divides by sqrt(sum of squares + 1e-6). ggml_l2_norm puts its epsilon elsewhere, which shows in short
@@ -68,19 +72,22 @@ ggml_tensor* build_delta_net(GraphBuilder& graph, ggml_tensor* x) {
     ggml_tensor* decay = graph.emit(ggml_add(context, graph.project("ssm_alpha", x), graph.weight("ssm_dt.bias")));
     rate = ggml_sigmoid(context, rate);
     decay = ggml_mul(context, ggml_softplus(context, decay), graph.weight("ssm_a"));
+    const Cache::Layer* cache = graph.cache();
+    if (cache == nullptr) decay = ggml_add(context, decay, graph.forgetting());
 
-    mixed = convolve(graph, mixed);
+    mixed = ggml_silu(context, ggml_ssm_conv(context, series_of(graph, mixed), graph.weight("ssm_conv1d.weight")));
     ggml_tensor* units = unit_length(context, heads(mixed, 0, 2 * net.key_heads, mixed->nb[1]));
     ggml_tensor* queries = heads(units, 0, net.key_heads, units->nb[2]);
     ggml_tensor* keys = heads(units, net.key_heads, net.key_heads, units->nb[2]);
     ggml_tensor* values = heads(mixed, 2 * net.key_heads, net.value_heads, mixed->nb[1]);
 
     // The result holds each token's outputs, and then the new state.
-    ggml_tensor* state = graph.cache().state;
+    ggml_tensor* state = cache != nullptr ? cache->state : graph.no_state();
     ggml_tensor* result =
         ggml_gated_delta_net(context, queries, keys, values, one_per_head(decay), one_per_head(rate), state);
     const size_t token_bytes = net.value_heads * head_bytes;
-    graph.emit(ggml_cpy(context, ggml_view_1d(context, result, net.state_size(), tokens * token_bytes), state));
+    if (cache != nullptr)
+        graph.emit(ggml_cpy(context, ggml_view_1d(context, result, net.state_size(), tokens * token_bytes), state));
 
     x = graph.normalise("ssm_norm", heads(result, 0, net.value_heads, token_bytes));
     x = ggml_swiglu_split(context, gate, ggml_reshape(context, x, gate));

@@ -43,6 +43,17 @@ constexpr auto kernel_table = [] {
     set(col2im_kernel, ir::OpList<ir::Col2Im1d>{});
     set(ssm_conv_kernel, ir::OpList<ir::SsmConv>{});
     set(delta_net_kernel, ir::OpList<ir::GatedDeltaNet>{});
+    set(delta_net_back_kernel, ir::OpList<ir::GatedDeltaNetBack>{});
+    set(repeat_back_kernel, ir::OpList<ir::RepeatBack>{});
+    set(unary_back_kernel, ir::OpList<ir::UnaryBack>{});
+    set(norm_back_kernel, ir::OpList<ir::NormBack>{});
+    set(softmax_back_kernel, ir::OpList<ir::SoftMaxBack>{});
+    set(attention_back_kernel, ir::OpList<ir::FlashAttentionBack>{});
+    set(experts_back_kernel, ir::OpList<ir::ExpertsBack>{});
+    set(cross_entropy_kernel, ir::OpList<ir::CrossEntropy>{});
+    set(cross_entropy_back_kernel, ir::OpList<ir::CrossEntropyBack>{});
+    set(argmax_kernel, ir::OpList<ir::ArgMax>{});
+    set(optimizer_kernel, ir::OpList<ir::Moment, ir::AdamW, ir::Sgd>{});
     return table;
 }();
 

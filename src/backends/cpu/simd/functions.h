@@ -65,7 +65,12 @@ inline F32 tanh(F32 x) {
     return square < 0.04F ? series : times_sigmoid(splat(2.0F), x + x) - 1;
 }
 
-inline F32 gelu_erf(F32 x) {
+/// The tanh form of GELU is x * sigmoid(linear * (x + cubic * x^3)). The first is sqrt(8 / pi).
+inline constexpr float gelu_linear = 1.5957691F;
+inline constexpr float gelu_cubic = 0.044715F;
+
+/// The chance that a standard normal variable is below x.
+inline F32 normal_distribution(F32 x) {
     // Half of erfc(|x| / sqrt 2), by formula 7.1.26 of Abramowitz and Stegun: the error is below 1e-7.
     const F32 t = 1 / fma(max(x, -x), splat(0.3275911F * 0.70710678F), splat(1.0F));
     F32 series = fma(t, splat(1.061405429F / 2), splat(-1.453152027F / 2));
@@ -73,7 +78,7 @@ inline F32 gelu_erf(F32 x) {
     series = fma(t, series, splat(-0.284496736F / 2));
     series = fma(t, series, splat(0.254829592F / 2));
     const F32 tail = t * series * exp2(x * x * (-log2_e / 2));
-    return x * (x > 0 ? 1 - tail : tail);
+    return x > 0 ? 1 - tail : tail;
 }
 
 /// Calls `body` with the function that an Activation names.
@@ -85,11 +90,10 @@ inline void with_activation(Activation activation, Body body) {
         case Activation::sigmoid: return body([](F32 x) { return times_sigmoid(splat(1.0F), x); });
         case Activation::silu: return body([](F32 x) { return times_sigmoid(x, x); });
         case Activation::gelu_quick: return body([](F32 x) { return times_sigmoid(x, x * 1.702F); });
-        case Activation::gelu_erf: return body([](F32 x) { return gelu_erf(x); });
+        case Activation::gelu_erf: return body([](F32 x) { return x * normal_distribution(x); });
         case Activation::gelu:
-            // 1.5957691 is sqrt(8 / pi).
             return body([](F32 x) {
-                return times_sigmoid(x, x * fma(x * x, splat(1.5957691F * 0.044715F), splat(1.5957691F)));
+                return times_sigmoid(x, x * fma(x * x, splat(gelu_linear * gelu_cubic), splat(gelu_linear)));
             });
     }
 }

@@ -27,6 +27,7 @@ int64_t tile_workspace_bytes(int64_t key_length, int64_t value_length);
 bool attend_tile(const Attention& attention, Query* queries, int count, std::byte* workspace);
 
 RecurrentKernels recurrent_kernels();
+TrainingKernels training_kernels();
 PeakKernels peak_kernels();
 
 Kernels kernels();

@@ -23,6 +23,7 @@ Kernels kernels() {
             {attention_workspace_bytes, attend_group, attend_tile, tile_queries, join_span, largest_row,
              score_for_index, index_keys},
             recurrent_kernels(),
+            training_kernels(),
             peak_kernels()};
 }
 

@@ -182,6 +182,18 @@ inline F32 fma(F32 a, F32 b, F32 c) {
 #endif
 }
 
+inline F32 square_root(F32 x) {
+#if defined(__AVX512F__)
+    return _mm512_sqrt_ps(x);
+#elif defined(__AVX2__)
+    return _mm256_sqrt_ps(x);
+#elif defined(__aarch64__)
+    return vsqrtq_f32(x);
+#else
+    return F32{__builtin_sqrtf(x[0]), __builtin_sqrtf(x[1]), __builtin_sqrtf(x[2]), __builtin_sqrtf(x[3])};
+#endif
+}
+
 /// Gives `b` if either is NaN.
 template <class V>
 inline V max(V a, V b) {

@@ -98,11 +98,61 @@ void flash_attention(const ir::FlashAttention& op, const Operands& o, Items rows
     }
 }
 
+void flash_attention_back(const ir::FlashAttentionBack& op, const Operands& o, Items matrices) {
+    const auto [length, queries, heads, sequences] = o.in[0].shape;
+    const int64_t keys = o.in[1].shape[1];
+    RowReader q(o.in[0]);
+    RowReader k(o.in[1]);
+    RowReader v(o.in[2]);
+    MaskRow mask(o.in[3], op.max_bias, heads);
+    RowReader gradients(o.in[4]);
+    RowWriter out(o.out);
+    std::vector<double> weights(keys);
+    std::vector<double> of_weights(keys);
+    std::vector<double> sums;
+    const auto add = [&](int64_t row, std::span<const float> x, double factor) {
+        add_scaled(std::span(sums).subspan(row * o.out.shape[0], x.size()), x, factor);
+    };
+    for (const int64_t matrix : matrices) {
+        const int64_t head = matrix % heads;
+        const int64_t sequence = matrix / heads;
+        const auto key_at = [&](int64_t key) { return k({key, head / (o.out.shape[2] / o.in[1].shape[2]), sequence}); };
+        const auto value_at = [&](int64_t key) {
+            return v({key, head / (o.out.shape[2] / o.in[2].shape[2]), sequence});
+        };
+        sums.assign(o.out.shape[0] * o.out.shape[1], 0);
+        for (int64_t query = 0; query < queries; ++query) {
+            const auto question = q({query, head, sequence});
+            const auto gradient = gradients({head, query, sequence});
+            mask.select(query, head, sequence);
+            for (int64_t key = 0; key < keys; ++key)
+                weights[key] = mask[key] + (mask[key] != -INFINITY ? dot(question, key_at(key)) * op.scale : 0);
+            soften(weights, {}, head);
+
+            double mean = 0;
+            for (int64_t key = 0; key < keys; ++key) {
+                of_weights[key] = weights[key] != 0 ? dot(gradient, value_at(key)) : 0;
+                mean += weights[key] * of_weights[key];
+            }
+            for (int64_t key = 0; key < keys; ++key) {
+                if (weights[key] == 0) continue;
+                const double of_score = weights[key] * (of_weights[key] - mean) * op.scale;
+                add(query, key_at(key), of_score);
+                add(queries + key, question, of_score);
+                add(queries + keys + key, gradient, weights[key]);
+            }
+        }
+        for (int64_t row = 0; row < o.out.shape[1]; ++row)
+            out.generate({row, head, sequence}, [&](int64_t i) { return sums[row * o.out.shape[0] + i]; });
+    }
+}
+
 }  // namespace
 
 void add_attention_kernels(KernelTable& table) {
     table.add<soft_max>();
     table.add<flash_attention>();
+    table.add<flash_attention_back>(output_matrices);
 }
 
 }  // namespace tenon::reference

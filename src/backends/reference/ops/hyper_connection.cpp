@@ -6,10 +6,6 @@
 namespace tenon::reference {
 namespace {
 
-int64_t output_matrices(const ir::Operation& /*operation*/, const Operands& o) {
-    return o.out.shape[2];
-}
-
 /// Divides each line of a square by its sum plus epsilon. A line's elements are `along` apart, and lines `across`.
 void normalize_lines(std::span<float> square, int64_t side, int64_t along, int64_t across, float epsilon) {
     for (int64_t line = 0; line < side; ++line) {

@@ -44,6 +44,32 @@ void pool(const ir::Pool& op, const Operands& o, Items rows) {
     }
 }
 
+void pool_back(const ir::PoolBack& back, const Operands& o, Items planes) {
+    const ir::Pool& op = back.forward;
+    const int64_t width = o.out.shape[0];
+    std::vector<float> image(width * o.out.shape[1]);
+    std::vector<float> gradients(op.x.places * op.y.places);
+    std::vector<float> sums;
+    std::vector<int64_t> window;
+    for (const int64_t plane : planes) {
+        load_elements(o.in[0], plane * std::ssize(gradients), gradients);
+        load_elements(o.in[1], plane * std::ssize(image), image);
+        sums.assign(image.size(), 0);
+        for (int64_t place = 0; place < std::ssize(gradients); ++place) {
+            window.clear();
+            for (const int64_t y : covered(op.y, place / op.x.places, o.out.shape[1])) {
+                for (const int64_t x : covered(op.x, place % op.x.places, width)) window.push_back(y * width + x);
+            }
+            if (op.function == ir::PoolFunction::max && !window.empty())
+                window = {std::ranges::max(window, {}, [&](int64_t i) { return image[i]; })};
+            const int64_t shares =
+                op.function == ir::PoolFunction::mean ? int64_t{op.x.size} * op.y.size : std::ssize(window);
+            for (const int64_t i : window) sums[i] += gradients[place] / static_cast<float>(shares);
+        }
+        store_elements(o.out, plane * std::ssize(sums), sums);
+    }
+}
+
 void resize(const ir::Resize& op, const Operands& o, Items rows) {
     const auto sampler = [&](int axis) { return ir::Sampler(op, axis, o.in[0].shape[axis]); };
     std::vector<std::vector<ir::Sampler::Tap>> across(op.shape[0]);
@@ -94,6 +120,7 @@ void join_windows(const ir::JoinWindows& op, const Operands& o, Items rows) {
 
 void add_image_kernels(KernelTable& table) {
     table.add<pool>();
+    table.add<pool_back>(output_matrices);
     table.add<resize>();
     table.add<split_windows>(output_rows, any_types);
     table.add<join_windows>(output_rows, any_types);

@@ -79,10 +79,6 @@ bool unquantized_factors(const ir::Operation& operation, const ir::Inputs& input
     return float_result(operation, inputs, output) && !info(inputs.layouts[1]->type).quantized;
 }
 
-int64_t output_matrices(const ir::Operation&, const Operands& o) {
-    return o.out.shape[2] * o.out.shape[3];
-}
-
 void solve_triangular(const ir::SolveTriangular& /*op*/, const Operands& o, Items matrices) {
     RowReader a(o.in[0]);
     RowReader b(o.in[1]);

@@ -236,6 +236,72 @@ void gated_delta_net(const ir::GatedDeltaNet& op, const Operands& o, Items items
     }
 }
 
+int64_t heads_of_result(const ir::Operation&, const Operands& o) {
+    return o.out.shape[1] * o.out.shape[3];
+}
+
+/// One head's row of an input of GatedDeltaNet for each token.
+std::vector<std::vector<float>> rows_by_token(const View& input, int64_t head, int64_t sequence, int64_t sequences) {
+    RowReader reader(input);
+    std::vector<std::vector<float>> rows;
+    for (int64_t token = 0; token < input.shape[2]; ++token) {
+        const auto row = reader({head % input.shape[1], token, sequence / (sequences / input.shape[3])});
+        rows.emplace_back(row.begin(), row.end());
+    }
+    return rows;
+}
+
+void delta_net_back_of_head(const Operands& o, int64_t head, int64_t sequence) {
+    const auto [d, heads, tokens, sequences] = o.in[2].shape;
+    const auto input = [&](int index) { return rows_by_token(o.in[index], head, sequence, o.out.shape[3]); };
+    const auto q = input(0), k = input(1), v = input(2), gate = input(3), beta = input(4);
+    const int64_t gates = o.in[3].shape[0];
+    RowReader states(o.in[5]);
+    RowReader gradients(o.in[6]);
+    std::vector<std::vector<double>> sums(tokens, std::vector<double>(o.out.shape[0]));
+    // For each token: a row of the state after its decay, and how far what that recalls is from the value.
+    std::vector<std::vector<double>> decayed(tokens);
+    std::vector<double> errors(tokens);
+    std::vector<float> of_final(d);
+
+    for (int64_t j = 0; j < d; ++j) {
+        const auto first = states({j, head, sequence});
+        std::vector<double> state(first.begin(), first.end());
+        for (int64_t t = 0; t < tokens; ++t) {
+            errors[t] = v[t][j];
+            for (int64_t i = 0; i < d; ++i) errors[t] -= (state[i] *= std::exp(gate[t][i % gates])) * k[t][i];
+            decayed[t] = state;
+            add_scaled(state, k[t], beta[t][0] * errors[t]);
+        }
+
+        load_elements(o.in[6], o.in[2].elements() + ((sequence * heads + head) * d + j) * d, of_final);
+        std::vector<double> of_state(of_final.begin(), of_final.end());
+        for (int64_t t = tokens - 1; t >= 0; --t) {
+            const double of_output = gradients({sequence * tokens + t})[head * d + j] / std::sqrt(d);
+            const double update = beta[t][0] * errors[t];
+            add_scaled(of_state, q[t], of_output);
+            double of_update = 0;
+            for (int64_t i = 0; i < d; ++i) of_update += of_state[i] * k[t][i];
+            const double of_error = beta[t][0] * of_update;
+            for (int64_t i = 0; i < d; ++i) {
+                sums[t][i] += of_output * (decayed[t][i] + update * k[t][i]);
+                sums[t][d + i] += update * of_state[i] - of_error * decayed[t][i];
+                of_state[i] -= of_error * k[t][i];
+                sums[t][3 * d + i % gates] += of_state[i] * decayed[t][i];
+                of_state[i] *= std::exp(gate[t][i % gates]);
+            }
+            sums[t][2 * d + j] = of_error;
+            sums[t].back() += of_update * errors[t];
+        }
+    }
+    RowWriter out(o.out);
+    for (int64_t t = 0; t < tokens; ++t) out.generate({head, t, sequence}, [&](int64_t i) { return sums[t][i]; });
+}
+
+void gated_delta_net_back(const ir::GatedDeltaNetBack& /*op*/, const Operands& o, Items heads) {
+    for (const int64_t head : heads) delta_net_back_of_head(o, head % o.out.shape[1], head / o.out.shape[1]);
+}
+
 }  // namespace
 
 void add_recurrent_kernels(KernelTable& table) {
@@ -245,6 +311,7 @@ void add_recurrent_kernels(KernelTable& table) {
     table.add<gated_linear_attention>(heads_of_states<4>, dense_result);
     table.add<rwkv_wkv7>(heads_of_states<6>, dense_result);
     table.add<gated_delta_net>(heads_of_sequences<2>, dense_result);
+    table.add<gated_delta_net_back>(heads_of_result);
 }
 
 }  // namespace tenon::reference

@@ -52,23 +52,61 @@ void count_equal(const ir::CountEqual& /*op*/, const Operands& o, Items /*all*/)
     element<int64_t>(o.out, 0) = count;
 }
 
+/// Gives the labels of CrossEntropy as rows, in whichever form they are.
+class LabelReader {
+public:
+    LabelReader(const View& labels, int64_t classes) : labels_(labels), classes_(classes), rows_(labels) {}
+
+    std::span<const float> operator()(int64_t row) {
+        if (labels_.type != Type::i32) return rows_(row_index(labels_, row));
+        one_hot_.assign(classes_, 0);
+        if (element<int32_t>(labels_, row) >= 0)
+            one_hot_[checked_index(labels_, row, {}, classes_, "cross_entropy_loss: class")] = 1;
+        return one_hot_;
+    }
+
+private:
+    const View& labels_;
+    int64_t classes_;
+    RowReader rows_;
+    std::vector<float> one_hot_;
+};
+
+double log_sum_exp(std::span<const float> logits) {
+    double largest = -INFINITY;
+    for (const double logit : logits) largest = std::max(largest, logit);
+    double total = 0;
+    for (const double logit : logits) total += std::exp(logit - largest);
+    return largest + std::log(total);
+}
+
 void cross_entropy(const ir::CrossEntropy& /*op*/, const Operands& o, Items /*all*/) {
     RowReader logits(o.in[0]);
-    RowReader labels(o.in[1]);
+    LabelReader labels(o.in[1], o.in[0].shape[0]);
     double loss = 0;
     for (const int64_t row : all_rows(o.in[0])) {
-        const RowIndex index = row_index(o.in[0], row);
-        const auto x = logits(index);
-        const auto label = labels(index);
-        double largest = -INFINITY;
-        for (const double logit : x) largest = std::max(largest, logit);
-        double total = 0;
-        for (const double logit : x) total += std::exp(logit - largest);
-        const double log_total = std::log(total);
+        const auto x = logits(row_index(o.in[0], row));
+        const auto label = labels(row);
+        const double log_total = log_sum_exp(x);
         // A class that a logit of -infinity rules out costs nothing, unless it is the label.
-        for (size_t i = 0; i < x.size(); ++i) loss += label[i] != 0 ? label[i] * (largest - x[i] + log_total) : 0;
+        for (size_t i = 0; i < x.size(); ++i) loss += label[i] != 0 ? label[i] * (log_total - x[i]) : 0;
     }
     store_scalar(o.out, loss / static_cast<double>(o.in[0].rows()));
+}
+
+void cross_entropy_back(const ir::CrossEntropyBack& /*op*/, const Operands& o, Items rows) {
+    const double share = RowReader(o.in[0])({})[0] / static_cast<double>(o.out.rows());
+    RowReader logits(o.in[1]);
+    LabelReader labels(o.in[2], o.out.shape[0]);
+    RowWriter out(o.out);
+    for (const int64_t row : rows) {
+        const RowIndex index = row_index(o.out, row);
+        const auto x = logits(index);
+        const auto label = labels(row);
+        const double log_total = log_sum_exp(x);
+        const double weight = sum(label);
+        out.generate(index, [&](int64_t i) { return (std::exp(x[i] - log_total) * weight - label[i]) * share; });
+    }
 }
 
 void argmax(const ir::ArgMax& /*op*/, const Operands& o, Items rows) {
@@ -120,6 +158,7 @@ void add_reduce_kernels(KernelTable& table) {
     table.add<cumsum>();
     table.add<count_equal>(one_item, both_i32);
     table.add<cross_entropy>(one_item);
+    table.add<cross_entropy_back>();
     table.add<argmax>(input_rows, float_input);
     table.add<argsort>(output_rows, float_input);
     table.add<top_k>(output_rows, float_input);
