@@ -169,6 +169,12 @@ case(
     lambda g, x: g.view_2d(g.view_2d(x, 7, 5, 40, 44), 3, 2, 80, 48),
     lambda t, x: x[2:5:2, 3:6],
 )
+case(
+    "in place",
+    [(6, 10), (10,)],
+    lambda g, x, b: g.sqr(g.scale_inplace(g.add_inplace(g.sin(x), b), 3)),
+    lambda t, x, b: (3 * (x.sin() + b)) ** 2,
+)
 case("cast", [(6, 10)], lambda g, x: g.cast(g.cast(x, TYPES["f16"]), TYPES["f32"]), lambda t, x: x)
 case("repeat", [(2, 3)], lambda g, x: g.repeat_4d(x, 6, 6, 2, 1), lambda t, x: x.repeat(2, 3, 2))
 for axis in range(3):

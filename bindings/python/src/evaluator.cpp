@@ -3,34 +3,14 @@
 #include <ggml-cpu.h>
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "base/error.h"
 #include "models/library.h"
 #include "models/placement.h"
+#include "twins.h"
 
 namespace tenon::python {
 namespace {
-
-/// Each after its sources.
-std::vector<const ggml_tensor*> in_order(const std::vector<NodePointer>& outputs) {
-    std::vector<const ggml_tensor*> order;
-    std::unordered_map<const ggml_tensor*, int> next_source;
-    for (const NodePointer& output : outputs) {
-        if (!next_source.emplace(output->tensor, 0).second) continue;
-        for (std::vector<const ggml_tensor*> path{output->tensor}; !path.empty();) {
-            const int index = next_source[path.back()]++;
-            if (index == GGML_MAX_SRC) {
-                order.push_back(path.back());
-                path.pop_back();
-            } else if (const ggml_tensor* source = path.back()->src[index];
-                       source != nullptr && next_source.emplace(source, 0).second) {
-                path.push_back(source);
-            }
-        }
-    }
-    return order;
-}
 
 void point_at(ggml_tensor& tensor, const Node& data) {
     tensor.data = data.tensor->data;
@@ -64,10 +44,7 @@ public:
 
 private:
     void add(const ggml_tensor& original, const Request& request) {
-        ggml_tensor* const copy = copies_[&original] = ggml_new_tensor_1d(context_.get(), GGML_TYPE_F32, 0);
-        *copy = original;
-        for (ggml_tensor*& source : copy->src) source = source != nullptr ? copies_.at(source) : nullptr;
-        if (copy->view_src != nullptr) copy->view_src = copies_.at(copy->view_src);
+        ggml_tensor* const copy = add_twin(context_.get(), original, copies_);
         if (copy->op == GGML_OP_NONE && copy->buffer == nullptr) {
             const auto input = std::ranges::find(request.inputs, &original, &Node::tensor);
             require(input != request.inputs.end(),
@@ -79,7 +56,7 @@ private:
     }
 
     ggml_context_ptr context_;
-    std::unordered_map<const ggml_tensor*, ggml_tensor*> copies_;
+    Twins copies_;
 };
 
 Evaluator::Evaluator(const std::string& device, int threads) {

@@ -1,4 +1,4 @@
-// ggml's ops, each without its context. None of them writes to an operand, which may be a caller's array.
+// ggml's ops, each without its context. Only the optimisers' steps write to an operand, which may be a caller's array.
 
 #include "bindings.h"
 #include "node.h"
@@ -34,6 +34,12 @@ nb::object as_function(ggml_tensor* (*op)(ggml_context*, Parameters...)) {
 
 ggml_tensor* clamp_a_copy(ggml_context* context, ggml_tensor* x, float least, float most) {
     return ggml_clamp(context, ggml_cont(context, x), least, most);
+}
+
+/// Gives one element of the changed parameter, since a result is copied.
+template <auto step, class... Tensors>
+ggml_tensor* update(ggml_context* context, Tensors... operands) {
+    return ggml_view_1d(context, step(context, operands...), 1, 0);
 }
 
 }  // namespace
@@ -102,6 +108,11 @@ void bind_ops(nb::module_& module) {
     ops["cont"] = as_function(ggml_cont);
     ops["permute"] = as_function(ggml_permute);
     ops["reshape_4d"] = as_function(ggml_reshape_4d);
+    ops["fill"] = as_function(ggml_fill);
+    ops["cross_entropy_loss"] = as_function(ggml_cross_entropy_loss);
+    using T = ggml_tensor*;
+    ops["opt_step_adamw"] = as_function(update<ggml_opt_step_adamw, T, T, T, T, T>);
+    ops["opt_step_sgd"] = as_function(update<ggml_opt_step_sgd, T, T, T>);
     module.attr("ops") = ops;
 }
 

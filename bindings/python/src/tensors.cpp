@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "evaluator.h"
+#include "gradients.h"
 #include "interrupts.h"
 
 namespace tenon::python {
@@ -107,6 +108,7 @@ void bind_tensors(nb::module_& module) {
                [](const std::string& type, const Extents& extents) { return placeholder(find_type(type), extents); });
     module.def("import_array", import_array<nb::ndarray<nb::device::cpu>>, nb::arg().noconvert());
     module.def("import_array", import_array<nb::ndarray<nb::device::cpu, nb::ro>>, nb::arg().noconvert());
+    module.def("gradients", gradients);
 
     using Nodes = std::vector<NodePointer>;
     nb::class_<Evaluator>(module, "Evaluator")

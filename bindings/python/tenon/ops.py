@@ -230,3 +230,12 @@ def interpolate(x: Operand, size: Pair, mode: Literal["nearest", "bilinear", "bi
     values = tensor(x, "f32")
     extents = [*_width_first(size), *values._node.extents[2:]]
     return _mapped("interpolate", values, *extents, ("nearest", "bilinear", "bicubic").index(mode))
+
+
+def cross_entropy_loss(logits: Operand, labels: Operand) -> Tensor:
+    """The mean over rows. `labels` has rows of probabilities, or a class for each row; a negative one costs nothing."""
+    given = tensor(labels)
+    given = (
+        tensor(given, "i32").reshape(-1) if given.type[1:].isdigit() and given.type[0] == "i" else tensor(given, "f32")
+    )
+    return apply("cross_entropy_loss", 0, tensor(logits, "f32"), given)

@@ -5,7 +5,7 @@
 #include <optional>
 #include <tuple>
 
-#include "compute.h"
+#include "training.h"
 
 // Calls a C++ function with R's values. How each is converted follows from the function's signature.
 namespace tenon::r {
@@ -28,6 +28,9 @@ TENON_OWNER(ggml_backend_buffer_t, Buffer);
 TENON_OWNER(ggml_backend_event_t, Event);
 TENON_OWNER(ggml_gallocr_t, Allocator);
 TENON_OWNER(ggml_backend_sched_t, Scheduler);
+TENON_OWNER(ggml_opt_dataset_t, Dataset);
+TENON_OWNER(ggml_opt_result_t, TrainingResult);
+TENON_OWNER(ggml_opt_context_t, Optimizer);
 #undef TENON_OWNER
 
 template <class Pointer>

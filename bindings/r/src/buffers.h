@@ -51,10 +51,12 @@ public:
         return result;
     }
 
+    /// Notes that these tensors, if they have memory, have it here.
+    void adopt(const std::vector<ggml_tensor*>& tensors);
+
 private:
     /// Takes the graph's nodes out of other arenas, whose plans do not hold here. Returns the tensors without memory.
     std::vector<ggml_tensor*> admit(const Graph& graph) const;
-    void adopt(const std::vector<ggml_tensor*>& tensors);
 };
 
 }  // namespace tenon::r

@@ -26,6 +26,31 @@ Graph::Graph(Context& context, const std::vector<Tensor*>& results) {
     for (const Tensor* result : results) ggml_build_forward_expand(graph_, result->get());
 }
 
+Graph::Graph(Context& context, const Graph& forward) : tensors_(forward.tensors_), claims_(forward.claims_) {
+    // No op's gradient takes more.
+    constexpr size_t nodes_per_op = 64;
+    const size_t room = nodes_per_op * tensors_.size();
+    const auto lists = std::make_shared<Context>(ggml_graph_overhead_custom(room, true), true);
+    claims_.emplace_back(*lists);
+    claims_.emplace_back(context);
+    graph_ = ggml_new_graph_custom(lists->get(), room, true);
+    for (ggml_tensor* tensor : tensors_) {
+        refresh(*tensor);
+        context.use(*tensor);
+    }
+    for (ggml_tensor* node : forward.nodes()) ggml_build_forward_expand(graph_, node);
+    ggml_build_backward_expand(context.get(), graph_, nullptr);
+
+    std::unordered_set<const ggml_tensor*> seen(tensors_.begin(), tensors_.end());
+    const auto add = [&](ggml_tensor* tensor) {
+        if (tensor != nullptr && seen.insert(tensor).second) tensors_.push_back(tensor);
+    };
+    for (ggml_tensor* node : nodes()) {
+        add(node);
+        std::ranges::for_each(node->src, add);
+    }
+}
+
 Graph::Graph(const Graph& whole, int first, int end) : tensors_(whole.tensors_), claims_(whole.claims_) {
     const auto all = whole.nodes();
     require(first >= 0 && first <= end && end <= std::ssize(all), "a graph of {} nodes has no range from {} to {}",

@@ -14,6 +14,8 @@ public:
 
     /// Of all that `results` depend on.
     Graph(Context& context, const std::vector<Tensor*>& results);
+    /// With the backward pass of its losses, whose tensors go in `context`.
+    Graph(Context& context, const Graph& forward);
     /// Of nodes `first` to `end - 1`.
     Graph(const Graph& whole, int first, int end);
 

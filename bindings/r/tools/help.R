@@ -86,7 +86,14 @@ glossary <- c(
   "nrows,n_rows" = "The number of rows.",
   "n_per_row" = "The length of a row, which must be whole blocks.",
   "imatrix" = "The importance of each position in a row, or `NULL`.",
-  "grid_size" = "Ignored."
+  "grid_size" = "Ignored.",
+  "opt_ctx" = "An optimiser.",
+  "dataset" = "A data set.",
+  "result,result_train,result_eval" = "A record of batches.",
+  "ctx_compute" = "The context of the graph.",
+  "inputs,outputs" = "The tensors at the graph's ends, with a point for each place along their last axis.",
+  "loss_type" = "What one of the `ggml_opt_loss_type_` functions returns.",
+  "optimizer,optimizer_type" = "What one of the `ggml_opt_optimizer_type_` functions returns."
 )
 
 usage_of <- function(name) {

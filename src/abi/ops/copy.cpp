@@ -24,8 +24,10 @@ void insert_gradient(Chain& c) {
     const Expression whole = c.gradient.dense();
     const ir::Layout window{{Type::f32, c.source(1).shape()},
                             {sizeof(float), c.slots.integer(0), c.slots.integer(1), c.slots.integer(2)}};
+    SlotValues copying = c.slot_values();
+    copying[4] = false;
     c.give(1, [&] { return whole.viewed(window, c.slots.integer(3)); });
-    c.give(0, [&] { return add ? whole : whole.apply(GGML_OP_SET, {whole.zeros(window.shape)}, c.slot_values()); });
+    c.give(0, [&] { return add ? whole : whole.apply(GGML_OP_SET, {whole.zeros(window.shape)}, copying); });
 }
 
 const Mapping dup_op{GGML_OP_DUP, "DUP", "x", read_copy, copy_gradient};

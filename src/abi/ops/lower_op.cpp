@@ -57,7 +57,7 @@ std::vector<LoweredOp> lower_side_effects(const ggml_tensor& node) {
 bool means_the_same_in_ggml(const ggml_tensor& node) {
     const ggml_op op = op_of(node);
     if (op == GGML_OP_CROSS_ENTROPY_LOSS) return node.src[1]->type != GGML_TYPE_I32;
-    if (op == GGML_OP_CROSS_ENTROPY_LOSS_BACK) return node.src[2]->type != GGML_TYPE_I32;
+    if (op == GGML_OP_CROSS_ENTROPY_LOSS_BACK) return node.src[2]->type != GGML_TYPE_I32 && node.view_src == nullptr;
     // A plug-in would update the moments a second time.
     return op != GGML_OP_OPT_STEP_ADAMW && op < first_own_op;
 }

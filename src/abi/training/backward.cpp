@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "abi/graph.h"
@@ -31,6 +32,7 @@ public:
             if (sums_[result].accumulator != gradient) add(result, expression(gradient));
         }
         for (ggml_tensor* node : forward | std::views::reverse) differentiate(*node);
+        if (!overwriters_.empty()) refuse_stale_reads();
         for (ggml_tensor* node : forward) set_gradient(graph_, *node, {sums_[node].total, sums_[node].accumulator});
     }
 
@@ -61,15 +63,21 @@ public:
         if (layout_of(window).is_dense() && ggml_nelements(&window) == ggml_nelements(base))
             return add(base, share.reshaped(shape_of(base)));
 
+        ir::Layout layout = layout_of(window);
+        if (layout.shape[0] > 1 && !layout.has_dense_rows()) {
+            require(layout.shape[3] == 1, "it has four axes, and gaps within its rows");
+            std::ranges::rotate(layout.shape, layout.shape.end() - 1);
+            std::ranges::rotate(layout.strides, layout.strides.end() - 1);
+        }
         const auto in_floats = [&](size_t bytes) {
             return narrowed(static_cast<int64_t>(bytes / ggml_type_size(base->type) * sizeof(float)), "a stride");
         };
-        const auto stride = [&](int axis) { return in_floats(window.ne[axis] > 1 ? window.nb[axis] : 0); };
+        const auto stride = [&](int axis) { return in_floats(layout.shape[axis] > 1 ? layout.strides[axis] : 0); };
         Sum& sum = sums_[base];
         const bool in_place = sum.total == nullptr || sum.is_writable();
         const Expression earlier = sum.total != nullptr ? expression(sum.total).dense() : share.zeros(shape_of(base));
         set_total(sum, earlier.apply(
-                           GGML_OP_ACC, {share},
+                           GGML_OP_ACC, {share.reshaped(layout.shape)},
                            {stride(1), stride(2), stride(3), in_floats(window.view_offs - base->view_offs), in_place},
                            {.over = in_place ? static_cast<ggml_tensor*>(earlier) : nullptr}));
         sum.is_own = true;
@@ -132,8 +140,7 @@ private:
         const Mapping& mapping = mapping_of(op_of(node));
         try {
             require(mapping.differentiate != nullptr, "there is no rule for that op");
-            require(node.view_src == nullptr || !computes(node) || op_of(node) == GGML_OP_CPY,
-                    "it writes over its input. Use the op that makes a new tensor.");
+            if (node.view_src != nullptr && computes(node) && op_of(node) != GGML_OP_CPY) overwriters_.insert(&node);
             Chain chain(*this, expression(&node), expression(sum.total));
             mapping.differentiate(chain);
             for (int i = 0; i < GGML_MAX_SRC; ++i) {
@@ -145,9 +152,30 @@ private:
         }
     }
 
+    /// An op may work in place only if nothing, in either pass, goes on to read what it has replaced.
+    void refuse_stale_reads() const {
+        // For each tensor: the last such op on its memory, and the last that it knows of.
+        std::unordered_map<const ggml_tensor*, const ggml_tensor*> latest;
+        std::unordered_map<const ggml_tensor*, const ggml_tensor*> known;
+        for (const ggml_tensor* node : nodes_of(graph_)) {
+            for (const ggml_tensor* source : node->src) {
+                const ggml_tensor* const writer = source != nullptr ? latest[&owner_of(*source)] : nullptr;
+                if (!computes(*node) || writer == nullptr || writer == known[source]) continue;
+                fail(
+                    "cannot take the gradient through {}: {} writes over values that are still needed. Use the op that "
+                    "makes a new tensor.",
+                    label(*writer), mapping_of(op_of(*writer)).name);
+            }
+            if (overwriters_.contains(node)) latest[node->view_src] = node;
+            if (node->view_src != nullptr) known[node] = overwriters_.contains(node) ? node : known[node->src[0]];
+        }
+    }
+
     ggml_context* context_;
     ggml_cgraph& graph_;
     std::unordered_map<const ggml_tensor*, Sum> sums_;
+    /// The nodes that work in place and have been differentiated.
+    std::unordered_set<const ggml_tensor*> overwriters_;
 };
 
 Expression Chain::source(int index) const {

@@ -51,7 +51,7 @@ void gather_into(ggml_tensor& batch, const ggml_opt_dataset& set, const ggml_ten
 }  // namespace
 
 void ggml_opt_dataset::shuffle(std::mt19937& random, int64_t count) {
-    if (count < 0) count = points();
+    if (count < 0) count = std::ssize(order) * shard_points;
     require(count <= points() && count % shard_points == 0, "cannot shuffle {} of {} points in shards of {}", count,
             points(), shard_points);
     std::shuffle(order.begin(), order.begin() + count / shard_points, random);

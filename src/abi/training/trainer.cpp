@@ -5,6 +5,7 @@
 #include <map>
 #include <utility>
 
+#include "abi/compute/arena.h"
 #include "abi/graph.h"
 #include "abi/ops/expression.h"
 #include "abi/training/backward.h"
@@ -68,6 +69,11 @@ ggml_tensor* add_twins(ggml_context* context, const ggml_cgraph& original, ggml_
                 ggml_tensor* const twin = twins[tensor] = new_twin(context, *tensor);
                 std::ranges::for_each(twin->src, redirect);
                 redirect(twin->view_src);
+                // What an earlier plan gave it is shared with other tensors.
+                if (planned_arena(owner_of(*tensor)) != nullptr && owner_of(*tensor).op != GGML_OP_NONE) {
+                    twin->buffer = nullptr;
+                    twin->data = nullptr;
+                }
                 tensor = twin;
             }
             expand(graph, *tensor);
@@ -214,7 +220,15 @@ void Trainer::add_backward_pass(Graph& graph, ggml_tensor& loss, Pass pass) {
         parameters.push_back(node);
         parameter_bytes += static_cast<int64_t>(bytes_of(*node));
     }
-    build_backward(context, *graph.nodes, std::array{Seed{&loss, one_}}, accumulators);
+    Seed seed{&loss, one_};
+    if (!has_static_graphs() && params_.loss_type == GGML_OPT_LOSS_TYPE_CROSS_ENTROPY &&
+        outputs_->type == GGML_TYPE_F32) {
+        // Labels are as large as the logits, and their last use is in making the logits' gradient.
+        const Expression share = Expression(context, one_).scaled(1 / static_cast<float>(params_.opt_period));
+        ggml_tensor* const labels = objective_.labels;
+        seed = {outputs_, share.apply(GGML_OP_CROSS_ENTROPY_LOSS_BACK, {outputs_, labels}, {}, {.over = labels})};
+    }
+    build_backward(context, *graph.nodes, {&seed, 1}, accumulators);
     recompute_activations(context, *graph.nodes, static_cast<int>(accumulators.size()),
                           activation_budget(parameter_bytes));
     if (pass != stepping) return;

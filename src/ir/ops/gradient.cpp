@@ -44,7 +44,8 @@ TensorType CrossEntropyBack::result(const Input& gradient, const Input& logits, 
 
 TensorType GetRowsBack::result(const Input& gradient, const Input& indices) const {
     require_type(indices, Type::i32, "the indices");
-    require_shape(indices, {gradient.shape[1], gradient.shape[2], gradient.shape[3], 1}, "the indices");
+    require_shape(indices, {std::min(indices.shape[0], gradient.shape[1]), gradient.shape[2], gradient.shape[3], 1},
+                  "the indices");
     return {Type::f32, {gradient.shape[0], table_rows, gradient.shape[2], gradient.shape[3]}};
 }
 

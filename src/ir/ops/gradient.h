@@ -49,7 +49,7 @@ struct SoftMaxBack {
     TensorType result(const Input& gradient, const Input& y) const;
 };
 
-/// With respect to the logits. The gradient is a scalar.
+/// With respect to the logits. The gradient is a scalar. The result may lie on labels that have its layout.
 struct CrossEntropyBack {
     static constexpr std::string_view name = "cross_entropy_loss_back";
 

@@ -54,25 +54,30 @@ void add_cross_entropy(const BoundStep& step, Phases& phases) {
     }));
 }
 
+void gradient_of_row(const Kernels& kernels, const device::Operands& o, int64_t row, float* chances) {
+    const int64_t classes = o.out.shape[0];
+    const float share = *o.in[0].row<float>(0) / static_cast<float>(o.out.rows());
+    const View& labels = o.in[2];
+    float* const out = o.out.row<float>(row);
+    const int32_t label = labels.type == Type::i32 ? class_of(labels, row, classes) : 0;
+    if (label < 0) return void(std::fill_n(out, classes, 0.0F));
+    kernels.rows.softmax(o.in[1].row<float>(row), 1, nullptr, 0, -INFINITY, chances, classes);
+    if (labels.type == Type::i32) {
+        chances[label] -= 1;
+        return kernels.rows.scale(chances, share, 0, out, classes);
+    }
+    const std::array<const float*, 2> terms{chances, labels.row<float>(row)};
+    const std::array factors{share * kernels.training.sum(terms[1], classes), -share};
+    kernels.rows.weighted_sum(terms.data(), factors.data(), 2, out, classes);
+}
+
 void add_cross_entropy_back(const BoundStep& step, Phases& phases) {
     const device::Operands o = device::operands_of(step.program, step.op(), step.addresses);
     const int64_t classes = o.out.shape[0];
-    phases.push_back(
-        each_item(o.out.rows(), logit_cost * classes, 0, [=, kernels = &step.kernels](int64_t row, Worker&) {
-            const float share = *o.in[0].row<float>(0) / static_cast<float>(o.out.rows());
-            const View& labels = o.in[2];
-            float* const out = o.out.row<float>(row);
-            const int32_t label = labels.type == Type::i32 ? class_of(labels, row, classes) : 0;
-            if (label < 0) return void(std::fill_n(out, classes, 0.0F));
-            kernels->rows.softmax(o.in[1].row<float>(row), 1, nullptr, 0, -INFINITY, out, classes);
-            if (labels.type == Type::i32) {
-                out[label] -= 1;
-                return kernels->rows.scale(out, share, 0, out, classes);
-            }
-            const std::array<const float*, 2> terms{out, labels.row<float>(row)};
-            const std::array factors{share * kernels->training.sum(terms[1], classes), -share};
-            kernels->rows.weighted_sum(terms.data(), factors.data(), 2, out, classes);
-        }));
+    phases.push_back(each_item(o.out.rows(), logit_cost * classes, row_bytes(Type::f32, classes),
+                               [=, kernels = &step.kernels](int64_t row, Worker& worker) {
+                                   gradient_of_row(*kernels, o, row, worker.floats());
+                               }));
 }
 
 void add_argmax(const BoundStep& step, Phases& phases) {

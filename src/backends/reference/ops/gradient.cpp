@@ -83,6 +83,8 @@ void get_rows_back(const ir::GetRowsBack& op, const Operands& o, Items rows) {
     std::vector<std::vector<int64_t>> readers(rows.limit - rows.first);
     for (int64_t row = 0; row < o.in[0].rows(); ++row) {
         const RowIndex index = row_index(o.in[0], row);
+        // As in ggml, rows past the last index are left out.
+        if (index.i1 >= o.in[1].shape[0]) continue;
         const int64_t read =
             checked_index(o.in[1], index.i1, {index.i2, index.i3}, op.table_rows, "get_rows_back: row") +
             row / o.in[0].shape[1] * op.table_rows;
