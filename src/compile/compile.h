@@ -55,6 +55,10 @@ struct RowSplit {
 /// Replaces each product whose weights are split by a product for each slice, and copies of those into its result.
 void split_rows(ir::Program& program, const std::function<RowSplit(const ir::Op&)>& split_of, Origins& origins);
 
+/// Where the device that an OutProd belongs on has no kernel for it, replaces it by a MulMat of transposed F32 copies.
+/// The products of a backward pass then run on that device's tuned kernels.
+void transpose_outer_products(ir::Program& program, Devices devices, Homes homes, Origins& origins);
+
 /// Is told of an op that went elsewhere because the device that it belongs on has no kernel for it.
 using FallbackReport = std::function<void(const ir::Op&, const device::Device& refuser)>;
 

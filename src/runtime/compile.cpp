@@ -118,6 +118,11 @@ CompiledProgram place(BoundProgram source, const Target& target, const Naming& n
         compile::split_rows(program, slices_of, compiled.origins);
         list_added_buffers(compiled);
     }
+    const auto is_outer_product = [](const ir::Op& op) { return op.operation.is<ir::OutProd>(); };
+    if (target.spans_memories && std::ranges::any_of(program.ops, is_outer_product)) {
+        compile::transpose_outer_products(program, target.devices, compiled.homes, compiled.origins);
+        list_added_buffers(compiled);
+    }
     compile::place(
         program, target.devices, label, compiled.homes,
         [&](const ir::Op& op, const device::Device& refuser) {

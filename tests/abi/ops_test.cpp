@@ -76,14 +76,4 @@ TEST_F(Ops, SettersCheckTheNodeAndLeaveItAloneOnError) {
     EXPECT_TRUE(raised("ggml_mul_mat_set_prec is for the result of MUL_MAT, but f32[4, 3] comes from SOFT_MAX"));
 }
 
-TEST_F(Ops, ThoseForTrainingSayThatTheyAreNotSupported) {
-    ggml_tensor* gradient = ggml_silu_back(ctx, a, a);
-    EXPECT_FALSE(ggml_backend_dev_supports_op(ggml_backend_dev_get(0), gradient));
-    ggml_cgraph* graph = ggml_new_graph_custom(ctx, 8, false);
-    ggml_build_forward_expand(graph, gradient);
-    EXPECT_EQ(ggml_graph_compute_with_ctx(ctx, graph, 1), GGML_STATUS_FAILED);
-    EXPECT_STREQ(tenon_last_error(), "op SILU_BACK is not supported: Tenon does not train models");
-    EXPECT_FALSE(ggml_backend_dev_supports_op(ggml_backend_dev_get(0), ggml_opt_step_sgd(ctx, a, a, b)));
-}
-
 }  // namespace

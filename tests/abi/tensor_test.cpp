@@ -51,11 +51,7 @@ TEST_F(Errors, TheNullFromAFailedCallIsAnErrorWhenPassedOn) {
     EXPECT_TRUE(raised("is NULL"));
 }
 
-TEST_F(Errors, TrainingAndTheMetaDeviceSayThatTheyAreNotSupported) {
-    EXPECT_EQ(ggml_opt_init(ggml_opt_default_params(nullptr, GGML_OPT_LOSS_TYPE_SUM)), nullptr);
-    EXPECT_TRUE(raised("ggml_opt_init: training is not supported"));
-    ggml_build_backward_expand(nullptr, nullptr, nullptr);
-    EXPECT_TRUE(raised("training is not supported"));
+TEST_F(Errors, TheMetaDeviceSaysThatItIsNotSupported) {
     EXPECT_EQ(ggml_backend_meta_device(nullptr, 0, nullptr, nullptr), nullptr);
     EXPECT_TRUE(raised("not supported"));
 }

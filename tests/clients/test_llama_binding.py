@@ -95,3 +95,14 @@ def test_its_server_chats_and_embeds(clients, real_model_gguf, tmp_path):
         [row] = server.call("/v1/embeddings", {"input": "Glue"})["data"]
         assert np.shape(row["embedding"])[-1] == 576
         assert np.isfinite(row["embedding"]).all()
+
+
+@pytest.mark.parametrize("optimizer", [0, 1], ids=["adamw", "sgd"])
+def test_llama_cpp_trains_as_on_stock(clients, tiny_model, optimizer, monkeypatch):
+    monkeypatch.setenv("TENON_ACTIVATION_MIB", "0")
+    command = [*PYTHON, Path(__file__).with_name("llama_training_client.py"), tiny_model("llama"), optimizer]
+    ours, stock = (np.array(clients.run(command, on_tenon=on).stdout.split(), float) for on in (True, False))
+    assert ours[0] == pytest.approx(stock[0], rel=1e-5)
+    # From its second step on, stock adds in the gradients of the earlier ones.
+    assert ours[0] - ours[1] == pytest.approx(stock[0] - stock[1], rel=0.01)
+    assert ours[2] < ours[1] < ours[0]

@@ -3,7 +3,6 @@
 import json
 import re
 import shutil
-import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -199,13 +198,3 @@ def test_llama_server_serves_four_slots_at_once_and_stops_on_sigterm(clients, re
         answers = list(pool.map(complete, range(4), capitals))
     assert [answer["id_slot"] for answer in answers] == [0, 1, 2, 3]
     assert [re.search(r"\w+", answer["content"])[0] for answer in answers] == list(capitals.values())
-
-
-def test_llama_finetune_says_that_training_is_not_supported(clients, tiny_model, tmp_path):
-    command = [LLAMA / "bin" / "llama-finetune", "-m", tiny_model("llama"), "-f", PASSAGE, *SMALL]
-    with (
-        (tmp_path / "log").open("w") as log,
-        clients.started(command, on_tenon=True, stdout=log, stderr=log, cwd=tmp_path) as process,
-    ):
-        assert process.wait(timeout=120) == -signal.SIGABRT
-    assert "training is not supported by Tenon" in (tmp_path / "log").read_text(errors="replace")

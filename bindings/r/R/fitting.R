@@ -9,14 +9,14 @@
 #' @eval help_for(
 #'   "fitting",
 #'   idata_split = "How many points to train on; negative for all.",
-#'   callback_train = "`TRUE` for progress, `FALSE`, or a function of `(train, ibatch, ibatch_max, t_start_us, result)`.",
+#'   callback_train = "`TRUE` for progress, `FALSE`, or `function(train, ibatch, ibatch_max, t_start_us, result)`.",
 #'   callback_eval = "The same, for the other points.", nepoch = "The number of epochs.",
 #'   nbatch_logical = "The points in a step: a whole number of batches.", val_split = "The share that is held out.",
 #'   callbacks = "A list of callbacks.", silent = "Whether to show no progress.",
 #'   monitor = "The column to watch.", patience = "A number of epochs.", min_delta = "The least change that counts.",
 #'   mode = "Whether `\"min\"` or `\"max\"` is best; `\"auto\"` is the first for a loss.", factor = "A factor.",
-#'   gamma = "A factor.", step_size = "A number of epochs.", min_lr = "The lowest rate.", eta_min = "The rate at the end.",
-#'   T_max = "The epochs that it takes; `NULL` for all."
+#'   gamma = "A factor.", step_size = "A number of epochs.", min_lr = "The lowest rate.",
+#'   eta_min = "The rate at the end.", T_max = "The epochs that it takes; `NULL` for all."
 #' )
 #' @examples
 #' ctx <- ggml_init()

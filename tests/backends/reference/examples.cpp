@@ -183,6 +183,29 @@ std::span<const Example> examples() {
         {HyperConnectionWrite{}, {pair, square, {{2}, {1, 2}}}, {11, 22, 23, 44}},
         {HyperConnectionWrite{}, {pair, square, {{2}, {1, 2}}, {{2, 2}, {0, 1, 2, 0}}}, {16, 28, 21, 42}},
         {Sleep{1}, {pair}, {10, 20}},
+
+        {RepeatBack{{1, 2, 1, 1}}, {wide}, {6, 15}},
+        {UnaryBack{{UnaryFunction::square}}, {pair, {{2}, {1, -2}}}, {20, -80}},
+        // What is along the row itself changes nothing.
+        {NormBack{0, false}, {{{2}, {1, 3}}, {{2}, {2, 2}}}, {-0.5f, 0.5f}},
+        {NormBack{0, true}, {pair, {{2}, {1, 3}}}, {0, 0}},
+        {SoftMaxBack{2}, {pair, {{2}, {0.5f, 0.5f}}}, {-5, 5}},
+        {CrossEntropyBack{}, {eight, {{2, 2}, {0, ln3, 0, 0}}, {{2}, {0, -1}, i32}}, {-3, 3, 0, 0}},
+        {GetRowsBack{2}, {square, {{2}, {1, 1}, i32}}, {0, 0, 4, 6}},
+        {ExpertsBack{2}, {two_tokens, {{2, 1, 2}, {1, 2, 3, 4}}, {{1, 2}, {1, 1}, i32}}, {0, 0, 7, 10}},
+        {Im2ColBack{{3, 1, 1, 1}, {}, 1}, {square, pair}, {1, 5, 4}},
+        {PoolBack{{PoolFunction::max, {2, 1, 0, 2}, {}}}, {pair, {{3}, {1, 5, 2}}}, {0, 30, 0}},
+        // The weights are 1/4 and 3/4, and the scores' gradients -15 and 15.
+        {FlashAttentionBack{1, 0},
+         {{{1}, {1}}, {{1, 2}, {0, ln3}}, {{1, 2}, {10, 20}}, {{2}, {0, 0}, f16}, eight},
+         {15 * ln3, -15, 15, 2, 6}},
+        // The state decays to 4, and becomes 4 + (6 - 4) / 2.
+        {GatedDeltaNetBack{},
+         {{{1}, {2}}, {{1}, {1}}, {{1}, {6}}, {{1}, {-ln2}}, {{1}, {0.5f}}, eight, {{1, 2}, {1, 0}}},
+         {5, -2, 1, 4, 4}},
+        {Moment{true}, {pair, {{2}, {2, 4}}, {{7}, {0, 0, 0.5f, 0, 0, 0, 0}}}, {7, 18}},
+        {AdamW{}, {pair, {{2}, {3, -5}}, {{2}, {1, 4}}, {{7}, {0.5f, 0, 0, 1, 1, 2, 4}}}, {4, 11}},
+        {Sgd{}, {pair, {{2}, {2, 4}}, {{2}, {0.5f, 1}}}, {4, 8}},
     };
     return all;
 }

@@ -37,7 +37,8 @@ test_that("callbacks lower the rate and stop a run that has stalled", {
   model <- regression()
   seen <- new.env()
   note <- list(on_epoch_end = function(epoch, logs, state) seen$rates <- c(seen$rates, ggml_opt_get_lr(state$lr_ud)[1]))
-  callbacks <- list(ggml_schedule_cosine_decay(T_max = 3), note, ggml_callback_early_stopping(patience = 2, min_delta = 1))
+  stopping <- ggml_callback_early_stopping(patience = 2, min_delta = 1)
+  callbacks <- list(ggml_schedule_cosine_decay(T_max = 3), note, stopping)
   history <- suppressMessages(ggml_fit(
     model$sched, model$ctx, model$x, model$y, model$points,
     nbatch_logical = 10, val_split = 0.2, callbacks = callbacks
