@@ -1,5 +1,6 @@
 """`tenon finetune`, against PyTorch with PEFT and stock llama.cpp."""
 
+import csv
 import json
 import re
 import runpy
@@ -203,3 +204,30 @@ def test_stock_llama_cpp_repeats_facts_that_a_quantised_model_has_learnt(tenon, 
     for prompt, fact in FACTS.items():
         assert continued(prompt, "--lora", adapter).startswith(fact)
     assert fact not in continued(prompt)
+
+
+def test_the_memory_map_shows_a_step_and_what_it_computes_again(tenon, tiny_gguf, data, adapter, tmp_path):
+    tenon(
+        "finetune",
+        tiny_gguf,
+        data,
+        "-o",
+        adapter,
+        "--steps",
+        1,
+        *IN_ORDER,
+        "--compute-memory",
+        "1KiB",
+        "--map",
+        tmp_path / "map",
+    )
+    assert b"out of order" not in tenon.attempt("map", tmp_path / "map").stdout
+    rows = max((list(csv.DictReader(path.open())) for path in (tmp_path / "map").glob("*.csv")), key=len)
+    nodes = [row for row in rows if row["op"] != "NONE"]
+    copies = [
+        (place, row)
+        for place, row in enumerate(nodes)
+        if row["tensor_name"].endswith("(again)") and row["storage"] == "transient"
+    ]
+    assert len(copies) > 10
+    assert all(int(row["first_use"]) <= place < int(row["last_use"]) < len(nodes) for place, row in copies)

@@ -5,6 +5,7 @@
 #include "abi/compute/arena.h"
 #include "abi/graph.h"
 #include "compile/compile.h"
+#include "ir/ops.h"
 
 namespace tenon::abi {
 namespace {
@@ -27,6 +28,30 @@ Allocation as_found(const ggml_tensor& tensor) {
     }
     return row;
 }
+
+/// A graph lists parameters among its nodes, but no step makes them.
+class ListedGraph {
+public:
+    ListedGraph(std::span<ggml_tensor* const> leaves, std::span<ggml_tensor* const> nodes)
+        : leaves_(leaves.begin(), leaves.end()) {
+        for (ggml_tensor* node : nodes)
+            ((node->flags & GGML_TENSOR_FLAG_PARAM) != 0 && node->op == GGML_OP_NONE ? leaves_ : nodes_)
+                .push_back(node);
+    }
+
+    ggml_cgraph get() {
+        ggml_cgraph graph{};
+        graph.n_leafs = static_cast<int>(leaves_.size());
+        graph.leafs = leaves_.data();
+        graph.n_nodes = static_cast<int>(nodes_.size());
+        graph.nodes = nodes_.data();
+        return graph;
+    }
+
+private:
+    std::vector<ggml_tensor*> leaves_;
+    std::vector<ggml_tensor*> nodes_;
+};
 
 std::vector<Allocation> all_as_found(const ggml_cgraph& graph) {
     std::vector<Allocation> rows;
@@ -70,7 +95,11 @@ std::vector<int64_t> find_times(const ggml_cgraph& graph, const PlannedGraph& pl
         for (const ir::Op& op : program.step_at(first)) {
             if (node_of[op.output] > previous) times[first] = std::min(times[first], node_of[op.output]);
         }
-        previous = times[first];
+        if (!program.ops[first].operation.is<ir::Moment>()) previous = times[first];
+    }
+    // A moment is updated as part of the node that follows it.
+    for (auto index = std::ssize(program.ops) - 1; index >= 0; --index) {
+        if (program.ops[index].operation.is<ir::Moment>()) times[index] = times[index + 1];
     }
     return times;
 }
@@ -91,13 +120,9 @@ bool describes(const PlannedGraph& plan, const ggml_cgraph& graph) {
 }  // namespace
 
 std::vector<Allocation> list_allocations(const ggml_cgraph& scheduled, const PlannedGraph& plan, const Arenas& arenas) {
-    ggml_cgraph graph = scheduled;
-    std::vector<ggml_tensor*> nodes;
-    if (!plan.added.empty()) {
-        nodes = nodes_with_copies(scheduled, plan);
-        graph.nodes = nodes.data();
-        graph.n_nodes = static_cast<int>(nodes.size());
-    }
+    ListedGraph listed = plan.added.empty() ? ListedGraph(leaves_of(scheduled), nodes_of(scheduled))
+                                            : ListedGraph(leaves_of(scheduled), nodes_with_copies(scheduled, plan));
+    const ggml_cgraph graph = listed.get();
     std::vector<Allocation> rows = all_as_found(graph);
     add_accesses(graph, rows);
     const ir::Program& program = plan.program();
@@ -128,8 +153,9 @@ std::vector<Allocation> list_allocations(const ggml_cgraph& graph) {
         if (plan != nullptr && describes(*plan, graph)) return list_allocations(graph, *plan, *arena->arenas);
         break;
     }
-    std::vector<Allocation> rows = all_as_found(graph);
-    add_accesses(graph, rows);
+    ListedGraph listed(leaves_of(graph), nodes_of(graph));
+    std::vector<Allocation> rows = all_as_found(listed.get());
+    add_accesses(listed.get(), rows);
     return rows;
 }
 

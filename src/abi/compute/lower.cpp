@@ -27,7 +27,6 @@ public:
         for (ggml_tensor* node : nodes_of(graph_)) add_node(*node);
         client_memory_.bind(bound_);
         client_.owners.resize(program().buffers.size());
-        client_.node_ops = std::ssize(program().ops);
         keep_what_the_client_may_read();
         if (has_plugins()) keep_nodes();
         for (ir::BufferId id = 0; id < std::ssize(program().buffers); ++id) {
@@ -91,6 +90,7 @@ private:
         if (runs(node)) {
             for (const LoweredOp& update : lower_side_effects(node)) add_op(update, id_of(update.inputs[0]), false);
             add_op(lower_op(node), output, node.view_src == nullptr);
+            ++client_.node_ops;
         } else if (node.op != GGML_OP_NONE && node.view_src == nullptr) {
             set_wholly_written(program().tensors[output].buffer);
         }

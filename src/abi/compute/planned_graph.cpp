@@ -65,7 +65,8 @@ std::vector<ggml_tensor*> nodes_with_copies(const ggml_cgraph& graph, const Plan
     std::vector<bool> waiting(plan.tensors.size());
     for (const ggml_tensor* node : nodes_of(graph)) waiting[plan.tensors.find(node)] = true;
     for (const ir::Op& op : plan.program().ops) {
-        waiting[op.output] = true;
+        // AdamW writes its moments, which are leaves all the same.
+        if (plan.is_added(plan.tensors[op.output])) waiting[op.output] = true;
         const ggml_tensor* const source = plan.tensors[op.output].view_src;
         if (source != nullptr && plan.is_added(*source)) waiting[plan.tensors.find(source)] = true;
     }

@@ -12,6 +12,7 @@
 
 #include "abi/compute/allocation_files.h"
 #include "abi/graph.h"
+#include "abi/tensor.h"
 #include "base/atomic_file.h"
 #include "base/available_memory.h"
 #include "base/log.h"
@@ -53,7 +54,8 @@ public:
         // The child of a fork leaves the file to its parent.
         if (getpid() != process_) return;
         for (const ggml_tensor* leaf : leaves_of(graph)) note(*leaf, false);
-        for (const ggml_tensor* node : nodes_of(graph)) note(*node, runs(*node));
+        for (const ggml_tensor* node : nodes_of(graph))
+            note(*node, runs(*node) && (owner_of(*node).flags & GGML_TENSOR_FLAG_PARAM) == 0);
         const bool is_first = map_number && ++runs_[*map_number] == 1;
         is_stale_ = true;
         if (is_first || Clock::now() >= next_update_) write();
@@ -70,7 +72,7 @@ private:
         std::weak_ptr<device::Memory> memory;
         ggml_backend_buffer_type_t type;
         bool is_compute;
-        /// By a graph, which tells a cache from weights.
+        /// By a graph, other than in training, which tells a cache from weights.
         bool is_written = false;
     };
 

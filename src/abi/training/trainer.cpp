@@ -229,8 +229,10 @@ void Trainer::add_backward_pass(Graph& graph, ggml_tensor& loss, Pass pass) {
         seed = {outputs_, share.apply(GGML_OP_CROSS_ENTROPY_LOSS_BACK, {outputs_, labels}, {}, {.over = labels})};
     }
     build_backward(context, *graph.nodes, {&seed, 1}, accumulators);
-    recompute_activations(context, *graph.nodes, static_cast<int>(accumulators.size()),
-                          activation_budget(parameter_bytes));
+    const bool plans_labels = objective_.labels != nullptr && objective_.labels->data == nullptr;
+    const int64_t budget =
+        activation_budget(parameter_bytes) - (plans_labels ? static_cast<int64_t>(bytes_of(*objective_.labels)) : 0);
+    recompute_activations(context, *graph.nodes, static_cast<int>(accumulators.size()), budget);
     if (pass != stepping) return;
 
     std::vector<ggml_tensor*> updates;
