@@ -40,7 +40,7 @@ def with_adapter(folder: Path, start: Path) -> Any:
     factors = {tensor.name: np.array(tensor.data) for tensor in gguf.GGUFReader(start).tensors}
     rank = len(next(iter(factors.values())))
     config = peft.LoraConfig(r=rank, lora_alpha=16, target_modules="all-linear")
-    model = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), config)
+    model: Any = peft.get_peft_model(AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32), config)
     for name, values in factors.items():
         if match := re.fullmatch(r"blk\.(\d+)\.(\w+)\.weight\.lora_a", name):
             module = model.get_submodule(f"base_model.model.model.layers.{match[1]}.{MODULES[match[2]]}")
@@ -57,7 +57,7 @@ def train_with_peft(model: Any, batches: list[list[tuple[list[int], int]]], rate
     losses = []
     for batch in batches:
         optimizer.zero_grad()
-        total = torch.zeros(())
+        total: Any = 0
         for tokens, first in batch:
             logits = model(torch.tensor([tokens[:-1]]), use_cache=False).logits[0, first - 1 :]
             total = total + torch.nn.functional.cross_entropy(logits, torch.tensor(tokens[first:]), reduction="sum")

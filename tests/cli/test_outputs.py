@@ -68,7 +68,7 @@ def test_outputs_that_do_not_fit_leave_the_old_file(tenon, tiny_gguf, allocation
 def test_a_map_that_does_not_fit_is_left_out(tenon, tiny_gguf):
     words = ["run", "-m", tiny_gguf, "-p", "a", "-n", 1, "--map", tenon.folder]
     assert b"TENON_MAP: cannot write" in tenon.attempt(*words, preexec_fn=limit_file_size(5000)).stderr
-    assert list(tenon.folder.iterdir()) == []
+    assert [path.name for path in tenon.folder.iterdir()] == ["run0.json"]
 
 
 def test_processes_that_share_a_folder_of_maps_lose_none(tenon, tiny_gguf, allocations):

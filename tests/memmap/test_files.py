@@ -93,6 +93,6 @@ def test_a_failure_leaves_the_output_as_it_was(tenon, tmp_path):
     assert "cannot open" in tenon.refuses("map", good, tmp_path / "absent.csv", "-o", output)
     assert "cannot write" in tenon.refuses("map", good, "-o", tmp_path / "absent" / "map.html")
     assert "ends in .html or .svg" in tenon.refuses("map", good, "-o", tmp_path / "map.png", status=2)
-    assert "FILE is required" in tenon.refuses("map", "-o", output, status=2)
+    assert "PATH is required" in tenon.refuses("map", "-o", output, status=2)
     assert output.read_text() == "old"
     assert sorted(tmp_path.iterdir()) == [good, output]

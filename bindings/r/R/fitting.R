@@ -128,7 +128,10 @@ ggml_opt_fit <- function(sched, ctx_compute, inputs, outputs, dataset, loss_type
 
 # A callback that calls `act(epoch, state)` whenever the monitored figure has stalled.
 on_plateau <- function(monitor, patience, min_delta, mode, act) {
-  mode <- match.arg(mode, c("auto", "min", "max"))
+  if (!check_string(mode) %in% c("auto", "min", "max")) fail("`mode` must be \"auto\", \"min\" or \"max\"")
+  check_string(monitor)
+  check_number(patience, 0)
+  check_number(min_delta)
   sign <- if (mode == "min" || (mode == "auto" && grepl("loss", monitor, fixed = TRUE))) 1 else -1
   seen <- list2env(list(best = Inf, stalled = 0))
   list(on_epoch_end = function(epoch, logs, state) {
@@ -161,16 +164,22 @@ ggml_callback_early_stopping <- function(monitor = "val_loss", patience = 5, min
 
 ggml_schedule_reduce_on_plateau <- function(monitor = "val_loss", factor = 0.5, patience = 5, min_lr = 1e-7,
                                             min_delta = 1e-4, mode = "auto") {
+  check_number(factor, 0)
+  check_number(min_lr, 0)
   on_plateau(monitor, patience, min_delta, mode, function(epoch, state) lower_rates(epoch, state, factor, min_lr))
 }
 
 ggml_schedule_step_decay <- function(step_size = 10, gamma = 0.1) {
+  check_number(step_size, 1)
+  check_number(gamma, 0)
   list(on_epoch_begin = function(epoch, logs, state) {
     if (epoch > step_size && (epoch - 1) %% step_size == 0) lower_rates(epoch, state, gamma)
   })
 }
 
 ggml_schedule_cosine_decay <- function(eta_min = 0, T_max = NULL) { # nolint: object_name_linter. ggmlR's name.
+  check_number(eta_min, 0)
+  if (!is.null(T_max)) check_number(T_max, 1)
   start <- new.env()
   list(on_epoch_begin = function(epoch, logs, state) {
     if (is.null(start$rates)) start$rates <- ggml_opt_get_lr(state$lr_ud)

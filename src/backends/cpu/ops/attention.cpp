@@ -51,9 +51,12 @@ struct Split {
         // With few queries, the keys are what there is to share among threads, if their partial results stay small.
         constexpr int64_t enough_units = 64;
         constexpr int64_t most_partials = 8192;
-        spans = units < enough_units && q[1] * q[2] * q[3] * key_spans <= most_partials ? key_spans : 1;
+        // A full batch has more, even with four heads, and so takes no more memory where tiles are wide.
+        constexpr int64_t most_queries = 1024;
+        const int64_t queries = q[1] * q[2] * q[3];
+        spans = units < enough_units && queries <= most_queries && queries * key_spans <= most_partials ? key_spans : 1;
         partial_floats = round_up(value_length + 2, 16);
-        scratch_bytes = spans > 1 ? row_bytes(Type::f32, q[1] * q[2] * q[3] * spans * partial_floats) : 0;
+        scratch_bytes = spans > 1 ? row_bytes(Type::f32, queries * spans * partial_floats) : 0;
     }
 
     /// How many neighbouring families an item takes: as many as leave each thread a few items.

@@ -72,13 +72,24 @@ private:
     std::vector<float> one_hot_;
 };
 
-double log_sum_exp(std::span<const float> logits) {
-    double largest = -INFINITY;
-    for (const double logit : logits) largest = std::max(largest, logit);
-    double total = 0;
-    for (const double logit : logits) total += std::exp(logit - largest);
-    return largest + std::log(total);
-}
+/// The logarithm of the softmax of a row.
+class LogChances {
+public:
+    explicit LogChances(std::span<const float> logits) : logits_(logits) {
+        for (const double logit : logits) largest_ = std::max(largest_, logit);
+        double total = 0;
+        for (const double logit : logits) total += std::exp(logit - largest_);
+        log_total_ = std::log(total);
+    }
+
+    double operator[](size_t i) const { return logits_[i] - largest_ - log_total_; }
+
+private:
+    std::span<const float> logits_;
+    // Their sum would lose the second beside a huge first.
+    double largest_ = -INFINITY;
+    double log_total_;
+};
 
 void cross_entropy(const ir::CrossEntropy& /*op*/, const Operands& o, Items /*all*/) {
     RowReader logits(o.in[0]);
@@ -87,9 +98,9 @@ void cross_entropy(const ir::CrossEntropy& /*op*/, const Operands& o, Items /*al
     for (const int64_t row : all_rows(o.in[0])) {
         const auto x = logits(row_index(o.in[0], row));
         const auto label = labels(row);
-        const double log_total = log_sum_exp(x);
+        const LogChances log_chances(x);
         // A class that a logit of -infinity rules out costs nothing, unless it is the label.
-        for (size_t i = 0; i < x.size(); ++i) loss += label[i] != 0 ? label[i] * (log_total - x[i]) : 0;
+        for (size_t i = 0; i < x.size(); ++i) loss += label[i] != 0 ? -label[i] * log_chances[i] : 0;
     }
     store_scalar(o.out, loss / static_cast<double>(o.in[0].rows()));
 }
@@ -103,9 +114,9 @@ void cross_entropy_back(const ir::CrossEntropyBack& /*op*/, const Operands& o, I
         const RowIndex index = row_index(o.out, row);
         const auto x = logits(index);
         const auto label = labels(row);
-        const double log_total = log_sum_exp(x);
+        const LogChances log_chances(x);
         const double weight = sum(label);
-        out.generate(index, [&](int64_t i) { return (std::exp(x[i] - log_total) * weight - label[i]) * share; });
+        out.generate(index, [&](int64_t i) { return (std::exp(log_chances[i]) * weight - label[i]) * share; });
     }
 }
 
