@@ -93,6 +93,8 @@ def write_commands_for_clang(build: Path, sources: list[str], clang: Path, folde
     outputs: dict[str, Path] = {}
     for entry in json.loads((build / "compile_commands.json").read_text()):
         compiler, *flags = shlex.split(entry["command"])
+        # Clang refuses a header that was precompiled at another level, and some sources have their own.
+        flags = [re.sub(r"^-O\d$", "-O2", flag) for flag in flags]
         command = Command(entry["directory"], entry["file"], [compiler, *CLANG_FLAGS, *flags])
         header = command.take_precompiled_header()
         if header and command.file == f"{header}.cxx":

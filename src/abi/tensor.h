@@ -42,8 +42,8 @@ inline size_t bytes_of(const ggml_tensor& tensor) {
 }
 
 /// The tensor whose bytes these are.
-inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
-    return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+inline const ggml_tensor* owner_of(const ggml_tensor* tensor) {
+    return tensor->view_src != nullptr ? tensor->view_src : tensor;
 }
 
 /// A tensor in the context with all the same fields. Throws if there is no room.

@@ -103,6 +103,7 @@ private:
             return std::ranges::any_of(names, [&](const std::string& name) { return name.ends_with(ending); });
         };
         std::vector<std::string> files;
+        files.reserve(entries_.size());
         for (const auto& entry : entries_) files.push_back(entry.first);
         std::string contents = any_ends_with(files, ".safetensors") ? "safetensors" : "";
         if (any_ends_with(names_in(cache_.folder() + "/blobs"), ".incomplete"))

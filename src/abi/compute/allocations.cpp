@@ -4,19 +4,16 @@
 
 #include "abi/compute/arena.h"
 #include "abi/graph.h"
+#include "abi/tensor.h"
 #include "compile/compile.h"
 #include "ir/ops.h"
 
 namespace tenon::abi {
 namespace {
 
-const ggml_tensor* source_of(const ggml_tensor* tensor) {
-    return tensor->view_src != nullptr ? tensor->view_src : tensor;
-}
-
 /// What the tensor's own fields tell.
 Allocation as_found(const ggml_tensor& tensor) {
-    const ggml_tensor& source = *source_of(&tensor);
+    const ggml_tensor& source = *owner_of(&tensor);
     Allocation row{&tensor};
     if (source.data == nullptr) return row;
     if (is_elided(source)) return {&tensor, "fused"};
@@ -68,7 +65,7 @@ void add_accesses(const ggml_cgraph& graph, std::span<Allocation> rows) {
     for (int now = 0; now < graph.n_nodes; ++now) {
         const auto touch = [&](const ggml_tensor* tensor) {
             if (tensor == nullptr) return;
-            auto* const source = const_cast<ggml_tensor*>(source_of(tensor));
+            auto* const source = const_cast<ggml_tensor*>(owner_of(tensor));
             if (sources.find(source) == ir::none) {
                 sources.add(source);
                 accesses.push_back({now, now});
@@ -79,7 +76,7 @@ void add_accesses(const ggml_cgraph& graph, std::span<Allocation> rows) {
         std::ranges::for_each(graph.nodes[now]->src, touch);
     }
     for (Allocation& row : rows) {
-        if (const ir::TensorId id = sources.find(source_of(row.tensor)); id != ir::none) row.use = accesses[id];
+        if (const ir::TensorId id = sources.find(owner_of(row.tensor)); id != ir::none) row.use = accesses[id];
     }
 }
 

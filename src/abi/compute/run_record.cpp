@@ -55,7 +55,7 @@ public:
         if (getpid() != process_) return;
         for (const ggml_tensor* leaf : leaves_of(graph)) note(*leaf, false);
         for (const ggml_tensor* node : nodes_of(graph))
-            note(*node, runs(*node) && (owner_of(*node).flags & GGML_TENSOR_FLAG_PARAM) == 0);
+            note(*node, runs(*node) && (owner_of(node)->flags & GGML_TENSOR_FLAG_PARAM) == 0);
         const bool is_first = map_number && ++runs_[*map_number] == 1;
         is_stale_ = true;
         if (is_first || Clock::now() >= next_update_) write();
@@ -77,7 +77,7 @@ private:
     };
 
     void note(const ggml_tensor& tensor, bool is_written) {
-        const ggml_backend_buffer* const buffer = (tensor.view_src != nullptr ? *tensor.view_src : tensor).buffer;
+        const ggml_backend_buffer* const buffer = owner_of(&tensor)->buffer;
         if (buffer == nullptr || buffer->memory->size() == 0) return;
         const Buffer seen{buffer->memory, buffer->buft, buffer->usage == GGML_BACKEND_BUFFER_USAGE_COMPUTE};
         buffers_.try_emplace(buffer->memory->serial, seen).first->second.is_written |= is_written;

@@ -159,7 +159,7 @@ private:
         std::unordered_map<const ggml_tensor*, const ggml_tensor*> known;
         for (const ggml_tensor* node : nodes_of(graph_)) {
             for (const ggml_tensor* source : node->src) {
-                const ggml_tensor* const writer = source != nullptr ? latest[&owner_of(*source)] : nullptr;
+                const ggml_tensor* const writer = source != nullptr ? latest[owner_of(source)] : nullptr;
                 if (!computes(*node) || writer == nullptr || writer == known[source]) continue;
                 fail(
                     "cannot take the gradient through {}: {} writes over values that are still needed. Use the op that "

@@ -50,7 +50,7 @@ public:
         }
         for (int i = 0; i < graph.n_nodes; ++i) {
             const ggml_tensor& tensor = *graph.nodes[i];
-            const auto owner = indices.find(&owner_of(tensor));
+            const auto owner = indices.find(owner_of(&tensor));
             if (owner != indices.end() && owner->first->data == nullptr && owner->first->op != GGML_OP_NONE)
                 nodes_[i].owner = owner->second;
             if (nodes_[i].owner == i) {
@@ -59,7 +59,7 @@ public:
             }
             for (const ggml_tensor* source : tensor.src) {
                 if (source == nullptr || source == &tensor) continue;
-                const auto written = last_writes.find(&owner_of(*source));
+                const auto written = last_writes.find(owner_of(source));
                 if (written != last_writes.end() && written->second > i) nodes_[i].repeatable = false;
                 if (const auto found = indices.find(source); found != indices.end())
                     nodes_[i].sources.push_back(found->second);

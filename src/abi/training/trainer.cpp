@@ -70,7 +70,7 @@ ggml_tensor* add_twins(ggml_context* context, const ggml_cgraph& original, ggml_
                 std::ranges::for_each(twin->src, redirect);
                 redirect(twin->view_src);
                 // What an earlier plan gave it is shared with other tensors.
-                if (planned_arena(owner_of(*tensor)) != nullptr && owner_of(*tensor).op != GGML_OP_NONE) {
+                if (planned_arena(*owner_of(tensor)) != nullptr && owner_of(tensor)->op != GGML_OP_NONE) {
                     twin->buffer = nullptr;
                     twin->data = nullptr;
                 }

@@ -18,7 +18,7 @@ void add_updates(ggml_cgraph& graph, std::span<ggml_tensor* const> updates) {
         places[&node] = place;
         for (const ggml_tensor* source : node.src) {
             if (source == nullptr) continue;
-            int& last = last_touches[&owner_of(*source)];
+            int& last = last_touches[owner_of(source)];
             last = std::max(last, place);
         }
     };
