@@ -79,6 +79,7 @@ TEST_F(Training, AGradientThatCannotBeTakenNamesTheCauseAndChangesNothing) {
     refused(ggml_sqr(ctx, x), "does not depend on any tensor that ggml_set_param has marked");
     refused(ggml_upscale(ctx, weight, 2, GGML_SCALE_MODE_BILINEAR), "UPSCALE: there is no rule");
     refused(ggml_cross_entropy_loss(ctx, x, weight), "no rule for its source 'weight'");
+    refused(ggml_scale_inplace(ctx, weight, 2), "writes over a parameter");
     refused(ggml_sqr_inplace(ctx, ggml_sin(ctx, weight)), "SQR writes over values that are still needed");
 }
 

@@ -66,6 +66,12 @@ for name, function in {
 for name in ["sqrt", "log"]:
     case(name, [(5, 37)], lambda g, x, n=name: getattr(g, n)(x), lambda t, x, n=name: getattr(t, n)(x), 0.1, 5)
 case("leaky_relu", [(5, 37)], lambda g, x: g.leaky_relu(x, 0.1, False), lambda t, x: functional(t).leaky_relu(x, 0.1))
+case(
+    "xielu",
+    [(5, 37)],
+    lambda g, x: g.xielu(x, 0, 0, 0.5, -0.25),
+    lambda t, x: x / 2 + t.where(x > 0, np.log(2) * x * x, (0.5 + np.log(2)) * (x.clamp(max=-0.25).expm1() - x)),
+)
 case("scale_bias", [(5, 37)], lambda g, x: g.scale_bias(x, 3, 2), lambda t, x: 3 * x + 2)
 case("clamp", [(5, 37)], lambda g, x: g.clamp(x, -0.5, 0.25), lambda t, x: x.clamp(-0.5, 0.25))
 

@@ -141,6 +141,8 @@ private:
         try {
             require(mapping.differentiate != nullptr, "there is no rule for that op");
             if (node.view_src != nullptr && computes(node) && op_of(node) != GGML_OP_CPY) overwriters_.insert(&node);
+            require(!overwriters_.contains(&node) || !is_parameter(*node.view_src),
+                    "it writes over a parameter. Use the op that makes a new tensor.");
             Chain chain(*this, expression(&node), expression(sum.total));
             mapping.differentiate(chain);
             for (int i = 0; i < GGML_MAX_SRC; ++i) {
