@@ -50,7 +50,7 @@ products:
 
 # Build output goes to stderr, so that stdout is the model's text. A first build has only this processor's kernels.
 run:
-	@scripts/setup.sh build >&2
+	@scripts/setup.sh run >&2
 	@test -f build/build.ninja || cmake --preset release -DTENON_INSTRUCTION_SETS=native >&2
 	@cmake --build --preset release --target tenon $(BUILT_CUDA) >&2
 	@build/bin/tenon run $(if $(MODEL),-m "$$MODEL") -p "$$PROMPT" -n $(TOKENS) $(RUN_FLAGS)

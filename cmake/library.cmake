@@ -24,7 +24,7 @@ endif()
 
 tenon_sources(engine_sources
     src/types src/gguf src/ir src/memplan src/device src/compile src/backends src/runtime)
-list(FILTER engine_sources EXCLUDE REGEX "/backends/(cpu/simd|cuda/module|hexagon/dsp|vulkan)/")
+list(FILTER engine_sources EXCLUDE REGEX "/backends/(cpu/simd|cuda/module|mpi/module|hexagon/dsp|vulkan)/")
 add_library(tenon_engine STATIC ${engine_sources})
 target_link_libraries(tenon_engine PUBLIC tenon_base ${CMAKE_DL_LIBS})
 tenon_precompile(tenon_engine)

@@ -43,7 +43,7 @@ GGML_API bool tenon_graph_recompute(struct ggml_context* ctx, struct ggml_cgraph
 /// gradients are never all held at once. Call it after tenon_graph_recompute. Returns false on failure.
 GGML_API bool tenon_graph_add_updates(struct ggml_cgraph* graph, struct ggml_tensor** updates, int n_updates);
 
-/// The bytes that a matrix in a split buffer type takes on one device.
+/// The bytes that a tensor in a split buffer type, or in a meta device's, takes on one device.
 GGML_API size_t tenon_split_bytes(ggml_backend_buffer_type_t buft, const struct ggml_tensor* matrix,
                                   ggml_backend_dev_t device);
 
@@ -67,6 +67,25 @@ struct tenon_traffic {
 
 /// Returns false unless the back end is one of ggml-hexagon.h's.
 GGML_API bool tenon_hexagon_traffic(ggml_backend_t backend, struct tenon_traffic* traffic);
+
+/// What rank 0 of a job has had a rank do so far.
+struct tenon_rank_traffic {
+    uint64_t messages;   ///< of commands; each has one reply
+    uint64_t bytes;      ///< in those
+    uint64_t handovers;  ///< tensors that came straight from another rank
+    uint64_t collectives;
+};
+
+/// For the rank that has this device. Returns false if it is no rank's.
+GGML_API bool tenon_rank_get_traffic(ggml_backend_dev_t device, struct tenon_rank_traffic* traffic);
+
+struct tenon_link {
+    double latency;  ///< seconds, one way
+    double bytes_per_second;
+};
+
+/// Measures the way from rank 0 to the rank that has this device. Returns false if that is rank 0, or none.
+GGML_API bool tenon_rank_measure_link(ggml_backend_dev_t device, struct tenon_link* link);
 
 #ifdef __cplusplus
 }

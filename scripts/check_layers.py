@@ -19,6 +19,7 @@ ARROWS: dict[str, set[str]] = {
     "backends/reference": {"device"},
     "backends/cpu": {"device", "backends/reference"},
     "backends/cuda": {"device"},
+    "backends/mpi": {"device"},
     "backends/hexagon": {"device"},
     "backends/vulkan": {"device"},
     "runtime": {"compile"},

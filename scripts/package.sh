@@ -45,7 +45,7 @@ cp "$documents/LICENSE" "$documents/copyright"
 mkdir "$root/DEBIAN"
 (cd "$root" && find usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 
-# Not the CUDA module, which is opened only where there is a driver, nor the DSP's code.
+# Not the CUDA and MPI modules, which are opened only where they are of use, nor the DSP's code.
 mapfile -t binaries < <(find "$root/usr" -type f \( -name tenon -o -name 'libggml*' -o -name libtenon-exec.so \))
 printf 'Source: tenon\n\nPackage: tenon\nArchitecture: any\n' >debian/control
 depends=$(dpkg-shlibdeps -O --warnings=0 "${binaries[@]}")

@@ -18,9 +18,10 @@ needs=(
     "libssl-dev <openssl/evp.h>"
     "ca-certificates"
 )
-# Tenon builds without these, and then has no Vulkan, or does not know the machine's topology.
+# Tenon builds without these, and then has no Vulkan or MPI, or does not know the machine's topology.
 optional=("glslc glslc" "libvulkan-dev <vulkan/vulkan_core.h>" "libhwloc-dev <hwloc.h>")
-purpose=${1:?usage: setup.sh build|test|package|gpu|r|arm|emulated-x86|sanitizers}
+purpose=${1:?usage: setup.sh run|build|test|package|gpu|r|arm|emulated-x86|sanitizers}
+[ "$purpose" = run ] || optional+=(libopenmpi-dev "openmpi-bin mpirun" "libxxhash-dev <xxhash.h>")
 if [ "$purpose" = r ] || [ "$purpose" = test ]; then
     needs+=("r-base-core Rscript" r-cran-cpp11 r-cran-knitr r-cran-markdown)
 fi
@@ -70,6 +71,7 @@ is_present() {
         ca-certificates) ! on_debian || [ -s /etc/ssl/certs/ca-certificates.crt ] ;;
         dpkg-dev) ! on_debian || command -v dpkg-shlibdeps >/dev/null ;;
         libclang-rt-19-dev) [ -d "$(clang++-19 -print-resource-dir 2>/dev/null)/include/fuzzer" ] ;;
+        libopenmpi-dev) pkg-config --exists ompi-c 2>/dev/null ;;
         python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
         r-cran-*) Rscript -e "find.package('${package#r-cran-}')" >/dev/null 2>&1 ;;
         mesa-vulkan-drivers) compgen -G '/usr/share/vulkan/icd.d/lvp_icd*.json' >/dev/null ;;
@@ -93,7 +95,7 @@ as_root=()
 [ "$(id -u)" = 0 ] || as_root=(sudo)
 if ! on_debian || { [ ${#as_root[@]} -gt 0 ] && ! command -v sudo >/dev/null; }; then
     if [ "$essential" = 0 ] && [ "$purpose" != test ]; then
-        echo "Building without these, which give Vulkan and the placement of threads: ${missing[*]}" >&2
+        echo "Building without these, which give Vulkan, MPI and the placement of threads: ${missing[*]}" >&2
         exit 0
     fi
     echo "Missing, by their Debian names: ${missing[*]}" >&2

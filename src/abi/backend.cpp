@@ -8,7 +8,7 @@
 #include "abi/handles.h"
 #include "abi/tensor.h"
 #include "device/bus_address.h"
-#include "device/split_memory.h"
+#include "device/sharded_memory.h"
 
 struct ggml_backend_event {
     /// Null until the event is recorded.
@@ -32,6 +32,7 @@ enum ggml_backend_dev_type type_of(const device::Device& device) {
         case device::DeviceKind::cpu: return GGML_BACKEND_DEVICE_TYPE_CPU;
         case device::DeviceKind::gpu: return GGML_BACKEND_DEVICE_TYPE_GPU;
         case device::DeviceKind::integrated_gpu: return GGML_BACKEND_DEVICE_TYPE_IGPU;
+        case device::DeviceKind::meta: return GGML_BACKEND_DEVICE_TYPE_META;
         case device::DeviceKind::accelerator: break;
     }
     return GGML_BACKEND_DEVICE_TYPE_ACCEL;
@@ -55,7 +56,7 @@ const char* bus_address_of(const device::Device& device) {
 bool can_access(ggml_backend_dev_t handle, ggml_backend_buffer_type_t buft) {
     const ggml_backend_buffer_type& type = deref(buft, "the buffer type");
     return device_of(handle).can_access(*type.kind) ||
-           (device::as_split(type.kind) != nullptr && type.device == handle);
+           (device::as_sharded(type.kind) != nullptr && type.device == handle);
 }
 
 /// Empty for a device of Tenon's own.
@@ -67,6 +68,7 @@ std::optional<plugins::DeviceInterface> plugin_of(ggml_backend_dev_t device) {
 }  // namespace
 
 std::unique_ptr<ggml_backend> open_backend(ggml_backend_dev_t device) {
+    if (!device->members.empty()) return open_meta_backend(device);
     require_sound(device);
     return std::make_unique<ggml_backend>(device, device_of(device).open());
 }

@@ -10,7 +10,7 @@
 #include "abi/plugins/memory.h"
 #include "abi/tensor.h"
 #include "base/arithmetic.h"
-#include "device/split_memory.h"
+#include "device/sharded_memory.h"
 #include "tenon.h"
 
 namespace tenon::abi {
@@ -128,8 +128,9 @@ void place_tensor(ggml_backend_buffer& buffer, ggml_tensor& tensor, void* addres
     if (tensor.view_src != nullptr) fail("{} is a view, and takes its memory from its source", label(tensor));
     if (tensor.data != nullptr) fail("{} already has memory", label(tensor));
     const size_t offset = offset_in(buffer, tensor, address);
-    if (device::as_split(buffer.buft->kind) != nullptr) {
-        static_cast<device::SplitMemory&>(*buffer.memory).add_matrix(offset, layout_of(tensor));
+    if (device::as_sharded(buffer.buft->kind) != nullptr) {
+        static_cast<device::ShardedMemory&>(*buffer.memory)
+            .add_tensor(offset, bytes_of(tensor), ownership_in(*buffer.buft, tensor));
     }
     if (plugins::PluginMemory* const memory = plugins::as_plugin(*buffer.memory)) memory->add_tensor(offset, tensor);
     tensor.buffer = &buffer;
@@ -163,7 +164,7 @@ std::unique_ptr<ggml_backend_buffer> allocate_tensors(Tensors tensors, ggml_back
             placed.push_back(tensor);
         }
     } catch (...) {
-        // A split buffer takes its memory tensor by tensor, and so can fail midway.
+        // A sharded buffer takes its memory tensor by tensor, and so can fail midway.
         for (ggml_tensor* tensor : placed) {
             tensor->buffer = nullptr;
             tensor->data = nullptr;
@@ -230,14 +231,12 @@ size_t ggml_backend_buft_get_alloc_size(ggml_backend_buffer_type_t buft, const g
 
 size_t tenon_split_bytes(ggml_backend_buffer_type_t buft, const ggml_tensor* matrix, ggml_backend_dev_t device) {
     return guard([&]() -> size_t {
-        const device::SplitMemoryKind* const kind = device::as_split(&kind_of(buft));
+        const device::ShardedMemoryKind* const kind = device::as_sharded(&kind_of(buft));
         require(kind != nullptr, "{} is not a split buffer type", ggml_backend_buft_name(buft));
-        const ir::Layout layout = layout_of(deref(matrix, "the matrix"));
-        for (const device::RowRange& rows : kind->divide(layout.shape[1])) {
-            if (rows.device == deref(device, "the device").device)
-                return row_bytes(layout.type, layout.shape[0]) * rows.count;
-        }
-        return 0;
+        const device::Device* const owner = deref(device, "the device").device;
+        const device::Ownership ownership = ownership_in(*buft, deref(matrix, "the matrix"));
+        if (!ownership.is_mirrored()) return ownership.bytes_of(owner);
+        return std::ranges::count(kind->members(), owner) != 0 ? bytes_of(*matrix) : 0;
     });
 }
 
@@ -303,7 +302,7 @@ void ggml_backend_buffer_set_usage(ggml_backend_buffer_t buffer, ggml_backend_bu
     guard([&] {
         with_continuations(buffer, [&](ggml_backend_buffer& part) {
             part.set_usage(usage);
-            if (usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS) part.memory->expect_dense_use();
+            if (usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS) part.memory->expect_weights();
         });
     });
 }

@@ -9,6 +9,7 @@
 #include "base/cpu_features.h"
 #include "base/placement.h"
 #include "ggml-cpu.h"
+#include "runtime/registry.h"
 
 namespace tenon::abi {
 namespace {
@@ -147,7 +148,8 @@ void ggml_numa_init(ggml_numa_strategy numa) {
 }
 
 bool ggml_is_numa() {
-    return guard([] { return places_by_node(); });
+    // Told so, llama.cpp reads a mapped model only where it is used, which in a job is mostly on other ranks.
+    return guard([] { return places_by_node() || runtime::is_in_job(); });
 }
 
 #define TENON_CPU_QUERY(query, answer) \

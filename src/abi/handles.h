@@ -9,6 +9,7 @@
 #include "abi/tensor.h"
 #include "base/thread_pool.h"
 #include "device/device.h"
+#include "device/ownership.h"
 #include "ggml-backend.h"
 
 // What the opaque pointers of ggml-backend.h point to. Registry entries, devices and buffer types are never freed.
@@ -33,6 +34,9 @@ struct ggml_backend_buffer_type {
     ggml_backend_dev_t device;
     const char* name;
     ggml_backend_buffer_type_t original = nullptr;
+    /// For a meta device's: how the client wants each tensor divided.
+    ggml_backend_meta_get_split_state_t split_state = nullptr;
+    void* split_state_data = nullptr;
 };
 
 /// Plug-ins have theirs made by us, so they need no companions.
@@ -65,6 +69,8 @@ struct ggml_backend_device {
     /// Null for a device without pinned memory.
     ggml_backend_buffer_type_t host_buft = nullptr;
     ggml_backend_dev_t original = nullptr;
+    /// Those of a meta device.
+    std::vector<ggml_backend_dev_t> members;
 };
 
 /// A plug-in's needs no companion.
@@ -109,6 +115,8 @@ struct ggml_backend {
     /// The graph that ggml-hexagon.h steps through, if one has been compiled.
     std::shared_ptr<tenon::runtime::Decoder> decoder = nullptr;
     ggml_backend_t original = nullptr;
+    /// For a meta device's: one on each of its members. A scheduler gives the work to these.
+    std::vector<std::unique_ptr<ggml_backend>> members;
 
     static inline ggml_guid no_guid{};
 };
@@ -182,6 +190,11 @@ std::unique_ptr<ggml_backend> open_backend(ggml_backend_dev_t device);
 /// The type whose matrices have their rows divided among a family's devices, by one share for each device. Without
 /// shares, or if all are 0, they go by the devices' memory.
 ggml_backend_buffer_type_t split_buffer_type(ggml_backend_reg_t family, int main_device, const float* shares);
+
+std::unique_ptr<ggml_backend> open_meta_backend(ggml_backend_dev_t device);
+
+/// How a tensor is divided in a buffer type of sharded memory.
+device::Ownership ownership_in(const ggml_backend_buffer_type& type, const ggml_tensor& tensor);
 
 /// Throws for a GPU that fails the check of its kernels, which is made on first use.
 void require_sound(ggml_backend_dev_t device);

@@ -18,7 +18,7 @@
 #include "abi/plugins/loader.h"
 #include "abi/tensor.h"
 #include "base/log.h"
-#include "device/split_memory.h"
+#include "device/sharded_memory.h"
 #include "ggml-cpu.h"
 #include "runtime/self_check.h"
 
@@ -34,13 +34,15 @@ struct Registry {
     ggml_backend_dev_t hexagon = nullptr;
     /// Never listed unless the client asks, since clients use whatever is listed.
     ggml_backend_dev_t reference = nullptr;
+    /// Those that are found only by name.
+    std::vector<ggml_backend_dev_t> unlisted;
 
     std::mutex checks_mutex;
     /// For each GPU that has been checked: what is wrong with it, or nothing.
     std::map<ggml_backend_dev_t, std::string> faults;
 
     std::mutex lists_mutex;
-    std::deque<device::SplitMemoryKind> split_kinds;
+    std::deque<device::ShardedMemoryKind> split_kinds;
     std::vector<ggml_backend_reg_t> listed_families;
     std::vector<ggml_backend_dev_t> listed_devices;
 
@@ -60,12 +62,18 @@ struct Registry {
         functions.is_host = [](ggml_backend_buffer_type_t) { return true; };
         cpu->buft->head = functions.laid_out();
         reference = add({"Reference", {&runtime::reference_device()}})->devices.front();
+        unlisted.push_back(reference);
     }
 
     void search(const std::vector<std::string>& libraries) {
         if (has_searched && libraries.empty()) return;
         const std::lock_guard lock(search_mutex);
         const bool is_first = !std::exchange(has_begun_search, true);
+        if (runtime::is_in_job()) {
+            if (is_first) join_job();
+            has_searched = true;
+            return;
+        }
         for (const std::string& path : is_first ? plugins::linked_libraries() : std::vector<std::string>{})
             try_plugin(path);
         for (const std::string& path : libraries) try_plugin(path);
@@ -78,6 +86,17 @@ struct Registry {
             list_before_cpu(hexagon->reg);
         }
         has_searched = true;
+    }
+
+    /// This process's own GPUs are listed as rank 0's. All ranks use Tenon's back ends, so no plug-in is opened.
+    void join_job() {
+        std::vector<const device::Device*> gpus;
+        for (const runtime::Family& family : runtime::gpu_families())
+            std::ranges::copy_if(family.devices, std::back_inserter(gpus),
+                                 [](auto* gpu) { return check(*gpu).empty(); });
+        const runtime::JobDevices job = runtime::join_job(std::move(gpus));
+        list_before_cpu(add(job.listed));
+        if (!job.spare.devices.empty()) std::ranges::copy(add(job.spare)->devices, std::back_inserter(unlisted));
     }
 
     /// The program can run without it, on Tenon's own back ends.
@@ -144,17 +163,24 @@ struct Registry {
         return &buffer_types.emplace_back(&kind, first_user, kind.name());
     }
 
+    /// What is wrong with it, or nothing.
+    static std::string check(const device::Device& device) {
+        try {
+            // A rank checks its own.
+            if (!device.memory().is_host() && !device.is_remote())
+                runtime::check_device(device, runtime::reference_device());
+            return {};
+        } catch (const Error& error) {
+            std::string fault = format("{} is withdrawn, because it failed a check: {}", device.name(), error.what());
+            log_line(LogLevel::warning, fault);
+            return fault;
+        }
+    }
+
     const std::string& fault_of(ggml_backend_dev_t handle) {
         const std::lock_guard lock(checks_mutex);
         const auto [entry, is_new] = faults.try_emplace(handle);
-        if (!is_new || is_plugins(handle) || handle->device->memory().is_host()) return entry->second;
-        try {
-            runtime::check_device(*handle->device, runtime::reference_device());
-        } catch (const Error& error) {
-            entry->second =
-                format("{} is withdrawn, because it failed a check: {}", handle->device->name(), error.what());
-            log_line(LogLevel::warning, entry->second);
-        }
+        if (is_new && !is_plugins(handle)) entry->second = check(*handle->device);
         return entry->second;
     }
 
@@ -234,6 +260,16 @@ void set_abort_callback(ggml_backend_t backend, ggml_abort_callback callback, vo
         ggml_backend& own = deref(backend, "the back end");
         own.abort_callback = callback;
         own.abort_callback_data = data;
+        for (const auto& member : own.members) set_abort_callback(member.get(), callback, data);
+    });
+}
+
+/// For the back ends that stand for others, some of which may be CPUs.
+void set_threads(ggml_backend_t backend, int threads) {
+    guard([&] {
+        ggml_backend& own = deref(backend, "the back end");
+        own.n_threads = threads > 0 ? std::min(threads, GGML_MAX_N_THREADS) : default_threads();
+        for (const auto& member : own.members) member->n_threads = own.n_threads;
     });
 }
 
@@ -270,7 +306,7 @@ ggml_backend_buffer_type_t split_buffer_type(ggml_backend_reg_t family, int main
     const bool given =
         shares != nullptr && std::any_of(shares, shares + devices.size(), [](float x) { return x != 0; });
     Registry& all = registry();
-    std::vector<device::SplitMemoryKind::Share> wanted;
+    std::vector<device::ShardedMemoryKind::Share> wanted;
     for (size_t i = 0; i < devices.size(); ++i) {
         const device::Device& device = *devices[i]->device;
         const double weight = given ? shares[i] : static_cast<double>(device.memory_use().total);
@@ -278,8 +314,8 @@ ggml_backend_buffer_type_t split_buffer_type(ggml_backend_reg_t family, int main
     }
 
     const std::lock_guard lock(all.lists_mutex);
-    const auto known = std::ranges::find_if(all.split_kinds, [&](const device::SplitMemoryKind& kind) {
-        return &kind.main() == main->device && kind.shares() == wanted;
+    const auto known = std::ranges::find_if(all.split_kinds, [&](const device::ShardedMemoryKind& kind) {
+        return kind.main() == main->device && kind.shares() == wanted;
     });
     return all.buffer_type_for(
         known != all.split_kinds.end() ? *known : all.split_kinds.emplace_back(*main->device, wanted), main);
@@ -331,7 +367,8 @@ ggml_backend_dev_t ggml_backend_dev_by_name(const char* name) {
         const auto matches = [&](ggml_backend_dev_t handle) {
             return same_name(ggml_backend_dev_name(handle), name) && all.is_sound(handle);
         };
-        return matches(all.reference) ? all.reference : find(all.listed_devices, matches);
+        ggml_backend_dev_t unlisted = find(all.unlisted, matches);
+        return unlisted != nullptr ? unlisted : find(all.listed_devices, matches);
     });
 }
 
@@ -423,7 +460,11 @@ void* ggml_backend_reg_get_proc_address(ggml_backend_reg_t reg, const char* name
         const std::string_view wanted = &deref(name, "the name");
         if (wanted == "ggml_backend_get_features") return reinterpret_cast<void*>(features_of);
         if (wanted == "ggml_backend_set_abort_callback") return reinterpret_cast<void*>(set_abort_callback);
-        if (wanted == "ggml_backend_split_buffer_type" && !first.memory().is_host()) return find_split_function(reg);
+        const bool is_meta = first.kind() == device::DeviceKind::meta;
+        if (wanted == "ggml_backend_set_n_threads" && (is_meta || first.is_remote()))
+            return reinterpret_cast<void*>(set_threads);
+        if (wanted == "ggml_backend_split_buffer_type" && !is_meta && !first.memory().is_host())
+            return find_split_function(reg);
         return first.kind() == device::DeviceKind::cpu ? find_cpu_function(wanted) : nullptr;
     });
 }

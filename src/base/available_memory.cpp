@@ -24,6 +24,12 @@ uint64_t left(uint64_t limit, uint64_t used) {
     return limit - std::min(limit, used);
 }
 
+std::optional<uint64_t> left_under(int resource, const char* usage) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return {};
+    return left(limit.rlim_cur, read_number("/proc/self/status", usage).value_or(0) << 10);
+}
+
 struct CgroupFiles {
     const char *mount, *limit, *usage, *active_cache, *inactive_cache;
 };
@@ -65,10 +71,11 @@ std::optional<uint64_t> free_cgroup_memory(const std::string& root) {
 }
 
 std::optional<uint64_t> free_address_space() {
-    rlimit limit{};
-    if (getrlimit(RLIMIT_AS, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return {};
-    const uint64_t used = read_number("/proc/self/status", "VmSize:").value_or(0) << 10;
-    return left(limit.rlim_cur, used);
+    return left_under(RLIMIT_AS, "VmSize:");
+}
+
+std::optional<uint64_t> free_data_segment() {
+    return left_under(RLIMIT_DATA, "VmData:");
 }
 
 uint64_t peak_resident_memory() {

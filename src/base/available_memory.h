@@ -17,6 +17,9 @@ std::optional<uint64_t> free_cgroup_memory(const std::string& root = "");
 /// Under RLIMIT_AS.
 std::optional<uint64_t> free_address_space();
 
+/// Under RLIMIT_DATA.
+std::optional<uint64_t> free_data_segment();
+
 /// The most that this program has had resident; 0 if that cannot be read.
 uint64_t peak_resident_memory();
 

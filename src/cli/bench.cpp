@@ -35,6 +35,8 @@ public:
         options.text("--type", "TYPE", type_, "Convert a folder or hub model as tenon run does");
     }
 
+    JobRole job_role() const override { return JobRole::computes; }
+
     void run() override {
         advising(model_, [&] { measure(); });
     }
@@ -53,18 +55,32 @@ private:
         options.cancelled = interrupted;
         session_flags_.fit(placement, file, options);
         const Model model(std::move(file), placement, {}, show_upload(line));
-        ggml_backend_dev_t device = ggml_backend_dev_by_name(model.device().c_str());
         tenon_device_limits limits{};
-        require(tenon_device_measure(device, threads, &limits), "{}", tenon_last_error());
-        print(
-            tenon::format("{}, {} thread{}: reads {:.1f} GB/s; multiplies {:.0f} GMAC/s in int8 and {:.0f} in f32\n\n",
-                          ggml_backend_dev_description(device), threads, threads == 1 ? "" : "s",
-                          limits.read_bytes / 1e9, limits.int8_multiply_adds / 1e9, limits.f32_multiply_adds / 1e9));
+        if (placement.split != Placement::Split::tensor) add_limits(limits, model.device(), threads);
+        for (const Placement::Share& share : placement.shares) {
+            if (placement.split == Placement::Split::tensor) add_limits(limits, share.device, threads);
+        }
+        print("\n");
 
         Session session(model, options);
         print(tenon::format("{:<14}{:>10}{:>22}{:>12}{:>12}\n", "test", "tokens/s", "range", "memory", "multiplier"));
         if (prompt_ > 0) report("prefill", session, prompt_, prompt_, limits);
         if (generated_ > 0) report("decode", session, generated_, 1, limits);
+    }
+
+    static void add_limits(tenon_device_limits& sum, const std::string& name, int threads) {
+        ggml_backend_dev_t device = find_device(name);
+        tenon_device_limits limits{};
+        require(tenon_device_measure(device, threads, &limits), "{}", tenon_last_error());
+        // A rank's description has its own count.
+        const std::string count =
+            is_of_rank(device) ? "" : tenon::format(", {} thread{}", threads, threads == 1 ? "" : "s");
+        print(tenon::format("{}{}: reads {:.1f} GB/s; multiplies {:.0f} GMAC/s in int8 and {:.0f} in f32\n",
+                            ggml_backend_dev_description(device), count, limits.read_bytes / 1e9,
+                            limits.int8_multiply_adds / 1e9, limits.f32_multiply_adds / 1e9));
+        sum.read_bytes += limits.read_bytes;
+        sum.int8_multiply_adds += limits.int8_multiply_adds;
+        sum.f32_multiply_adds += limits.f32_multiply_adds;
     }
 
     std::vector<Token> random_tokens(const Model& model, int64_t count) {

@@ -30,6 +30,8 @@ public:
         options.others(tenon::format("MODEL [FLAGS OF {}]", program_), words_);
     }
 
+    JobRole job_role() const override { return JobRole::launches; }
+
     void run() override {
         if (model_.empty()) {
             if (words_.empty() || words_[0].starts_with('-'))
@@ -57,6 +59,7 @@ public:
         flags.add_default({"-t", "--threads", "LLAMA_ARG_THREADS"}, {std::to_string(default_threads())});
         prepare(flags, checkpoint);
         program_options_.start_recording(checkpoint.sources);
+        hand_job_to_program();
         become_on_tenon(flags.command(program.path));
     }
 

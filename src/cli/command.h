@@ -3,6 +3,7 @@
 #include <memory>
 #include <string_view>
 
+#include "cli/launch/job.h"
 #include "cli/options.h"
 
 namespace tenon::cli {
@@ -19,6 +20,8 @@ public:
 
     /// Writes results to stdout and everything else to stderr. To fail, throw: the message becomes one line.
     virtual void run() = 0;
+
+    virtual JobRole job_role() const { return JobRole::none; }
 };
 
 template <class Derived>

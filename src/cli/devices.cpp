@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "models/library.h"
+#include "models/placement.h"
 
 namespace tenon::cli {
 namespace {
@@ -26,10 +27,13 @@ class Devices : public Command {
 public:
     void declare(Options& /*options*/) override {}
 
+    JobRole job_role() const override { return JobRole::computes; }
+
     void run() override {
         for (size_t i = 0; i < ggml_backend_dev_count(); ++i) print(describe_device(ggml_backend_dev_get(i)));
-        if (ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU) != nullptr ||
-            ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_IGPU) != nullptr) {
+        const bool has_gpu = ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_GPU) != nullptr ||
+                             ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_IGPU) != nullptr;
+        if (has_gpu && !models::is_of_rank(ggml_backend_dev_get(0))) {
             note(
                 "These are Tenon's back ends. Under tenon exec a program uses its own for GPUs, if it has any, unless "
                 "given --gpu tenon.");

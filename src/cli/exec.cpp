@@ -15,6 +15,8 @@ public:
         options.rest("PROGRAM [ARGS...]", words_);
     }
 
+    JobRole job_role() const override { return JobRole::launches; }
+
     void run() override {
         if (words_.empty()) throw UsageError("name a program to run");
         program_options_.choose_gpu();
@@ -23,6 +25,7 @@ public:
             words_[0] = find_program(words_[0]).path;
         }
         program_options_.start_recording();
+        hand_job_to_program();
         become_on_tenon(words_);
     }
 

@@ -45,7 +45,9 @@ void dispatch(std::vector<std::string> words) {
     Options options(program, std::string(entry.summary), std::string(entry.examples));
     command->declare(options);
     try {
-        if (options.parse({words.begin() + 1, words.end()})) command->run();
+        if (!options.parse({words.begin() + 1, words.end()})) return;
+        take_role(command->job_role());
+        command->run();
     } catch (const UsageError& error) {
         throw UsageError(tenon::format("{}; see {} --help", error.what(), program));
     }

@@ -6,6 +6,7 @@
 #include "cli/conversion.h"
 #include "cli/finetuning_flags.h"
 #include "cli/model_argument.h"
+#include "cli/rank_plan.h"
 #include "cli/session_flags.h"
 #include "models/integrity/quick_checks.h"
 
@@ -20,6 +21,8 @@ struct Report {
     uint64_t budget = 0;
     std::optional<Fit> fit;
     int64_t longest_tried = 0;
+    /// In the form of the output. Empty outside a job.
+    std::string prediction;
 };
 
 std::string as_table(const Report& report) {
@@ -62,6 +65,7 @@ std::string as_json(const Report& report) {
         text += tenon::format(",\n  \"fit\": {{\"bytes\": {}, \"context\": {}, \"shortfall\": {}}}", report.budget,
                               report.fit->context, report.fit->shortfall);
     }
+    if (!report.prediction.empty()) text += ",\n  " + report.prediction;
     return text + "\n}\n";
 }
 
@@ -85,24 +89,32 @@ public:
         options.text("--type", "TYPE", type_, "Convert a folder or hub model as tenon run does");
         options.flag("--finetune", finetunes_, "Plan a step of tenon finetune over -c tokens (default: 512)");
         finetuning_flags_.declare(options);
+        rank_plan_.declare(options);
         options.flag("--json", json_, "Write JSON");
     }
+
+    JobRole job_role() const override { return JobRole::computes; }
 
     void run() override {
         if (finetuning_flags_.any_given() && !finetunes_)
             throw UsageError("--rank and --compute-memory need --finetune");
         if (budget_ && finetunes_)
             throw UsageError("--fit finds a context to run in; with --finetune use --compute-memory");
-        advising(model_, [&] { plan(); });
+        if (rank_plan_.names_ranks() && (budget_ || finetunes_))
+            throw UsageError("--ranks goes with neither --fit nor --finetune");
+        const bool predicts = rank_plan_.is_wanted();
+        advising(model_, [&] { plan(predicts); });
     }
 
 private:
-    void plan() {
+    void plan(bool predicts) {
         ProgressLine line;
         const ConvertOptions conversion = conversion_options(type_, 0, line);
         Placement placement = session_flags_.placement();
         catch_interrupts();
-        ModelFile file(runnable_gguf(locate(model_), conversion));
+        const std::string path = runnable_gguf(locate(model_), conversion);
+        if (rank_plan_.names_ranks()) return predict(read_gguf_headers(path));
+        ModelFile file(path);
         warn_unless_whole(file.checkpoint);
         if (finetunes_) return plan_step(file);
         const int64_t trained = file.hyperparameters.context;
@@ -120,7 +132,15 @@ private:
         report.options = resolve(options, file.hyperparameters);
         session_flags_.fit(placement, file, report.options);
         report.use = plan_memory(file, placement, report.options);
-        print(json_ ? as_json(report) : as_table(report));
+        if (predicts) report.prediction = rank_plan_.report(file.checkpoint, report.options, json_);
+        print(json_ ? as_json(report) : as_table(report) + (predicts ? '\n' + report.prediction : ""));
+    }
+
+    void predict(const Checkpoint& checkpoint) const {
+        SessionOptions options = session_flags_.session_options();
+        if (context_ >= 0) options.context = context_;
+        const std::string text = rank_plan_.report(checkpoint, options, json_);
+        print(json_ ? tenon::format("{{\n  {}\n}}\n", text) : text);
     }
 
     void plan_step(const ModelFile& file) const {
@@ -140,11 +160,13 @@ private:
     bool finetunes_ = false;
     SessionFlags session_flags_;
     FinetuningFlags finetuning_flags_;
+    RankPlan rank_plan_;
 };
 
 const Registration registration("plan", "Give the bytes that a run will take, from the model's header alone",
                                 "  tenon plan -m model.gguf -c 32768\n"
                                 "  tenon plan -m model.gguf --cache-type q8_0 --fit 8GiB --json\n"
+                                "  tenon plan -m model.gguf --ranks 2,4,8\n"
                                 "  tenon plan -m model.gguf --finetune -c 2048\n",
                                 make<Plan>);
 

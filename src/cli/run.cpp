@@ -114,6 +114,8 @@ public:
         recording_.declare(options);
     }
 
+    JobRole job_role() const override { return JobRole::computes; }
+
     void run() override {
         advising(model_, [&] { load_and_continue(); });
     }

@@ -72,16 +72,17 @@ std::vector<ggml_backend_dev_t> default_devices(bool any_kind) {
     return found;
 }
 
-/// Without any from the user, they go by free memory.
+/// Without any from the user, they go by free memory or are equal. Those that decide the bits must not vary from run to
+/// run.
 std::vector<Placement::Share> share_among(const std::vector<ggml_backend_dev_t>& devices,
-                                          const std::vector<float>& given) {
-    const bool by_memory = std::ranges::all_of(given, [](float share) { return share == 0; });
+                                          const std::vector<float>& given, bool by_memory) {
+    const bool are_given = std::ranges::any_of(given, [](float share) { return share != 0; });
     std::vector<Placement::Share> shares;
     for (size_t i = 0; i < devices.size(); ++i) {
         size_t free = 0;
         size_t total = 0;
         ggml_backend_dev_memory(devices[i], &free, &total);
-        const float weight = by_memory ? static_cast<float>(free) : given[i];
+        const float weight = are_given ? given[i] : by_memory ? static_cast<float>(free) : 1;
         if (weight > 0) shares.push_back({ggml_backend_dev_name(devices[i]), weight});
     }
     return shares;
@@ -104,9 +105,10 @@ void SessionFlags::declare(Options& options) {
                  "Names from tenon devices, with commas between (default: the GPUs, or else the CPU)");
     options.text("-ngl,--n-gpu-layers,--gpu-layers", "N", layers_,
                  "Put the last N layers there, counting the output as one (default: auto, as many as fit)");
-    options.choice("-sm,--split-mode", split_mode_, {"none", "layer", "row"},
+    options.choice("-sm,--split-mode", split_mode_, {"none", "layer", "row", "tensor"},
                    "What several devices share (default: layer)");
-    options.text("-ts,--tensor-split", "A,B", shares_, "Each device's proportion (default: by free memory)");
+    options.text("-ts,--tensor-split", "A,B", shares_,
+                 "Each device's proportion (default: by free memory; with -sm tensor, equal)");
     options.integer("-mg,--main-gpu", main_gpu_, 0, INT32_MAX,
                     "The device, from 0, that has all with -sm none, and all but the rows with -sm row");
 }
@@ -130,8 +132,10 @@ Placement SessionFlags::placement() const {
     placement.device = ggml_backend_dev_name(devices[main_gpu_]);
     const std::vector<float> given = parse_shares(shares_.value_or("0"), devices.size());
     if (devices.size() > 1 && split_mode_ != "none") {
-        placement.shares = share_among(devices, given);
-        placement.by_rows = split_mode_ == "row";
+        placement.shares = share_among(devices, given, split_mode_ != "tensor");
+        placement.split = split_mode_ == "row"      ? Placement::Split::row
+                          : split_mode_ == "tensor" ? Placement::Split::tensor
+                                                    : Placement::Split::layer;
     }
     return placement;
 }
@@ -154,6 +158,7 @@ models::SessionOptions SessionFlags::session_options() const {
     options.flash_attention = flash_attention_ != "off";
     options.key_type = models::find_cache_type(key_type_.empty() ? cache_type_ : key_type_);
     options.value_type = models::find_cache_type(value_type_.empty() ? cache_type_ : value_type_);
+    if (split_mode_ == "tensor" && !options.flash_attention) throw UsageError("-sm tensor needs flash attention");
     return options;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "device/device.h"
+#include "device/sharded_memory.h"
 #include "ir/program.h"
 
 // The passes between a lowered graph and a back end, in the order in which they run. Each rewrites the Program.
@@ -38,22 +39,25 @@ private:
     std::vector<ir::TensorId> origins_;
 };
 
-/// Some rows of a product's weights, as a tensor in one device's memory.
-struct RowSlice {
-    ir::TensorId weights;
-    int64_t first_row;
-    int16_t device;
+/// A tensor of the client's in sharded memory.
+struct ShardedTensor {
+    const device::ShardedMemoryKind* kind;
+    /// Where it lies in its buffer.
+    int64_t offset;
+    int64_t bytes;
+    device::Ownership ownership;
+    /// For each device: the external buffer that holds its part, if it has one.
+    std::vector<ir::BufferId> parts;
 };
 
-struct RowSplit {
-    /// The device that gathers the result.
-    int16_t main = ir::none;
-    /// Empty for an op that is not split.
-    std::vector<RowSlice> slices;
-};
+/// The sharded tensor that one of the Program's is, or is a view of; or null.
+using FindSharded = std::function<const ShardedTensor*(ir::TensorId)>;
 
-/// Replaces each product whose weights are split by a product for each slice, and copies of those into its result.
-void split_rows(ir::Program& program, const std::function<RowSplit(const ir::Op&)>& split_of, Origins& origins);
+/// Replaces each op on sharded tensors, and those that follow from it, by an op on each device's share. Adds
+/// collectives where an op needs a whole result. What the client reads, which if `observed` is everything, ends up in
+/// its own buffer.
+void shard(ir::Program& program, Devices devices, const FindSharded& find, bool observed, Origins& origins,
+           const TensorLabel& label);
 
 /// Where the device that an OutProd belongs on has no kernel for it, replaces it by a MulMat of transposed F32 copies.
 /// The products of a backward pass then run on that device's tuned kernels.

@@ -82,6 +82,10 @@ void place(ir::Program& program, Devices devices, const TensorLabel& label, Home
     // The ops from here on have only followed.
     ir::Op* loose = program.ops.data();
     for (ir::Op& op : program.ops) {
+        if (ir::is_collective(op.transfer)) {
+            loose = &op + 1;
+            continue;
+        }
         int anchor = count > 1 && !homes.empty() ? anchor_of(program, op, devices, homes) : ir::none;
         if (offloads && anchor != ir::none) anchor = offload_target(program, op, devices, homes, anchor);
         if (anchor != ir::none) favourite = anchor;

@@ -16,7 +16,8 @@ constexpr int64_t largest_kept_input = 64 << 10;
 /// The buffer of the op's first input, if the output can take its place.
 ir::BufferId buffer_to_overwrite(const ir::Program& program, int32_t index, std::span<const Lifetime> lifetimes) {
     const ir::Op& op = program.ops[index];
-    if (op.step_size != 1 || !ir::info(op.operation.id()).may_overwrite_input) return ir::none;
+    if (op.step_size != 1 || op.transfer != ir::Transfer::no || !ir::info(op.operation.id()).may_overwrite_input)
+        return ir::none;
     const ir::Tensor& output = program.tensors[op.output];
     const ir::BufferId source = program.tensors[op.inputs[0]].buffer;
     const ir::Buffer& from = program.buffers[source];
@@ -75,6 +76,7 @@ std::vector<int32_t> last_fused_with(const ir::Program& program) {
 void add_scratch(ir::Program& program, Devices devices) {
     for (size_t index = 0; index < program.ops.size(); index += program.ops[index].step_size) {
         ir::Op& op = program.ops[index];
+        if (op.transfer != ir::Transfer::no) continue;
         const int64_t bytes = devices[op.device]->scratch_bytes(program, program.step_at(index));
         if (bytes == 0) continue;
         op.scratch = static_cast<ir::TensorId>(program.tensors.size());

@@ -90,8 +90,9 @@ private:
         }
         for (size_t id = 0; id < writer.size(); ++id) {
             ir::Buffer& buffer = program_.buffers[id];
-            // Clients fill their inputs through `data`.
-            const bool on_host = buffer.filled_by_client() || writer[id] == ir::none;
+            // Clients fill their inputs through `data`. A rank sends its results unasked, which saves a message.
+            const bool on_host = buffer.filled_by_client() || writer[id] == ir::none ||
+                                 (buffer.read_by_client() && devices_[writer[id]]->is_remote());
             size_t arena = 0;
             while (arena < count && (barred[id * count + arena] != 0 || (on_host && !arenas_[arena]->is_host())))
                 ++arena;
@@ -154,8 +155,21 @@ private:
                                           : ir::Transfer::download;
         op.device = keeper_of(uploads ? to : from);
         // A download waits for its device, and the segment so far can run meanwhile.
-        if (!uploads && std::exchange(busy_[op.device], 0) != 0) end_segment();
+        if (!uploads && !devices_[op.device]->is_remote() && std::exchange(busy_[op.device], 0) != 0) end_segment();
         done_.push_back(op);
+    }
+
+    /// Between two devices. Returns false, with nothing done, if the bytes must pass through the host.
+    bool transfer_directly(ir::TensorId from, ir::TensorId to) {
+        ir::Op op{ir::Operation::of(ir::Copy{program_.tensors[to]})};
+        op.inputs[0] = from;
+        op.output = to;
+        op.transfer = ir::Transfer::peer;
+        op.device = keeper_of(to);
+        op.peer = keeper_of(from);
+        if (!devices_[op.device]->reaches_peer(*devices_[op.peer])) return false;
+        done_.push_back(op);
+        return true;
     }
 
     /// A mirror in the arena that holds at least `range`. A new one is filled only if `needs_contents`.
@@ -167,6 +181,7 @@ private:
         if (!needs_contents) return mirror;
         ir::TensorId from = cover(range, like);
         if (!home_of(from).is_host() && !arenas_[arena]->is_host()) {
+            if (transfer_directly(from, mirror.whole)) return mirrors_.emplace_back(mirror);
             from = view_in(mirror_of(range, staging_, like, true), from);
         }
         transfer(from, mirror.whole);
@@ -177,6 +192,7 @@ private:
         const ir::TensorId to = cover(range_of(output), output);
         ir::TensorId from = view_in(mirror, to);
         if (!home_of(from).is_host() && !home_of(to).is_host()) {
+            if (transfer_directly(from, to)) return;
             const ir::TensorId staged = add_mirror(range_of(to), staging_, to).whole;
             transfer(std::exchange(from, staged), staged);
         }
@@ -188,6 +204,7 @@ private:
         Range range;
         ir::TensorId like;
         bool needs_contents;
+        int16_t device;
         Mirror mirror = {};
     };
 
@@ -199,7 +216,7 @@ private:
                 if (devices_[op.device]->can_access(home_of(id)) || tensor.empty()) return;
                 if (program_.buffers[tensor.buffer].storage == ir::Storage::elided) return;
                 // The gaps in an output belong to others, and travel with it.
-                Cluster merged{range_of(id), id, &id != &op.output || !tensor.is_dense()};
+                Cluster merged{range_of(id), id, &id != &op.output || !tensor.is_dense(), op.device};
                 std::erase_if(clusters, [&](const Cluster& other) {
                     if (!other.range.overlaps(merged.range)) return false;
                     merged.range.begin = std::min(merged.range.begin, other.range.begin);
@@ -264,12 +281,13 @@ private:
 
     void route(std::span<ir::Op> step) {
         const int16_t device = step.front().device;
-        if (!segment_.empty() && segment_.back().device != device) end_segment();
+        const bool is_collective = ir::is_collective(step.front().transfer);
+        if (!segment_.empty() && (segment_.back().device != device || is_collective)) end_segment();
         std::vector<Cluster> clusters = find_unreachable(step);
         const auto streamed = std::ranges::stable_partition(
             clusters, [&](const Cluster& cluster) { return !is_streamed(cluster) || !cluster.needs_contents; });
         for (Cluster& cluster : std::span(clusters.begin(), streamed.begin()))
-            cluster.mirror = mirror_of(cluster.range, own_arena(device), cluster.like, cluster.needs_contents);
+            cluster.mirror = mirror_of(cluster.range, own_arena(cluster.device), cluster.like, cluster.needs_contents);
         stream_weights(step, streamed);
 
         // Fused steps tell their operands apart by id, so each gets only one stand-in.
@@ -292,9 +310,11 @@ private:
             });
         }
         segment_.insert(segment_.end(), step.begin(), step.end());
-        busy_[device] = 1;
-        if (!written.empty() || step.front().operation.is<ir::HostCall>()) end_segment();
+        for (const ir::Op& op : step) busy_[op.device] = 1;
+        if (!written.empty() || is_collective || step.front().operation.is<ir::HostCall>()) end_segment();
         for (const auto& [mirror, output] : written) write_back(mirror, output);
+        // The device can go on with it, and need not wait for the bytes to come back.
+        if (written.size() == 1 && !step.front().operation.is<ir::HostCall>()) mirrors_.push_back(written[0].first);
     }
 
     void end_segment() {

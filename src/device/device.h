@@ -3,6 +3,7 @@
 #include <cstring>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,6 +40,23 @@ public:
     virtual Outcome run(const RunOptions& options) = 0;
 };
 
+class Backend;
+
+/// One device's part in a collective. The addresses are its own.
+struct Member {
+    Backend* backend;
+    const std::byte* input;
+    /// 0 if it has nothing to give.
+    size_t input_bytes;
+    std::byte* output;
+};
+
+struct Collective {
+    ir::Transfer kind;
+    size_t output_bytes;
+    std::vector<Member> members;
+};
+
 /// One stream of work on a device.
 class Backend {
 public:
@@ -60,13 +78,24 @@ public:
     virtual void upload_alongside(std::byte* to, const std::byte* from, size_t bytes) { upload(to, from, bytes); }
     /// The bytes are there on return.
     virtual void download(std::byte* to, const std::byte* from, size_t bytes) { std::memcpy(to, from, bytes); }
+    /// The bytes are there once a later event has been waited for.
+    virtual void download_later(std::byte* to, const std::byte* from, size_t bytes) { download(to, from, bytes); }
+    /// From a device for which `Device::reaches_peer` holds. It is this queue that waits for the other, not the caller.
+    virtual void copy_from_peer(std::byte* /*to*/, Backend& /*peer*/, const std::byte* /*from*/, size_t /*bytes*/) {
+        fail("this device cannot copy from another");
+    }
+    /// Queues every member's part, this back end's being the first. Returns false, with nothing done, if those devices
+    /// cannot talk to each other.
+    virtual bool exchange(const Collective& /*collective*/) { return false; }
+    /// Starts what it has only been collecting.
+    virtual void submit() {}
     /// An event: the point that the queue has reached.
     virtual uint64_t record() { return 0; }
     /// Blocks until the work before the event is done. Throws if that work failed.
     virtual void wait(uint64_t /*event*/) {}
 };
 
-enum class DeviceKind { cpu, gpu, integrated_gpu, accelerator };
+enum class DeviceKind { cpu, gpu, integrated_gpu, accelerator, meta };
 
 struct MemoryUse {
     size_t free;
@@ -85,6 +114,31 @@ struct Feature {
     std::string value;
 };
 
+/// What rank 0 has had a rank do so far.
+struct RankTraffic {
+    /// Of commands. Each has one reply.
+    uint64_t messages;
+    uint64_t bytes;
+    /// Tensors that came straight from another rank.
+    uint64_t handovers;
+    uint64_t collectives;
+};
+
+struct LinkSpeed {
+    /// Seconds, one way.
+    double latency;
+    double bytes_per_second;
+};
+
+/// The way to the rank of a job that a device belongs to.
+class Remote {
+public:
+    virtual ~Remote() = default;
+    virtual RankTraffic traffic() const = 0;
+    /// Nothing for rank 0.
+    virtual std::optional<LinkSpeed> measure_link() const = 0;
+};
+
 /// A processor, and what it can do. Devices live as long as the process.
 class Device {
 public:
@@ -99,6 +153,12 @@ public:
 
     virtual const MemoryKind& memory() const = 0;
     virtual bool can_access(const MemoryKind& kind) const = 0;
+    /// Null unless it belongs to a rank. Each wait for it then costs a message, and none is needed to keep its work in
+    /// order.
+    virtual const Remote* remote() const { return nullptr; }
+    bool is_remote() const { return remote() != nullptr; }
+    /// Whether it can be sent another device's bytes without their passing through the caller.
+    virtual bool reaches_peer(const Device& /*other*/) const { return false; }
     /// Host memory that the device copies to and from quickly, if it has such a kind.
     virtual const MemoryKind* pinned_memory() const { return nullptr; }
 

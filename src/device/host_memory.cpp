@@ -1,7 +1,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cstdint>
 #include <cstring>
 
@@ -80,11 +79,6 @@ public:
 };
 
 }  // namespace
-
-uint64_t Memory::next_serial() {
-    static std::atomic<uint64_t> count = 0;
-    return ++count;
-}
 
 const MemoryKind& host_memory() {
     static const auto* const kind = new HostMemoryKind;

@@ -59,7 +59,15 @@ enum class Fusion : uint8_t { unfused, scaled_norm, projection, attention, head_
 
 /// A Copy of one run of bytes from host memory to its device's, or back. The runtime does it, and no kernel.
 /// `upload_experts` copies only those matrices of a stack whose numbers are in a second input, in host memory.
-enum class Transfer : uint8_t { no, upload, download, upload_experts };
+/// `peer` copies from another device's memory.
+///
+/// The last two are collectives: steps with an op, and so an output, on each device of a group. Every output gets the
+/// F32 sum of the inputs, added in a fixed order, or the inputs' bytes end to end. An op may lack its input.
+enum class Transfer : uint8_t { no, upload, download, upload_experts, peer, all_reduce, all_gather };
+
+constexpr bool is_collective(Transfer transfer) {
+    return transfer == Transfer::all_reduce || transfer == Transfer::all_gather;
+}
 
 /// A tensor as the client wrote it, for a back end that takes the client's own form of an op. The numbers are opaque
 /// here.
@@ -91,13 +99,15 @@ struct Op {
     Transfer transfer = Transfer::no;
     /// An index into the devices that the Program is compiled for; `none` until it is placed.
     int16_t device = none;
+    /// For Transfer::peer: the device that has the input.
+    int16_t peer = none;
     /// The client's tensor that it computes, if the Program has `nodes`. Passes that replace the output keep this.
     TensorId node = none;
 
     bool operator==(const Op&) const = default;
 };
 
-/// What a back end runs as a unit: one op, or a fused op as its unfused form.
+/// What a back end runs as a unit: one op, a fused op as its unfused form, or a collective.
 using Step = std::span<const Op>;
 
 /// A computation as flat tables without pointers. It means: run the ops one after another.

@@ -52,6 +52,9 @@ void verify_op(const Program& program, const Op& op) {
         if (input != none) require_tensor(input);
     }
 
+    require(op.fusion <= Fusion::normed_rope && op.transfer <= Transfer::all_gather, "it is of no known kind");
+    if (is_collective(op.transfer)) return;
+
     const OpInfo& row = info(op.operation.id());
     Inputs inputs = program.inputs_of(op);
     if (op.transfer == Transfer::upload_experts) inputs.layouts[1] = nullptr;
@@ -77,6 +80,24 @@ void verify_elided(const Program& program, Step step) {
         }
     }
     require(elided_buffer(step.back().output) == none, "its step ends in the elided tensor {}", step.back().output);
+}
+
+void verify_collective(const Program& program, Step step) {
+    const Tensor& result = program.tensors[step.front().output];
+    const bool reduces = step.front().transfer == Transfer::all_reduce;
+    require(!reduces || result.type == Type::f32, "it adds up {}", describe(result));
+    int64_t gathered = 0;
+    for (const Op& op : step) {
+        const Tensor& output = program.tensors[op.output];
+        require(op.transfer == step.front().transfer && output.is_dense() && output.extent() == result.extent(),
+                "the members of its collective have different results");
+        if (op.inputs[0] == none) continue;
+        const Tensor& input = program.tensors[op.inputs[0]];
+        require(input.is_dense() && (!reduces || input.extent() == result.extent()), "its collective cannot take {}",
+                describe(input));
+        gathered = sum(gathered, input.extent());
+    }
+    require(reduces || gathered == result.extent(), "it gathers {} bytes into {}", gathered, result.extent());
 }
 
 /// `check(index)` returns how many entries it covered. Errors gain the entry that failed.
@@ -112,8 +133,12 @@ void verify(const Program& program) {
         const size_t left = program.ops.size() - index;
         require(first.step_size >= 1 && first.step_size <= left, "its step has {} ops, with {} left in the program",
                 first.step_size, left);
-        require(first.fusion != Fusion::unfused || first.step_size == 1, "its step has {} ops but is not fused",
-                first.step_size);
+        if (is_collective(first.transfer)) {
+            verify_collective(program, program.step_at(index));
+        } else {
+            require(first.fusion != Fusion::unfused || first.step_size == 1, "its step has {} ops but is not fused",
+                    first.step_size);
+        }
         verify_elided(program, program.step_at(index));
         return first.step_size;
     });

@@ -1,5 +1,7 @@
 #include "models/placement.h"
 
+#include <tenon.h>
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -26,9 +28,15 @@ bool has_own_memory(ggml_backend_dev_t device) {
     return !ggml_backend_buft_is_host(ggml_backend_dev_buffer_type(device));
 }
 
+bool is_of_rank(ggml_backend_dev_t device) {
+    tenon_rank_traffic traffic{};
+    return tenon_rank_get_traffic(device, &traffic);
+}
+
 ggml_backend_dev_t Placement::device_of(int64_t layer, int64_t model_layers) const {
     if (model_layers - layer >= layers) return find_device("CPU");
-    if (by_rows) return find_device(device);
+    if (split == Split::row) return find_device(device);
+    if (split == Split::tensor) return find_device(shares.front().device);
     const int64_t count = std::min(layers, model_layers + 1);
     const double middle = (static_cast<double>(count - (model_layers - layer)) - 0.5) / static_cast<double>(count);
     double total = 0;
@@ -49,14 +57,18 @@ std::vector<ggml_backend_dev_t> Placement::devices() const {
         ggml_backend_dev_t named = find_device(name);
         if (layers > 0 && named != cpu && std::ranges::count(found, named) == 0) found.push_back(named);
     };
-    if (by_rows || shares.empty()) add(device);
+    if (split == Split::row || shares.empty()) add(device);
     for (const Share& share : shares) add(share.device);
     found.push_back(cpu);
     return found;
 }
 
-ggml_backend_buffer_type_t Placement::split_type() const {
-    if (!by_rows || shares.empty()) return nullptr;
+bool Placement::has_ranks() const {
+    return std::ranges::any_of(devices(), is_of_rank);
+}
+
+ggml_backend_buffer_type_t Placement::row_split_type() const {
+    if (split != Split::row || shares.empty()) return nullptr;
     ggml_backend_dev_t main = find_device(device);
     const auto make = device_function<ggml_backend_split_buffer_type_t>(main, "ggml_backend_split_buffer_type");
     require(make != nullptr, "{} cannot share the rows of a matrix; split by layer", device);

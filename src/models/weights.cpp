@@ -48,19 +48,36 @@ Weights::Weights(const ModelFile& file, Placement placement, Backing backing, co
     const std::vector<StoredTensor>& stored = file.checkpoint.tensors;
     const bool tied = has_tied_embeddings(stored);
     const int64_t layers = hyperparameters_.layers;
-    ggml_backend_buffer_type_t split_type = placement_.split_type();
+    ggml_backend_buffer_type_t row_split_type = placement_.row_split_type();
+    if (placement_.split == Placement::Split::tensor && placement_.layers > 0)
+        tensor_split_ = std::make_unique<TensorSplit>(file, placement_);
+
+    // Tokens are then looked up where they are, in the mapped file. If the output uses that table, it has a copy.
+    const bool looks_up_on_host = tensor_split_ || placement_.has_ranks();
+    std::optional<StoredTensor> output_copy;
+    std::vector<std::pair<const StoredTensor*, ggml_backend_dev_t>> homes;
+    for (const StoredTensor& tensor : stored) {
+        if (is_draft(hyperparameters_, tensor.name)) continue;
+        const bool stays = looks_up_on_host && tensor.name == "token_embd.weight";
+        homes.emplace_back(&tensor,
+                           stays ? find_device("CPU") : placement_.device_of(home_layer(tensor, layers, tied), layers));
+        if (!stays || !tied) continue;
+        output_copy.emplace(tensor).name = "output.weight";
+        homes.emplace_back(&*output_copy, placement_.device_of(layers, layers));
+    }
 
     Members copied;
     bool any_mapped = false;
     for (ggml_backend_dev_t device : placement_.devices()) {
         const bool mapped = maps_host_memory(device);
+        ggml_backend_buffer_type_t split_type = tensor_split_ ? tensor_split_type(device) : row_split_type;
         Members whole;
         Members split;
-        for (const StoredTensor& tensor : stored) {
-            if (is_draft(hyperparameters_, tensor.name)) continue;
-            if (placement_.device_of(home_layer(tensor, layers, tied), layers) != device) continue;
-            (split_type != nullptr && !mapped && is_only_multiplied(tensor) ? split : whole).push_back(&tensor);
-            if (!mapped) copied.push_back(&tensor);
+        for (const auto& [tensor, home] : homes) {
+            if (home != device) continue;
+            const bool is_split = split_type != nullptr && !mapped && (tensor_split_ || is_only_multiplied(*tensor));
+            (is_split ? split : whole).push_back(tensor);
+            if (!mapped) copied.push_back(tensor);
             any_mapped |= mapped;
         }
         for (const Members& members : divide(whole, device)) add_group(device, members);
@@ -68,7 +85,11 @@ Weights::Weights(const ModelFile& file, Placement placement, Backing backing, co
     }
     if (backing == Backing::measured) return;
     upload(copied, progress);
-    if (any_mapped) std::ranges::for_each(file.checkpoint.files, &MappedFile::populate);
+    if (any_mapped && !looks_up_on_host) std::ranges::for_each(file.checkpoint.files, &MappedFile::populate);
+}
+
+ggml_backend_buffer_type_t Weights::tensor_split_type(ggml_backend_dev_t device) const {
+    return tensor_split_ && has_own_memory(device) ? tensor_split_->buffer_type() : nullptr;
 }
 
 void Weights::upload(const Members& tensors, const UploadProgress& progress) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -8,6 +9,7 @@
 #include "models/memory/tensor_group.h"
 #include "models/model_file.h"
 #include "models/placement.h"
+#include "models/tensor_split.h"
 
 namespace tenon::models {
 
@@ -25,6 +27,9 @@ public:
     Backing backing() const { return backing_; }
     uint64_t bytes(ggml_backend_dev_t device) const { return bytes_on(device, groups_); }
 
+    /// The buffer type of the weights and caches that go on this device if it stands for several, or else null.
+    ggml_backend_buffer_type_t tensor_split_type(ggml_backend_dev_t device) const;
+
     /// By its GGUF name. Null for an optional weight that this model lacks.
     ggml_tensor* find(const std::string& name) const;
     /// The token embedding, in a model that has no other.
@@ -38,6 +43,7 @@ private:
     Hyperparameters hyperparameters_;
     Placement placement_;
     Backing backing_;
+    std::unique_ptr<TensorSplit> tensor_split_;
     std::vector<TensorGroup> groups_;
     std::unordered_map<std::string, ggml_tensor*> tensors_;
 };

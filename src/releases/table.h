@@ -32,6 +32,8 @@ enum Change : unsigned {
     plugins_take_lists = 1U << 8,
     /// ggml_rope_yarn_corr_dims is private, and takes whether to round before its last argument.
     yarn_range_takes_rounding = 1U << 9,
+    /// A meta device's split state says how often each segment repeats.
+    segments_repeat = 1U << 10,
 };
 
 /// An op that takes the number after another's, and moves those that follow.
@@ -60,6 +62,7 @@ inline constexpr Release table[] = {
      .added_ops = {{{GGML_OP_GATED_DELTA_NET, GGML_OP_SOLVE_TRI}}}},
     {.version = {0, 10, 0}, .new_function = "ggml_backend_tensor_set_2d", .changes = plugins_copy_rows},
     {.version = {0, 12, 0}, .changes = state_in_rows},
+    {.version = {0, 14, 0}, .changes = segments_repeat},
     {.version = {0, 15, 0},
      .new_function = "ggml_col2im_1d",
      .changes = delta_net_counts_snapshots,

@@ -5,7 +5,6 @@
 #include <set>
 
 #include "base/log.h"
-#include "device/split_memory.h"
 #include "ir/ops.h"
 #include "ir/verify.h"
 #include "runtime/loaded_program.h"
@@ -20,33 +19,60 @@ constexpr bool is_checked_build = false;
 constexpr bool is_checked_build = true;
 #endif
 
-/// Adds a tensor and a buffer for each device's rows of a product's weights, if those are in split memory.
-compile::RowSplit slice_weights(CompiledProgram& compiled, const ir::Op& op, compile::Devices devices,
-                                const compile::TensorLabel& label) {
-    if (!op.operation.is<ir::MulMat>()) return {};
-    const ir::Tensor whole = compiled.program.tensors[op.inputs[0]];
-    const device::SplitMemoryKind* const kind = device::as_split(compiled.homes[whole.buffer]);
-    if (kind == nullptr || !device::SplitMemoryKind::can_hold(whole)) return {};
-
-    const auto index_of = [&](const device::Device& device) {
-        const auto found = std::ranges::find(devices, &device);
-        if (found == devices.end())
-            fail("{} is split with {}, which the scheduler lacks", label(op.inputs[0]), device.name());
-        return static_cast<int16_t>(found - devices.begin());
-    };
-    const auto* const memory = static_cast<const device::SplitMemory*>(compiled.allocations[whole.buffer].memory);
-    compile::RowSplit split{index_of(kind->main()), {}};
-    for (const auto& [device, first, count] : kind->divide(whole.shape[1])) {
-        const ir::Layout rows = ir::Layout::dense({whole.type, {whole.shape[0], count, 1, 1}});
-        std::byte* const address =
-            memory != nullptr ? memory->slice_at(whole.offset + first * rows.strides[1], rows.extent()) : nullptr;
-        const ir::BufferId buffer =
-            compiled.add_buffer({rows.extent(), ir::Storage::external}, &device->memory(), address);
-        split.slices.push_back(
-            {compiled.origins.add(compiled.program, {rows, buffer}, op.inputs[0]), first, index_of(*device)});
+/// Finds the client's sharded tensors, and adds a buffer for each device's part of those that are used.
+class ShardedTensors {
+public:
+    ShardedTensors(CompiledProgram& compiled, compile::Devices devices, const compile::TensorLabel& label)
+        : compiled_(compiled), devices_(devices), label_(label), of_tensor_(compiled.program.tensors.size()) {
+        for (const ir::Op& op : compiled.program.ops) {
+            for (const ir::TensorId input : op.inputs) note(input);
+            note(op.output);
+        }
     }
-    return split;
-}
+
+    const compile::ShardedTensor* operator()(ir::TensorId id) const { return of_tensor_[id]; }
+
+private:
+    void note(ir::TensorId id) {
+        if (id == ir::none || of_tensor_[id] != nullptr) return;
+        const ir::Tensor tensor = compiled_.program.tensors[id];
+        const device::ShardedMemoryKind* const kind = device::as_sharded(compiled_.homes[tensor.buffer]);
+        if (kind == nullptr || tensor.empty()) return;
+        const ir::Buffer buffer = compiled_.program.buffers[tensor.buffer];
+        const auto measured = compiled_.measured_shares.find(tensor.buffer);
+        const auto* memory = static_cast<const device::ShardedMemory*>(compiled_.allocations[tensor.buffer].memory);
+        const auto* const stored = memory != nullptr ? memory->find(tensor.offset, tensor.extent()) : nullptr;
+        if (stored == nullptr && measured == compiled_.measured_shares.end())
+            fail("{} does not lie within one of the tensors of {}", label_(id), kind->name());
+
+        const int64_t offset = stored != nullptr ? static_cast<int64_t>(stored->offset) : 0;
+        const auto [entry, is_new] = tensors_.try_emplace({tensor.buffer, offset});
+        compile::ShardedTensor& sharded = entry->second;
+        of_tensor_[id] = &sharded;
+        if (!is_new) return;
+        sharded = {kind, offset, stored != nullptr ? static_cast<int64_t>(stored->bytes) : buffer.size,
+                   stored != nullptr ? stored->ownership : measured->second,
+                   std::vector<ir::BufferId>(devices_.size(), ir::none)};
+        for (size_t index = 0; index < kind->members().size(); ++index) {
+            const device::Device* const member = kind->members()[index];
+            const int64_t bytes = sharded.ownership.is_mirrored() ? sharded.bytes : sharded.ownership.bytes_of(member);
+            if (bytes == 0) continue;
+            const auto place = std::ranges::find(devices_, member);
+            if (place == devices_.end())
+                fail("{} is split with {}, which the scheduler lacks", label_(id), member->name());
+            sharded.parts[place - devices_.begin()] =
+                compiled_.add_buffer({.size = bytes, .holds_weights = buffer.holds_weights}, &member->memory(),
+                                     stored != nullptr ? stored->parts[index]->base() : nullptr);
+        }
+    }
+
+    CompiledProgram& compiled_;
+    compile::Devices devices_;
+    const compile::TensorLabel& label_;
+    /// By buffer and offset.
+    std::map<std::pair<ir::BufferId, int64_t>, compile::ShardedTensor> tensors_;
+    std::vector<const compile::ShardedTensor*> of_tensor_;
+};
 
 /// Layers are alike, so it speaks once for each device, op and types.
 void show_fallback(const ir::Program& program, const ir::Op& op, const device::Device& refuser, const char* taker,
@@ -113,9 +139,9 @@ CompiledProgram place(BoundProgram source, const Target& target, const Naming& n
     if (target.devices.empty()) return compiled;
 
     const compile::TensorLabel label = compiled.naming(naming).tensor;
-    if (target.spans_memories && std::ranges::any_of(compiled.homes, device::as_split)) {
-        const auto slices_of = [&](const ir::Op& op) { return slice_weights(compiled, op, target.devices, label); };
-        compile::split_rows(program, slices_of, compiled.origins);
+    if (target.spans_memories && std::ranges::any_of(compiled.homes, device::as_sharded)) {
+        const ShardedTensors sharded(compiled, target.devices, label);
+        compile::shard(program, target.devices, std::cref(sharded), target.observed, compiled.origins, label);
         list_added_buffers(compiled);
     }
     const auto is_outer_product = [](const ir::Op& op) { return op.operation.is<ir::OutProd>(); };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "compile/compile.h"
@@ -18,7 +19,7 @@ struct Allocation {
     bool operator==(const Allocation&) const = default;
 };
 
-/// A Program, and where its buffers are. Each list has an entry for each buffer.
+/// A Program, and where its buffers are. Each vector has an entry for each buffer.
 struct BoundProgram {
     ir::Program program;
     /// Null for a planned buffer until Arenas bind it, and for an external one that is only being measured.
@@ -26,6 +27,8 @@ struct BoundProgram {
     /// Null for planned buffers.
     std::vector<const device::MemoryKind*> homes;
     std::vector<Allocation> allocations;
+    /// How those buffers in sharded memory that are only being measured would be divided.
+    std::map<ir::BufferId, device::Ownership> measured_shares = {};
 
     ir::BufferId add_buffer(const ir::Buffer& buffer, const device::MemoryKind* home = nullptr,
                             std::byte* address = nullptr, Allocation allocation = {});
@@ -39,7 +42,7 @@ struct Target {
     /// The kind of memory of each of the first arenas. Further ones, for what a single allocation cannot hold, repeat
     /// these in turn.
     std::vector<const device::MemoryKind*> arenas;
-    /// Whether products are split among devices, and operands copied to those that cannot reach them.
+    /// Whether ops on sharded tensors are split among devices, and operands copied to those that cannot reach them.
     bool spans_memories = false;
     /// Whether the client may stop after any op to look at it and at its inputs. None can then be fused away.
     bool observed = false;

@@ -48,6 +48,10 @@ device::Outcome Execution::start(const CompiledProgram& compiled, std::span<cons
     return loaded_->start(run.options);
 }
 
+void Execution::release() {
+    if (loaded_) loaded_->release();
+}
+
 void Execution::finish() {
     if (loaded_) loaded_->finish();
 }

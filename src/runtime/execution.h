@@ -24,6 +24,8 @@ public:
     device::Outcome start(const CompiledProgram& compiled, std::span<const ir::Op> ops, const Run& run);
     /// Waits for what is still queued.
     void finish();
+    /// Waits only as long as other work in the same memory must.
+    void release();
     /// For when the Program's buffers have moved. It waits too, but only logs a failure.
     void unload() { loaded_.reset(); }
 

@@ -1,19 +1,22 @@
 #include "runtime/loaded_program.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/log.h"
 #include "base/trace.h"
+#include "device/footprint.h"
 #include "device/foreign_rules.h"
 #include "device/work.h"
+#include "runtime/collectives.h"
 #include "runtime/traced_steps.h"
 
 namespace tenon::runtime {
 namespace {
 
 size_t first_segment_size(std::span<const ir::Op> ops) {
-    if (ops[0].transfer != ir::Transfer::no) return 1;
+    if (ops[0].transfer != ir::Transfer::no) return ops[0].step_size;
     const auto ends_it = [&](const ir::Op& op) {
         return op.device != ops[0].device || op.transfer != ir::Transfer::no;
     };
@@ -24,7 +27,7 @@ size_t first_segment_size(std::span<const ir::Op> ops) {
 std::vector<std::span<const ir::Op>> pieces_of(const ir::Program& program, std::span<const ir::Op> segment,
                                                const Stream& stream) {
     const device::DeviceKind kind = stream.device->kind();
-    if (!stream.stoppable || kind == device::DeviceKind::cpu) return {segment};
+    if (!stream.stoppable || kind == device::DeviceKind::cpu || stream.device->is_remote()) return {segment};
     const double usual_work = kind == device::DeviceKind::gpu ? 20e9 : 4e9;
     // Starting a step takes time, however small it is.
     constexpr double most_steps = 1024;
@@ -64,10 +67,15 @@ public:
             if (op.transfer == ir::Transfer::download || (!waiting_.empty() && waiting_[0].part.device != op.device))
                 add_waiting([](const Waiting& /*upload*/) { return true; });
             const std::span<const ir::Op> segment = ops.first(first_segment_size(ops));
-            op.transfer == ir::Transfer::no ? add_segment(segment) : add_transfer(op);
+            if (ir::is_collective(op.transfer)) {
+                add_collective(segment);
+            } else {
+                op.transfer == ir::Transfer::no ? add_segment(segment) : add_transfer(op);
+            }
             ops = ops.subspan(segment.size());
         }
         add_waiting([](const Waiting& /*upload*/) { return true; });
+        await_arrivals();
         return std::move(parts_);
     }
 
@@ -79,6 +87,26 @@ private:
         bool is_overtaken = false;
     };
 
+    /// The host is about to use what ranks are sending it.
+    void await_arrivals() {
+        for (const int device : std::exchange(senders_, {})) parts_.push_back({device, nullptr});
+        arriving_.clear();
+    }
+
+    void add_collective(ir::Step step) {
+        const auto extent = [&](ir::TensorId id) {
+            return id != ir::none ? static_cast<size_t>(program_.tensors[id].extent()) : 0;
+        };
+        device::Collective collective{step.front().transfer, extent(step.front().output), {}};
+        for (const ir::Op& op : step) {
+            collective.members.push_back({streams_[op.device].backend.get(),
+                                          device::view_of(program_, op.inputs[0], addresses_).data,
+                                          extent(op.inputs[0]), device::view_of(program_, op.output, addresses_).data});
+        }
+        parts_.push_back({step.front().device, nullptr, step.front().transfer});
+        parts_.back().collective = std::move(collective);
+    }
+
     void add_transfer(const ir::Op& op) {
         const device::Device& device = *streams_[op.device].device;
         const device::View to = device::view_of(program_, op.output, addresses_);
@@ -88,6 +116,18 @@ private:
                   to.data,
                   device::view_of(program_, op.inputs[0], addresses_).data,
                   static_cast<size_t>(to.extent())};
+        part.peer = op.peer;
+        device::Footprint on_host;
+        if (op.transfer == ir::Transfer::download) {
+            on_host.write(to);
+        } else if (op.transfer != ir::Transfer::peer) {
+            for (const ir::TensorId input : op.inputs) on_host.read(device::view_of(program_, input, addresses_));
+        }
+        if (on_host.conflicts_with(arriving_)) await_arrivals();
+        if (op.transfer == ir::Transfer::download && device.is_remote()) {
+            arriving_.merge(on_host);
+            senders_.insert(op.device);
+        }
         if (op.transfer == ir::Transfer::upload_experts) {
             part.experts = {device::view_of(program_, op.inputs[1], addresses_), to.shape[2],
                             device.memory().foreign_rules() != nullptr ? device::ForeignRules::overread : 0};
@@ -103,6 +143,8 @@ private:
 
     void add_segment(std::span<const ir::Op> segment) {
         const Stream& stream = streams_[segment[0].device];
+        if (stream.device->can_access(device::host_memory()) || stream.device->pinned_memory() != nullptr)
+            await_arrivals();
         // The CPU traces each of its threads itself.
         const bool is_traced = stream.device->kind() != device::DeviceKind::cpu && tracing();
         while (!segment.empty()) {
@@ -145,6 +187,9 @@ private:
     std::vector<Part> parts_;
     /// All for one device.
     std::vector<Waiting> waiting_;
+    /// Downloads from ranks that have not been waited for.
+    device::Footprint arriving_;
+    std::set<int> senders_;
 };
 
 LoadedProgram::LoadedProgram(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses,
@@ -153,14 +198,15 @@ LoadedProgram::LoadedProgram(const ir::Program& program, std::span<const ir::Op>
     for (const Stream& stream : streams) {
         const device::MemoryKind& memory = stream.device->memory();
         const auto reaches = [&](const Stream& other) { return other.device->can_access(memory); };
-        queues_.push_back({stream.backend, memory.is_host() || std::ranges::count_if(streams, reaches) > 1});
+        queues_.push_back({stream.backend, memory.is_host() || std::ranges::count_if(streams, reaches) > 1,
+                           stream.device->is_remote()});
     }
 }
 
 LoadedProgram::~LoadedProgram() {
     for (Queue& queue : queues_) {
         try {
-            queue.drain();
+            if (!queue.is_remote) queue.drain();
         } catch (const std::exception& error) {
             log_line(LogLevel::error, error.what());
         }
@@ -200,6 +246,25 @@ void LoadedProgram::upload_experts(const Part& part, device::Backend& backend) {
 }
 
 device::Outcome LoadedProgram::start(std::span<const device::RunOptions> options) {
+    device::Outcome outcome = device::Outcome::stopped;
+    const auto hand_over = [&] {
+        for (Queue& queue : queues_) {
+            if (!queue.busy || !queue.is_remote) continue;
+            // After an early end, bytes may be on their way to memory that the caller is about to free.
+            outcome == device::Outcome::finished ? queue.backend->submit() : queue.drain();
+        }
+    };
+    try {
+        outcome = queue_parts(options);
+    } catch (...) {
+        hand_over();
+        throw;
+    }
+    hand_over();
+    return outcome;
+}
+
+device::Outcome LoadedProgram::queue_parts(std::span<const device::RunOptions> options) {
     for (const Part& part : parts_) {
         Queue& queue = queues_[part.device];
         if (part.transfer == ir::Transfer::no && !part.executable) {
@@ -217,7 +282,18 @@ device::Outcome LoadedProgram::start(std::span<const device::RunOptions> options
             case ir::Transfer::no: outcome = part.executable->run(options[part.device]); break;
             case ir::Transfer::upload: upload(part, *queue.backend, 0, part.bytes); break;
             case ir::Transfer::upload_experts: upload_experts(part, *queue.backend); break;
-            case ir::Transfer::download: queue.backend->download(part.to, part.from, part.bytes); break;
+            case ir::Transfer::download: queue.backend->download_later(part.to, part.from, part.bytes); break;
+            case ir::Transfer::peer:
+                queues_[part.peer].busy = true;
+                queue.backend->copy_from_peer(part.to, *queues_[part.peer].backend, part.from, part.bytes);
+                break;
+            case ir::Transfer::all_reduce:
+            case ir::Transfer::all_gather:
+                for (const device::Member& member : part.collective->members)
+                    std::ranges::find(queues_, member.backend, [](auto& own) { return own.backend.get(); })->busy =
+                        true;
+                exchange(*part.collective);
+                break;
         }
         if (queue.shares_memory) queue.drain();
         if (outcome == device::Outcome::stopped) return outcome;
@@ -227,6 +303,12 @@ device::Outcome LoadedProgram::start(std::span<const device::RunOptions> options
 
 void LoadedProgram::finish() {
     for (Queue& queue : queues_) queue.drain();
+}
+
+void LoadedProgram::release() {
+    for (Queue& queue : queues_) {
+        if (!queue.is_remote) queue.drain();
+    }
 }
 
 int count_segments(std::span<const ir::Op> ops) {

@@ -26,7 +26,7 @@ public:
     LoadedProgram(const ir::Program& program, std::span<const ir::Op> ops, device::Addresses addresses,
                   std::span<const Stream> streams);
     LoadedProgram(LoadedProgram&&) = default;
-    /// Waits for the work that is still queued.
+    /// Does what `release` does, but only logs a failure.
     ~LoadedProgram();
 
     /// `options` has one entry for each device too. Devices are waited for only where their bytes are needed, so
@@ -34,12 +34,15 @@ public:
     device::Outcome start(std::span<const device::RunOptions> options);
     /// Waits for them all. Throws if their work failed.
     void finish();
+    /// Waits until the Program's memory may be given other work. A rank takes its work in order, and so can go on.
+    void release();
 
 private:
     struct Queue {
         std::shared_ptr<device::Backend> backend;
         /// Whether others can touch its memory without asking it, and so must not find it at work.
         bool shares_memory;
+        bool is_remote;
         bool busy = false;
         /// The end of the piece before the one that was queued last, within a segment.
         std::optional<uint64_t> earlier_piece = std::nullopt;
@@ -69,10 +72,14 @@ private:
         Experts experts = {};
         /// For an upload: whether it may overtake what has been queued since the last wait.
         bool alongside = false;
+        /// For a copy between devices: the one that has the bytes.
+        int peer = ir::none;
+        std::optional<device::Collective> collective = std::nullopt;
     };
 
     class Loader;
 
+    device::Outcome queue_parts(std::span<const device::RunOptions> options);
     static void upload(const Part& part, device::Backend& backend, size_t offset, size_t bytes);
     static void upload_experts(const Part& part, device::Backend& backend);
 

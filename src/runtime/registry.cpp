@@ -5,6 +5,7 @@
 #include "backends/cpu/device.h"
 #include "backends/cuda/module.h"
 #include "backends/hexagon/device.h"
+#include "backends/mpi/module.h"
 #include "backends/reference/device.h"
 #include "backends/vulkan/device.h"
 
@@ -38,6 +39,16 @@ std::span<const Family> gpu_families() {
         return all;
     }();
     return *found;
+}
+
+bool is_in_job() {
+    return mpi::is_asked_to_join();
+}
+
+JobDevices join_job(std::vector<const device::Device*> gpus) {
+    gpus.insert(gpus.begin(), &cpu_device());
+    const mpi::Job& job = mpi::join(gpus);
+    return {{"MPI", job.devices}, {"MPI", job.spare_devices}};
 }
 
 const device::Device& cpu_device() {

@@ -17,6 +17,18 @@ struct Family {
 /// The GPUs' back ends that have a device, best first. The first call opens their drivers.
 std::span<const Family> gpu_families();
 
+/// Whether the process is to be a rank of a job.
+bool is_in_job();
+
+/// The devices of all ranks, and those of them that should be used only if they are named.
+struct JobDevices {
+    Family listed;
+    Family spare;
+};
+
+/// Offers the CPU and these GPUs. It returns only on rank 0.
+JobDevices join_job(std::vector<const device::Device*> gpus);
+
 const device::Device& cpu_device();
 
 /// Null without a CUDA device.

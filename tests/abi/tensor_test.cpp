@@ -51,11 +51,6 @@ TEST_F(Errors, TheNullFromAFailedCallIsAnErrorWhenPassedOn) {
     EXPECT_TRUE(raised("is NULL"));
 }
 
-TEST_F(Errors, TheMetaDeviceSaysThatItIsNotSupported) {
-    EXPECT_EQ(ggml_backend_meta_device(nullptr, 0, nullptr, nullptr), nullptr);
-    EXPECT_TRUE(raised("not supported"));
-}
-
 TEST_F(Context, AFullOneNamesTheBytesAndStaysUsable) {
     ggml_context* const ctx = context(1024);
     EXPECT_EQ(ggml_new_tensor_1d(ctx, GGML_TYPE_F32, 1000), nullptr);

@@ -18,7 +18,7 @@ def findings(tree):
     return [line.strip() for line in done.stdout.splitlines() if line.startswith("  ") and line != "  the same"]
 
 
-def test_the_newest_release_differs_only_in_the_meta_device_which_is_not_served():
+def test_the_newest_release_differs_only_in_the_split_state_which_the_table_has():
     assert [line for line in findings(STOCK_INCLUDE["1.0"].parent) if "ggml_backend_meta_split_state" not in line] == []
 
 

@@ -19,6 +19,10 @@ TOKENS = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), "
 class Model:
     """Shapes are given in ggml's order, fastest axis first."""
 
+    depth, heads, kv_heads, hidden = LAYERS, HEADS, KV_HEADS, HIDDEN
+    # The size of a head, and the counts of key and value heads.
+    delta_net = 32, 2, 4
+
     def __init__(self, architecture, path):
         self.writer = gguf.GGUFWriter(path, architecture)
         self.random = np.random.default_rng(1)
@@ -26,17 +30,17 @@ class Model:
         self.settings = {
             "context_length": CONTEXT,
             "embedding_length": WIDTH,
-            "feed_forward_length": HIDDEN,
-            "block_count": LAYERS,
-            "attention.head_count": HEADS,
-            "attention.head_count_kv": KV_HEADS,
+            "feed_forward_length": self.hidden,
+            "block_count": self.depth,
+            "attention.head_count": self.heads,
+            "attention.head_count_kv": self.kv_heads,
             "attention.layer_norm_rms_epsilon": 1e-5,
             "attention.layer_norm_epsilon": 1e-5,
         }
         self.matrix("token_embd", WIDTH, len(TOKENS))
 
     def layers(self):
-        for layer in range(LAYERS):
+        for layer in range(self.depth):
             self.prefix = f"blk.{layer}."
             yield layer
         self.prefix = ""
@@ -56,28 +60,28 @@ class Model:
                 self.tensor(f"{name}.bias", *shape)
 
     def attention(self, *, bias=False, gated=False, head_norms=False):
-        self.matrix("attn_q", WIDTH, HEADS * HEAD * (2 if gated else 1), bias=bias)
-        self.matrix("attn_k", WIDTH, KV_HEADS * HEAD, bias=bias)
-        self.matrix("attn_v", WIDTH, KV_HEADS * HEAD, bias=bias)
-        self.matrix("attn_output", HEADS * HEAD, WIDTH, bias=bias)
+        self.matrix("attn_q", WIDTH, self.heads * HEAD * (2 if gated else 1), bias=bias)
+        self.matrix("attn_k", WIDTH, self.kv_heads * HEAD, bias=bias)
+        self.matrix("attn_v", WIDTH, self.kv_heads * HEAD, bias=bias)
+        self.matrix("attn_output", self.heads * HEAD, WIDTH, bias=bias)
         if head_norms:
             self.norms("attn_q_norm", "attn_k_norm", shape=(HEAD,))
 
     def feed_forward(self, *, gated=True, bias=False):
         for name in ["ffn_gate", "ffn_up"] if gated else ["ffn_up"]:
-            self.matrix(name, WIDTH, HIDDEN, bias=bias)
-        self.matrix("ffn_down", HIDDEN, WIDTH, bias=bias)
+            self.matrix(name, WIDTH, self.hidden, bias=bias)
+        self.matrix("ffn_down", self.hidden, WIDTH, bias=bias)
 
     def experts(self, *, bias=False):
         self.settings |= {
             "expert_count": EXPERTS,
             "expert_used_count": EXPERTS_USED,
-            "expert_feed_forward_length": HIDDEN,
+            "expert_feed_forward_length": self.hidden,
         }
         self.matrix("ffn_gate_inp", WIDTH, EXPERTS, bias=bias)
         for name in ["ffn_gate_exps", "ffn_up_exps"]:
-            self.matrix(name, WIDTH, HIDDEN, EXPERTS, bias=bias)
-        self.matrix("ffn_down_exps", HIDDEN, WIDTH, EXPERTS, bias=bias)
+            self.matrix(name, WIDTH, self.hidden, EXPERTS, bias=bias)
+        self.matrix("ffn_down_exps", self.hidden, WIDTH, EXPERTS, bias=bias)
 
     def state_space(self, *, rank, groups=None, inner=INNER, state=STATE):
         self.settings |= {"ssm.conv_kernel": CONV, "ssm.inner_size": inner, "ssm.state_size": state}
@@ -99,7 +103,7 @@ class Model:
         return rank
 
     def delta_net_or_attention(self, layer):
-        size, key_heads, value_heads = 32, 2, 4
+        size, key_heads, value_heads = self.delta_net
         values = size * value_heads
         convolved = 2 * size * key_heads + values
         self.settings |= {
@@ -107,7 +111,7 @@ class Model:
             "rope.dimension_count": 32,
             "rope.dimension_sections": [6, 5, 5, 0],
         }
-        if layer == 1:
+        if layer % 2 == 1:
             self.attention(gated=True, head_norms=True)
             return
         self.state_space(rank=value_heads, groups=key_heads, inner=values, state=size)
@@ -139,6 +143,17 @@ class Model:
         writer.write_kv_data_to_file()
         writer.write_tensors_to_file()
         writer.close()
+
+
+class WideModel(Model):
+    """With enough of everything for llama.cpp to give each of four devices a share."""
+
+    depth, heads, kv_heads, hidden = 4, 8, 4, 512
+    delta_net = 128, 4, 8
+
+    def __init__(self, architecture, path):
+        super().__init__(architecture, path)
+        self.settings |= {"attention.key_length": HEAD, "attention.value_length": HEAD, "rope.dimension_count": HEAD}
 
 
 def llama(model):
@@ -184,7 +199,7 @@ def gpt_oss(model):
     for _ in model.layers():
         model.norms("attn_norm", "post_attention_norm")
         model.attention(bias=True)
-        model.tensor("attn_sinks.weight", HEADS, spread=1)
+        model.tensor("attn_sinks.weight", model.heads, spread=1)
         model.experts(bias=True)
     model.head()
 
@@ -252,8 +267,8 @@ BUILDERS = {
 }
 
 
-def write_model(architecture, path, builders=BUILDERS):
-    model = Model(architecture, path)
+def write_model(architecture, path, builders=BUILDERS, sizes=Model):
+    model = sizes(architecture, path)
     builders[architecture](model)
     model.write()
     return path

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "backends/reference/device.h"
-#include "device/split_memory.h"
+#include "device/sharded_memory.h"
 #include "fake_gpu.h"
 #include "fixture.h"
 #include "ir/ops.h"
@@ -92,7 +92,7 @@ protected:
     FakeGpu b{"B", events};
     ggml_backend_ptr host{ggml_backend_init_by_name("Reference", nullptr)};
     std::array<ggml_backend_t, 3> backends{a.backend(), b.backend(), host.get()};
-    device::SplitMemoryKind split_kind{a, {{&a, 1}, {&b, 2}}};
+    device::ShardedMemoryKind split_kind{a, {{&a, 1}, {&b, 2}}};
     ggml_backend_buffer_type split{&split_kind, a.backend()->device, split_kind.name()};
 
     ggml_context_ptr context = new_context();
@@ -192,6 +192,31 @@ TEST_F(Devices, SplitRowsAreMultipliedAtTheSameTime) {
     EXPECT_FALSE(ggml_backend_supports_op(a.backend(), scaled));
     EXPECT_FALSE(allocate());
     EXPECT_THAT(tenon_last_error(), HasSubstr("is in A_Split"));
+}
+
+TEST_F(Devices, AMetaDeviceDividesTensorsAsItsClientSaysAndRefusesWhatDoesNotAddUp) {
+    std::array members{a.backend()->device, b.backend()->device};
+    ggml_backend_meta_split_state state{GGML_BACKEND_SPLIT_AXIS_0, {8, 24, 64, 0}, 2};
+    const ggml_backend_meta_get_split_state_t get_state = [](const ggml_tensor* /*tensor*/, void* chosen) {
+        return *static_cast<ggml_backend_meta_split_state*>(chosen);
+    };
+    ggml_backend_dev_t meta = ggml_backend_meta_device(members.data(), 2, get_state, &state);
+    EXPECT_STREQ(ggml_backend_dev_name(meta), "Meta(A,B)");
+    EXPECT_EQ(ggml_backend_dev_type(meta), GGML_BACKEND_DEVICE_TYPE_META);
+
+    ggml_backend_buffer_type_t type = ggml_backend_dev_buffer_type(meta);
+    ggml_tensor* weights = stored(type, 10);
+    EXPECT_EQ(a.living_bytes(), sizeof(float) * 72 * 10);
+    EXPECT_EQ(b.living_bytes(), sizeof(float) * 24 * 10);
+    ggml_tensor* whole = stored(ggml_backend_cpu_buffer_type(), 10);
+    ggml_backend_tensor_copy(whole, weights);
+    for (ggml_tensor* tensor : {whole, weights}) ggml_backend_tensor_memset(tensor, 0, 20, 1000);
+    EXPECT_EQ(values_of(weights), values_of(whole));
+
+    state.ne[0] = 7;
+    ggml_set_name(ggml_new_tensor_2d(ctx(), GGML_TYPE_F32, width, 10), "odd");
+    EXPECT_EQ(ggml_backend_alloc_ctx_tensors_from_buft(ctx(), type), nullptr);
+    EXPECT_THAT(tenon_last_error(), ::testing::AllOf(HasSubstr("cannot split 'odd'"), HasSubstr("add up to 95")));
 }
 
 TEST_F(Devices, WhicheverAllocationFailsTheRetryWorks) {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <random>
 
-#include "device/split_memory.h"
+#include "device/sharded_memory.h"
 #include "fake_gpu.h"
 #include "ggml-cpp.h"
 #include "ggml-cpu.h"
@@ -231,7 +231,7 @@ protected:
         FakeGpu b("B", events);
         a.has_copy_engine = true;
         b.refused = {ir::OpIdOf<ir::Unary>::value, ir::OpIdOf<ir::Scale>::value};
-        const device::SplitMemoryKind split_kind(a, {{&a, 1}, {&b, 2}});
+        const device::ShardedMemoryKind split_kind(a, {{&a, 1}, {&b, 2}});
         ggml_backend_buffer_type split{&split_kind, a.backend()->device, split_kind.name()};
         const RandomGraph made(context.get(), seed,
                                {ggml_backend_cpu_buffer_type(), a.buffer_type(), b.buffer_type(), &split});
@@ -244,6 +244,46 @@ protected:
             ggml_backend_sched_set_tensor_backend(scheduler.get(), ggml_graph_node(made.graph, i), backends[choice]);
         }
         return scheduled(made, scheduler.get(), observed);
+    }
+
+    /// Any division of any tensor: none, or along either axis in up to three segments, with some shares empty.
+    static ggml_backend_meta_split_state any_split(const ggml_tensor* tensor, void* generator) {
+        auto& random = *static_cast<std::mt19937*>(generator);
+        const uint32_t axis = random() % 3;
+        ggml_backend_meta_split_state state{GGML_BACKEND_SPLIT_AXIS_MIRRORED, {}, 1};
+        if (axis == 2) return state;
+        state.axis = static_cast<ggml_backend_meta_split_axis>(axis);
+        // Equal shares recur, so that neighbouring ops often agree.
+        const bool is_even = random() % 3 != 0;
+        state.n_segments = is_even ? 1 : 1 + random() % 3;
+        int64_t left = tensor->ne[axis];
+        for (uint32_t share = 0; share < 3 * state.n_segments; ++share) {
+            const auto length = is_even ? tensor->ne[axis] / 3 : static_cast<int64_t>(random() % (left / 2 + 1));
+            left -= state.ne[share] = share + 1 < 3 * state.n_segments ? length : left;
+        }
+        return state;
+    }
+
+    /// Nothing if the graph has a custom op that writes into a divided tensor, which is refused.
+    std::optional<Values> on_meta_device(uint32_t seed, Values* observed) const {
+        std::vector<std::string> events;
+        FakeGpu a("A", events);
+        FakeGpu b("B", events);
+        FakeGpu c("C", events);
+        b.refused = {ir::OpIdOf<ir::Scale>::value};
+        std::array members{a.backend()->device, b.backend()->device, c.backend()->device};
+        std::mt19937 random(seed);
+        ggml_backend_dev_t device = ggml_backend_meta_device(members.data(), members.size(), any_split, &random);
+        const ggml_backend_ptr meta(ggml_backend_dev_init(device, nullptr));
+        ggml_backend_buffer_type_t type = ggml_backend_dev_buffer_type(device);
+        const RandomGraph made(context.get(), seed,
+                               {seed % 2 == 0 ? ggml_backend_cpu_buffer_type() : type, type, type, type});
+        for (int i = 0; i < ggml_graph_n_nodes(made.graph); ++i) {
+            const ggml_tensor* const node = ggml_graph_node(made.graph, i);
+            const bool is_stored = node->view_src != nullptr && node->view_src->buffer != nullptr;
+            if (node->op == GGML_OP_MAP_CUSTOM2 && is_stored) return {};
+        }
+        return scheduled(made, new_scheduler({meta.get(), reference.get()}).get(), observed);
     }
 
     /// The CPU's sums are narrower than the reference's, and that is all.
@@ -297,6 +337,23 @@ TEST_F(RandomGraphs, GiveTheReferencesResultsAcrossDevices) {
             ASSERT_TRUE(seen_on_three == seen_on_one);
         }
     }
+}
+
+TEST_F(RandomGraphs, GiveTheReferencesResultsHoweverTheirTensorsAreDivided) {
+    int ran = 0;
+    for (const uint32_t seed : seeds(150)) {
+        SCOPED_TRACE(format("TENON_FIRST_SEED={}", seed));
+        Values seen_on_one;
+        Values seen_divided;
+        const bool observes = seed % 3 == 0;
+        const Values expected = scheduled(on_host(seed), reference_scheduler.get(), observes ? &seen_on_one : nullptr);
+        const std::optional<Values> divided = on_meta_device(seed, observes ? &seen_divided : nullptr);
+        if (!divided) continue;
+        ASSERT_TRUE(close(*divided, expected));
+        ASSERT_TRUE(close(seen_divided, seen_on_one));
+        ++ran;
+    }
+    EXPECT_GT(ran, 0);
 }
 
 }  // namespace

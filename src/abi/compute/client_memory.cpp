@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "abi/handles.h"
-#include "device/split_memory.h"
+#include "device/sharded_memory.h"
 
 namespace tenon::abi {
 
@@ -16,7 +16,7 @@ void ClientMemory::note(ir::TensorId id, const std::byte* data, int64_t bytes, c
         const device::Memory* const memory = buffer->memory.get();
         const auto base = reinterpret_cast<uintptr_t>(memory->base());
         region.kind = buffer->buft->kind;
-        if (device::as_split(region.kind) != nullptr) region.space = memory;
+        if (device::as_sharded(region.kind) != nullptr) region.space = memory;
         if (base <= region.begin && region.end <= base + memory->size())
             region = {region.kind, region.space, base, base + memory->size(), memory};
         region.holds_weights = buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;

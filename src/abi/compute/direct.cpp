@@ -93,6 +93,7 @@ private:
 namespace {
 
 ggml_status compute(ggml_backend& backend, const ggml_cgraph* graph, Wait wait = Wait::yes) {
+    require(backend.members.empty(), "{} computes only through a scheduler", backend.device->device->name());
     if (!backend.direct) backend.direct = std::make_shared<DirectRunner>(&backend);
     const ggml_status status = backend.direct->compute(deref(graph, "the graph"), wait);
     if (map_folder() != nullptr) {

@@ -8,6 +8,7 @@
 #include "abi/graph.h"
 #include "abi/ops/lower_op.h"
 #include "abi/tensor.h"
+#include "device/sharded_memory.h"
 #include "ir/ops.h"
 
 namespace tenon::abi {
@@ -72,6 +73,8 @@ private:
                                   measured ? tensor.buffer->buft->kind : nullptr);
             program().buffers.back().holds_weights =
                 measured && tensor.buffer->usage == GGML_BACKEND_BUFFER_USAGE_WEIGHTS;
+            if (measured && device::as_sharded(tensor.buffer->buft->kind) != nullptr)
+                bound_.measured_shares[lowered.buffer] = ownership_in(*tensor.buffer->buft, tensor);
             client_.owners.push_back(&tensor);
             touched_.push_back(false);
         }

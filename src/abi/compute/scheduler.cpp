@@ -7,12 +7,19 @@
 #include "abi/compute/run_record.h"
 #include "abi/tensor.h"
 #include "base/log.h"
+#include "device/sharded_memory.h"
 
 namespace tenon::abi {
 namespace {
 
-/// Inputs, and copies between devices, need host memory even if no back end computes there.
-std::vector<ggml_backend_buffer_type_t> with_host_memory(std::vector<ggml_backend_buffer_type_t> bufts) {
+/// One for each back end that computes. Inputs, and copies between devices, need host memory even if none does there.
+std::vector<ggml_backend_buffer_type_t> arena_types(Backends backends,
+                                                    std::span<const ggml_backend_buffer_type_t> given) {
+    std::vector<ggml_backend_buffer_type_t> bufts;
+    for (size_t i = 0; i < backends.size(); ++i) {
+        if (backends[i]->members.empty()) bufts.push_back(given[i]);
+        for (const auto& member : backends[i]->members) bufts.push_back(member->device->buft);
+    }
     const auto is_host = [](ggml_backend_buffer_type_t buft) { return deref(buft, "a buffer type").kind->is_host(); };
     if (std::ranges::none_of(bufts, is_host)) bufts.push_back(cpu_device_handle()->buft);
     return bufts;
@@ -42,16 +49,20 @@ void GraphCopy::restore() {
 }
 
 Scheduler::Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts, bool offloads)
-    : backends_(std::move(backends)), bufts_(std::move(bufts)), offloads_(offloads), arenas_(with_host_memory(bufts_)) {
-    for (size_t i = 0; i < backends_.size(); ++i) {
-        const device::Device& device = *backends_[i]->device->device;
+    : given_(std::move(backends)), bufts_(std::move(bufts)), offloads_(offloads), arenas_(arena_types(given_, bufts_)) {
+    for (int i = 0; i < std::ssize(given_); ++i) {
+        const device::Device& device = *given_[i]->device->device;
         require(device.can_access(*bufts_[i]->kind), "{} cannot compute in {} memory", device.name(), bufts_[i]->name);
+        if (given_[i]->members.empty()) backends_.push_back(given_[i]);
+        for (const auto& member : given_[i]->members) backends_.push_back(member.get());
+        given_index_.resize(backends_.size(), i);
     }
 }
 
 std::vector<size_t> Scheduler::by_backend(const Sizes& sizes) const {
-    std::vector<size_t> counted = arenas_.by_type(sizes);
-    counted.resize(backends_.size());
+    const std::vector<size_t> by_type = arenas_.by_type(sizes);
+    std::vector<size_t> counted(given_.size());
+    for (size_t i = 0; i < backends_.size(); ++i) counted[given_index_[i]] += by_type[i];
     return counted;
 }
 
@@ -61,25 +72,26 @@ ggml_cgraph* Scheduler::scheduled_graph() {
 }
 
 int Scheduler::index_of(ggml_backend_t backend) const {
-    const auto found = std::ranges::find(backends_, companion(backend));
-    require(found != backends_.end(), "this back end is not one of the scheduler's {}", backends_.size());
-    return static_cast<int>(found - backends_.begin());
+    const auto found = std::ranges::find(given_, companion(backend));
+    require(found != given_.end(), "this back end is not one of the scheduler's {}", given_.size());
+    return static_cast<int>(found - given_.begin());
 }
 
 void Scheduler::prefer(const ggml_tensor& node, ggml_backend_t backend) {
-    preferences_[&node] = static_cast<int16_t>(index_of(backend));
+    preferences_[&node] =
+        static_cast<int16_t>(std::ranges::find(given_index_, index_of(backend)) - given_index_.begin());
 }
 
 ggml_backend_t Scheduler::backend_of(const ggml_tensor& tensor) const {
     const ir::TensorId id = current_.tensors.find(&tensor);
     if (id != ir::none && current_.is_added(tensor)) return backend_of(*tensor.src[0]);
     if (id != ir::none && current_.compiled().writers[id] != ir::none)
-        return backends_[current_.compiled().writers[id]];
+        return given_[given_index_[current_.compiled().writers[id]]];
     if (const auto preferred = preferences_.find(&tensor); preferred != preferences_.end()) {
-        return backends_[preferred->second];
+        return given_[given_index_[preferred->second]];
     }
     if (id == ir::none) return nullptr;
-    return tensor.view_src != nullptr ? backend_of(*tensor.view_src) : backends_.back();
+    return tensor.view_src != nullptr ? backend_of(*tensor.view_src) : given_.back();
 }
 
 void Scheduler::observe(ggml_backend_sched_eval_callback callback, void* user_data) {
@@ -94,7 +106,7 @@ runtime::Target Scheduler::target() const {
 void Scheduler::forget_graph() {
     // The next graph will use the same arenas.
     try {
-        synchronize();
+        if (allocation_) current_.cached->execution.release();
     } catch (const Error& error) {
         log_line(LogLevel::error, error.what());
     }
@@ -186,16 +198,25 @@ ggml_status Scheduler::compute_planned(const ggml_cgraph& graph, Wait wait) {
 
 void Scheduler::synchronize() {
     if (allocation_) current_.cached->execution.finish();
+    // A rank may still be at work on an earlier graph.
+    for (ggml_backend_t backend : backends_) {
+        if (backend->device->device->is_remote()) backend->backend->wait(backend->backend->record());
+    }
 }
 
 ggml_status Scheduler::compute_observed(const ggml_cgraph& graph) {
     const ir::Program& program = current_.program();
     // For each node: how many ops have run once its result is in its place.
     std::vector<size_t> ends(program.tensors.size());
-    for (size_t index = 0; index < program.ops.size(); ++index) {
+    for (size_t index = 0, end_of_step = 0; index < program.ops.size(); ++index) {
+        if (index == end_of_step) end_of_step += program.ops[index].step_size;
         const ir::TensorId output = program.ops[index].output;
         const ir::TensorId node = current_.compiled().origins.of(output);
-        if (program.tensors[output].buffer == program.tensors[node].buffer) ends[node] = index + 1;
+        const ir::BufferId home = program.tensors[node].buffer;
+        const ir::BufferId written = program.tensors[output].buffer;
+        const bool is_its_share = device::as_sharded(current_.compiled().homes[home]) != nullptr &&
+                                  program.buffers[written].storage == ir::Storage::external;
+        if (written == home || is_its_share) ends[node] = end_of_step;
     }
     size_t done = 0;
     size_t due = 0;
@@ -212,6 +233,7 @@ ggml_status Scheduler::compute_observed(const ggml_cgraph& graph) {
         // As in ggml, an observer that has seen enough ends the run without making it a failure.
         if (!observer_(node, false, observer_data_)) return GGML_STATUS_SUCCESS;
     }
+    due = program.ops.size();
     return run_pending();
 }
 

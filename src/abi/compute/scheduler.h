@@ -37,11 +37,12 @@ public:
     /// Is told, before it happens, that a graph makes the arenas grow.
     using GrowthReport = std::function<void(ggml_cgraph& graph, bool size_changed)>;
 
-    Backends backends() const { return backends_; }
+    Backends backends() const { return given_; }
     /// Throws for a back end that the scheduler was not given.
     int index_of(ggml_backend_t backend) const;
     ggml_backend_buffer_type_t buffer_type(int backend) const { return bufts_[backend]; }
-    /// For each back end. An arena that several share is counted for the first.
+    /// For each back end. An arena that several share is counted for the first, and a meta back end has its members'
+    /// sum.
     std::vector<size_t> buffer_sizes() const { return by_backend(arenas_.memory().sizes()); }
     int segment_count() const { return segment_count_; }
     /// The last that was split and, while it is allocated, its copies between devices.
@@ -83,8 +84,12 @@ private:
     ggml_status compute_planned(const ggml_cgraph& graph, Wait wait);
     ggml_status compute_observed(const ggml_cgraph& graph);
 
-    std::vector<ggml_backend_t> backends_;
+    std::vector<ggml_backend_t> given_;
     std::vector<ggml_backend_buffer_type_t> bufts_;
+    /// Those that Programs are compiled for: the given ones, with a meta back end's members in its place.
+    std::vector<ggml_backend_t> backends_;
+    /// For each of those: which of the given ones it stands for.
+    std::vector<int> given_index_;
     bool offloads_;
     Arenas arenas_;
     std::unordered_map<const ggml_tensor*, int16_t> preferences_;

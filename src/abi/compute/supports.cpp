@@ -3,7 +3,7 @@
 #include "abi/handles.h"
 #include "abi/ops/lower_op.h"
 #include "abi/tensor.h"
-#include "device/split_memory.h"
+#include "device/sharded_memory.h"
 
 using namespace tenon;
 
@@ -24,8 +24,9 @@ bool ggml_backend_dev_supports_op(ggml_backend_dev_t device, const ggml_tensor* 
                 inputs.layouts[i] = &layouts[i];
                 // Clients choose a buffer type for each weight by asking this.
                 const ggml_backend_buffer* const buffer = abi::buffer_of(*lowered.inputs[i]);
-                if (buffer == nullptr || device::as_split(buffer->buft->kind) == nullptr) continue;
-                if (i != 0 || abi::op_of(*op) != GGML_OP_MUL_MAT || !device::SplitMemoryKind::can_hold(layouts[i]))
+                const auto* const sharded = buffer != nullptr ? device::as_sharded(buffer->buft->kind) : nullptr;
+                if (sharded == nullptr || sharded->main() == nullptr) continue;
+                if (i != 0 || abi::op_of(*op) != GGML_OP_MUL_MAT || !device::ShardedMemoryKind::is_matrix(layouts[i]))
                     return false;
             }
             return processor.supports(lowered.operation, inputs, abi::layout_of(*op));

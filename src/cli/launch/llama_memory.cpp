@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "cli/launch/job.h"
 #include "cli/session_flags.h"
 #include "models/checkpoint/metadata.h"
 #include "models/convert/convert.h"
@@ -128,7 +129,7 @@ void fit_to_memory(PassedFlags& flags, const LlamaRun& run) {
     Placement placement = run.sees_gpu ? SessionFlags().placement() : Placement{};
     const bool plans_gpus = file && !has_placement(flags) && std::ranges::any_of(placement.devices(), has_own_memory);
     // llama.cpp has Tenon measure its own graph, and so fits what Tenon has no model of.
-    if (flags.has({"--rpc", "LLAMA_ARG_RPC"}) || (run.sees_gpu && !plans_gpus)) {
+    if (is_in_job() || flags.has({"--rpc", "LLAMA_ARG_RPC"}) || (run.sees_gpu && !plans_gpus)) {
         if (longest < trained) flags.add_default(context_flag, {std::to_string(longest)});
         return;
     }

@@ -13,8 +13,8 @@ Cache::Cache(const Weights& weights, const SessionOptions& options, bool with_sp
     const Hyperparameters& model = weights.hyperparameters();
     const int64_t channels = model.kv_size();
     for (ggml_backend_dev_t device : weights.placement().devices()) {
-        TensorGroup& kv = kv_groups_.emplace_back(device, 2 * model.layers);
-        TensorGroup& states = state_groups_.emplace_back(device, 2 * model.layers);
+        TensorGroup& kv = kv_groups_.emplace_back(device, 2 * model.layers, weights.tensor_split_type(device));
+        TensorGroup& states = state_groups_.emplace_back(device, 2 * model.layers, weights.tensor_split_type(device));
         TensorGroup& spares = spare_groups_.emplace_back(device, 2 * model.layers);
         for (int64_t index = 0; index < model.layers; ++index) {
             if (weights.placement().device_of(index, model.layers) != device) continue;

@@ -140,7 +140,10 @@ const Graph& GraphRunner::prepare(int64_t start, int64_t count, Logits logits) {
 
 bool GraphRunner::compute(const std::function<bool()>& stop) {
     for (const ggml_backend_ptr& backend : backends_) set_stop(backend.get(), stop);
-    const ggml_status status = ggml_backend_sched_graph_compute(scheduler_.get(), graph_.nodes);
+    // The later ranks can go on with this batch while the earlier ones start the next.
+    const bool goes_on = graph_.logits == nullptr && weights_.placement().has_ranks();
+    const ggml_status status = (goes_on ? ggml_backend_sched_graph_compute_async : ggml_backend_sched_graph_compute)(
+        scheduler_.get(), graph_.nodes);
     checked(status == GGML_STATUS_SUCCESS || status == GGML_STATUS_ABORTED, "cannot compute");
     return status == GGML_STATUS_SUCCESS;
 }

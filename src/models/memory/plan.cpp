@@ -7,8 +7,8 @@
 #include "base/arithmetic.h"
 #include "base/available_memory.h"
 #include "base/error.h"
-#include "models/checkpoint/metadata.h"
 #include "models/graph/runner.h"
+#include "models/memory/cache_sizes.h"
 
 namespace tenon::models {
 namespace {
@@ -104,22 +104,6 @@ uint64_t nine_tenths(uint64_t bytes) {
     return bytes - bytes / 10;
 }
 
-/// Over all layers, of a key that gives one number for all or one for each.
-double sum_over_layers(const gguf_context* gguf, const std::string& key, int64_t layers, double otherwise) {
-    const int64_t id = gguf_find_key(gguf, key.c_str());
-    if (id < 0 || gguf_get_kv_type(gguf, id) != GGUF_TYPE_ARRAY) {
-        const std::optional<double> each = Metadata(gguf).number(key.c_str());
-        return each ? *each * static_cast<double>(layers) : otherwise;
-    }
-    const gguf_type type = gguf_get_arr_type(gguf, id);
-    require(type != GGUF_TYPE_STRING, "{} is not a list of numbers", key);
-    double sum = 0;
-    for (size_t i = 0; i < gguf_get_arr_n(gguf, id); ++i)
-        sum +=
-            visit_scalar(type, gguf_get_arr_data(gguf, id), i, [](auto value) { return static_cast<double>(value); });
-    return sum;
-}
-
 }  // namespace
 
 MemoryUse plan_memory(const ModelFile& file, const Placement& placement, const SessionOptions& options) {
@@ -166,21 +150,9 @@ int64_t fit_context_to_machine(const ModelFile& file, const Placement& placement
 }
 
 int64_t estimate_context(const Checkpoint& checkpoint, const SessionOptions& options, uint64_t spare) {
-    const gguf_context* const gguf = checkpoint.metadata.get();
-    const Metadata keys = Metadata::of_architecture(gguf);
-    const int64_t layers = keys.count("block_count", 1);
-    const double heads = sum_over_layers(gguf, keys.full_name("attention.head_count"), layers, 0);
-    const double kv_heads = sum_over_layers(gguf, keys.full_name("attention.head_count_kv"), layers, heads);
-    const double usual_size =
-        keys.number("embedding_length").value_or(0) * static_cast<double>(layers) / std::max(heads, 1.0);
-    const auto head_bytes = [&](const char* key, ggml_type type) {
-        return keys.number(key).value_or(usual_size) * static_cast<double>(ggml_type_size(type)) /
-               static_cast<double>(ggml_blck_size(type));
-    };
     // Each token also has a column of the mask, in F32 and in F16.
-    const double token_bytes = static_cast<double>(options.batch * 6) +
-                               std::max(0.0, kv_heads * (head_bytes("attention.key_length", options.key_type) +
-                                                         head_bytes("attention.value_length", options.value_type)));
+    auto token_bytes = static_cast<double>(options.batch * 6);
+    for (const LayerCache& layer : cache_sizes(checkpoint, options)) token_bytes += layer.token_bytes;
 
     uint64_t room = UINT64_MAX;
     for (const std::optional<uint64_t>& limit : {free_system_memory(), free_cgroup_memory(), free_address_space()})

@@ -16,7 +16,7 @@ bool maps_host_memory(ggml_backend_dev_t device);
 /// Tensors that share one buffer on a device. Declare them in `context()`, then call `allocate` or `map`.
 class TensorGroup {
 public:
-    /// With a `split_type`, they are matrices of which other devices hold some rows.
+    /// With a `split_type`, other devices hold parts of them.
     TensorGroup(ggml_backend_dev_t device, size_t most_tensors, ggml_backend_buffer_type_t split_type = nullptr);
 
     ggml_context* context() const { return context_.get(); }
