@@ -81,6 +81,7 @@ def parse_options() -> argparse.Namespace:
         help="the llama-bench to run on Tenon (default: the one that `make oracles` installs)",
     )
     parser.add_argument("--tenon", type=Path, default=ROOT / "build/bin/tenon")
+    parser.add_argument("--launcher", default="", metavar="COMMAND", help="what starts Tenon, such as 'mpirun -np 2'")
     parser.add_argument("-t", "--threads", type=int, default=2)
     parser.add_argument("-p", "--prompt", type=int, default=512, help="0 skips prefill")
     parser.add_argument("-n", "--generated", type=int, default=64, help="0 skips decode")
@@ -92,7 +93,8 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
-    contenders = [Contender.of("Tenon", [str(options.tenon), "exec", "--", *shlex.split(options.client)])]
+    on_tenon = [*shlex.split(options.launcher), str(options.tenon), "exec", "--", *shlex.split(options.client)]
+    contenders = [Contender.of("Tenon", on_tenon)]
     for number, peer in enumerate(options.peer, 1):
         name, _, command = peer.partition("=")
         if not (command and name.isidentifier()):

@@ -17,14 +17,12 @@ file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS
     src/backends/* src/base/* src/device/* src/ir/* src/types/*)
 set(digest_folder "${PROJECT_BINARY_DIR}/mpi")
 file(CONFIGURE OUTPUT "${digest_folder}/sources.txt" CONTENT "${shared_sources}")
-set(write_digest "${CMAKE_COMMAND}" "-DFOLDER=${digest_folder}" -P "${CMAKE_CURRENT_LIST_DIR}/source_digest.cmake")
-# Now too, since clang-tidy may run before anything is built.
-execute_process(COMMAND ${write_digest} COMMAND_ERROR_IS_FATAL ANY)
-add_custom_command(OUTPUT "${digest_folder}/source_digest.h" COMMAND ${write_digest} DEPENDS ${shared_sources} VERBATIM)
+add_custom_command(OUTPUT "${digest_folder}/source_digest.cpp" DEPENDS ${shared_sources} VERBATIM
+    COMMAND "${CMAKE_COMMAND}" "-DFOLDER=${digest_folder}" -P "${CMAKE_CURRENT_LIST_DIR}/source_digest.cmake")
 
 tenon_sources(mpi_sources src/backends/mpi/module)
-add_library(tenon-mpi MODULE ${mpi_sources} "${digest_folder}/source_digest.h")
-target_include_directories(tenon-mpi SYSTEM PRIVATE ${OPEN_MPI_INCLUDE_DIRS} "${digest_folder}")
+add_library(tenon-mpi MODULE ${mpi_sources} "${digest_folder}/source_digest.cpp")
+target_include_directories(tenon-mpi SYSTEM PRIVATE ${OPEN_MPI_INCLUDE_DIRS})
 target_compile_definitions(tenon-mpi PRIVATE OMPI_SKIP_MPICXX)
 target_compile_options(tenon-mpi PRIVATE -fopenmp-simd)
 target_link_libraries(tenon-mpi PRIVATE tenon_engine)

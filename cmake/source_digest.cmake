@@ -1,4 +1,4 @@
-# Writes FOLDER/source_digest.h, with a digest of the files that FOLDER/sources.txt lists.
+# Writes FOLDER/source_digest.cpp, with a digest of the files that FOLDER/sources.txt lists.
 
 file(READ "${FOLDER}/sources.txt" sources)
 string(STRIP "${sources}" sources)
@@ -8,5 +8,4 @@ foreach(source ${sources})
     string(APPEND digests ${digest})
 endforeach()
 string(SHA256 digest "${digests}")
-file(CONFIGURE OUTPUT "${FOLDER}/source_digest.h"
-    CONTENT "#include <string_view>\ninline constexpr std::string_view source_digest = \"sources ${digest}\";\n")
+file(WRITE "${FOLDER}/source_digest.cpp" "const char* tenon_source_digest = \"sources ${digest}\";\n")

@@ -46,20 +46,23 @@ std::unique_ptr<Memory> ShardedMemoryKind::allocate(size_t bytes) const {
 
 Ownership ShardedMemoryKind::divide_rows(const ir::Layout& matrix) const {
     require(is_matrix(matrix), "{} holds only contiguous matrices, not {}", name_, describe(matrix));
+    return Ownership::of(matrix, device::divide_rows(matrix.shape[1], shares_));
+}
+
+Division divide_rows(int64_t rows, std::span<const ShardedMemoryKind::Share> shares) {
     // So that kernels' tiles are whole, and the parts of a result aligned.
     constexpr int64_t granule = 32;
-    const int64_t rows = matrix.shape[1];
     double total = 0;
-    for (const Share& share : shares_) total += share.weight;
+    for (const auto& [device, weight] : shares) total += weight;
     Division division{1};
     double sum = 0;
-    for (const Share& share : shares_) {
-        sum += share.weight;
+    for (const auto& [device, weight] : shares) {
+        sum += weight;
         const int64_t granules = std::llround(static_cast<double>(rows) * sum / total / granule);
         const int64_t end = sum == total ? rows : std::min(rows, granules * granule);
-        division.runs.add(share.device, end - division.runs.total());
+        division.runs.add(device, end - division.runs.total());
     }
-    return Ownership::of(matrix, division);
+    return division;
 }
 
 std::byte* ShardedMemory::base() const {

@@ -48,6 +48,9 @@ private:
     std::vector<Share> shares_;
 };
 
+/// Of a matrix, in these proportions.
+Division divide_rows(int64_t rows, std::span<const ShardedMemoryKind::Share> shares);
+
 /// Its addresses are only names. A part of it gets real memory when a tensor is put there.
 class ShardedMemory final : public Memory {
 public:

@@ -1,4 +1,4 @@
-"""A program for llama-cpp-python: llama_client.py OUTPUT SPLITS MODEL... pickles what each model gives in each split."""
+"""A program for llama-cpp-python: llama_client.py OUTPUT SPLITS MODEL... pickles the results of each in each."""
 
 import ctypes
 import os

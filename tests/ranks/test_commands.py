@@ -27,10 +27,11 @@ def models(module_tenon):
 
 @pytest.mark.parametrize("split", ["layer", "tensor"])
 @pytest.mark.parametrize("name", MODELS)
-def test_run(tenon, models, tmp_path, name, split):
+def test_run(models, tmp_path, name, split):
     output = tmp_path / "shared.f32"
     options = ["-p", TEXT, "-b", 8, "-n", 12, "--temp", 0, "--save-logits", output]
-    text = tenon("run", "-m", models[name], *options)
+    # Under mpirun the output is a terminal, for which control characters are escaped.
+    text = run(on_ranks(1, "run", "-m", models[name], *options)).stdout
     expected = np.fromfile(output, np.float32)
     assert run(on_ranks(3, "run", "-m", models[name], "-sm", split, *options)).stdout == text
     logits = np.fromfile(output, np.float32)

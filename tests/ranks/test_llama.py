@@ -16,7 +16,7 @@ from paths import LLAMA, TENON
 from ranks.jobs import on_ranks, run
 
 CLIENT = Path(__file__).with_name("llama_client.py")
-FAMILIES = ["llama", "qwen3moe", "gpt-oss", "qwen35"]
+FAMILIES = ["llama", "gemma2", "qwen3moe", "gpt-oss", "qwen35"]
 RANKS = [2, 3, 4]
 MESSAGES, BYTES, HANDOVERS, COLLECTIVES = range(4)
 

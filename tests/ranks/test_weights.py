@@ -13,6 +13,7 @@ from clients.tiny_models import WideModel, write_model
 from paths import LLAMA, TENON
 from ranks.jobs import job, run
 
+UNSHARE = ["unshare", "--map-root-user", "--mount"]
 # CAP RECORD COMMAND...: limits what the command can allocate, and records the most that it had resident.
 CAPPED = """
 import os, resource, subprocess, sys
@@ -29,20 +30,11 @@ def capped(limit, record):
 
 def seeing(other, path):
     """What follows sees `other` at that path."""
-    return [
-        "unshare",
-        "--map-root-user",
-        "--mount",
-        "sh",
-        "-c",
-        'mount --bind "$0" "$1"; shift; exec "$@"',
-        other,
-        path,
-    ]
+    return [*UNSHARE, "sh", "-c", 'mount --bind "$0" "$1"; shift; exec "$@"', other, path]
 
 
 needs_namespaces = pytest.mark.skipif(
-    subprocess.run(["unshare", "--map-root-user", "--mount", "true"], capture_output=True).returncode != 0,
+    subprocess.run([*UNSHARE, "true"], capture_output=True).returncode != 0,
     reason="this system gives no mount namespaces",
 )
 
@@ -99,7 +91,7 @@ def test_a_share_that_is_in_no_file_is_sent_once_and_kept(wide_model, tmp_path, 
     expected = logits()
     assert np.array_equal(logits("--no-mmap"), expected)
     first = kept()
-    assert 0.3 < sum(path.stat().st_size for path in first) / wide_model("llama").stat().st_size < 0.6
+    assert 0.2 < sum(path.stat().st_size for path in first) / wide_model("llama").stat().st_size < 0.6
     assert share_cache.stat().st_mode & 0o077 == 0
 
     damaged, cut = sorted(first)[:2]

@@ -177,6 +177,35 @@ TEST_F(Devices, TheScheduledGraphShowsTheCopies) {
     EXPECT_EQ(values_of(y), expected);
 }
 
+TEST_F(Devices, InAPipelineTheFirstDeviceStartsABatchBeforeTheSecondEndsTheLast) {
+    const std::array weights{stored(a.buffer_type(), width), stored(b.buffer_type(), width)};
+    ggml_tensor* const cache = stored(b.buffer_type(), 2);
+    const auto two_batches = [&](bool parallel) {
+        scheduler.reset(ggml_backend_sched_new(backends.data(), nullptr, 3, 2048, parallel, true));
+        fill(cache, 0);
+        events.clear();
+        for (const int batch : {0, 1}) {
+            ggml_backend_sched_reset(scheduler.get());
+            graph = ggml_new_graph(ctx());
+            ggml_tensor* x = input(1);
+            ggml_tensor* y = ggml_mul_mat(ctx(), weights[1], ggml_mul_mat(ctx(), weights[0], x));
+            ggml_build_forward_expand(graph,
+                                      ggml_cpy(ctx(), y, ggml_view_1d(ctx(), cache, width, batch * cache->nb[1])));
+            EXPECT_TRUE(allocate());
+            fill(x, batch == 0 ? 1 : 3);
+            EXPECT_EQ(ggml_backend_sched_graph_compute_async(scheduler.get(), graph), GGML_STATUS_SUCCESS);
+        }
+        ggml_backend_sched_reset(scheduler.get());
+        ggml_backend_sched_synchronize(scheduler.get());
+        EXPECT_TRUE(b.is_idle());
+        return values_of(cache);
+    };
+    EXPECT_EQ(two_batches(true), two_batches(false));
+    two_batches(true);
+    EXPECT_THAT(events, ElementsAre("A queues", "A works", "B queues", "A queues", "A works", "B queues", "B works",
+                                    "B works"));
+}
+
 TEST_F(Devices, SplitRowsAreMultipliedAtTheSameTime) {
     ggml_tensor* x = input();
     ggml_tensor* weights = stored(&split, width);

@@ -48,14 +48,23 @@ void GraphCopy::restore() {
     graph_.nodes = nodes_.data();
 }
 
-Scheduler::Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts, bool offloads)
-    : given_(std::move(backends)), bufts_(std::move(bufts)), offloads_(offloads), arenas_(arena_types(given_, bufts_)) {
+Scheduler::Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts, bool offloads,
+                     bool pipelines)
+    : given_(std::move(backends)),
+      bufts_(std::move(bufts)),
+      offloads_(offloads),
+      // A plug-in's queued work refers to the graph's tensors.
+      pipelines_(pipelines && !has_plugins()),
+      arenas_(arena_types(given_, bufts_)) {
     for (int i = 0; i < std::ssize(given_); ++i) {
         const device::Device& device = *given_[i]->device->device;
         require(device.can_access(*bufts_[i]->kind), "{} cannot compute in {} memory", device.name(), bufts_[i]->name);
         if (given_[i]->members.empty()) backends_.push_back(given_[i]);
         for (const auto& member : given_[i]->members) backends_.push_back(member.get());
         given_index_.resize(backends_.size(), i);
+    }
+    for (ggml_backend_t backend : backends_) {
+        if (pipelines_ || backend->device->device->is_remote()) lagging_.push_back(backend->backend);
     }
 }
 
@@ -104,9 +113,10 @@ runtime::Target Scheduler::target() const {
 }
 
 void Scheduler::forget_graph() {
-    // The next graph will use the same arenas.
+    // The next graph will use the same arenas. A device takes its work in order, but may report a failure only when
+    // waited for.
     try {
-        if (allocation_) current_.cached->execution.release();
+        if (allocation_ && !pipelines_) current_.cached->execution.release();
     } catch (const Error& error) {
         log_line(LogLevel::error, error.what());
     }
@@ -157,6 +167,7 @@ std::vector<size_t> Scheduler::measure(const ggml_cgraph& graph) {
 
 void Scheduler::reserve(const ggml_cgraph& graph) {
     plan(graph, {});
+    wait_before_growing();
     arenas_.reserve(current_);
     reserve_workspaces(current_, backends_);
     reset();
@@ -167,6 +178,7 @@ void Scheduler::allocate(const ggml_cgraph& graph) {
     plan(graph, arenas_.memory().sizes());
     if (growth_report_ && !arenas_.memory().can_hold(current_.compiled().sizes))
         growth_report_(*copy_.get(), last_size_ != earlier_size);
+    wait_before_growing();
     arenas_.house(current_);
     allocation_.emplace(Allocation{Snapshot(graph, current_.tensors), target()});
 }
@@ -198,10 +210,11 @@ ggml_status Scheduler::compute_planned(const ggml_cgraph& graph, Wait wait) {
 
 void Scheduler::synchronize() {
     if (allocation_) current_.cached->execution.finish();
-    // A rank may still be at work on an earlier graph.
-    for (ggml_backend_t backend : backends_) {
-        if (backend->device->device->is_remote()) backend->backend->wait(backend->backend->record());
-    }
+    for (const auto& stream : lagging_) stream->wait(stream->record());
+}
+
+void Scheduler::wait_before_growing() {
+    if (!arenas_.memory().can_hold(current_.compiled().sizes)) synchronize();
 }
 
 ggml_status Scheduler::compute_observed(const ggml_cgraph& graph) {

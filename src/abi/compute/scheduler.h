@@ -32,7 +32,9 @@ private:
 /// Takes graphs through placing, planning and running, which clients ask for in separate calls.
 class Scheduler {
 public:
-    Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts, bool offloads);
+    /// With `pipelines`, a graph is started while devices still work on the one before.
+    Scheduler(std::vector<ggml_backend_t> backends, std::vector<ggml_backend_buffer_type_t> bufts, bool offloads,
+              bool pipelines);
 
     /// Is told, before it happens, that a graph makes the arenas grow.
     using GrowthReport = std::function<void(ggml_cgraph& graph, bool size_changed)>;
@@ -80,6 +82,7 @@ private:
     void plan(const ggml_cgraph& graph, const Sizes& spare);
     std::vector<size_t> by_backend(const Sizes& sizes) const;
     void forget_graph();
+    void wait_before_growing();
     ggml_status compute_replanned(const ggml_cgraph& graph, Wait wait);
     ggml_status compute_planned(const ggml_cgraph& graph, Wait wait);
     ggml_status compute_observed(const ggml_cgraph& graph);
@@ -91,6 +94,9 @@ private:
     /// For each of those: which of the given ones it stands for.
     std::vector<int> given_index_;
     bool offloads_;
+    bool pipelines_;
+    /// Those that may still have an earlier graph's work. Clients may free the back ends first.
+    std::vector<std::shared_ptr<device::Backend>> lagging_;
     Arenas arenas_;
     std::unordered_map<const ggml_tensor*, int16_t> preferences_;
     ggml_backend_sched_eval_callback observer_ = nullptr;

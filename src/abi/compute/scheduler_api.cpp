@@ -21,7 +21,7 @@ Scheduler& scheduler(ggml_backend_sched_t sched) {
 }  // namespace
 
 ggml_backend_sched_t ggml_backend_sched_new(ggml_backend_t* backends, ggml_backend_buffer_type_t* bufts, int n_backends,
-                                            size_t /*graph_size*/, bool /*parallel*/, bool op_offload) {
+                                            size_t /*graph_size*/, bool parallel, bool op_offload) {
     return guard([&] {
         require(backends != nullptr && n_backends > 0, "a scheduler needs at least one back end");
         std::vector<ggml_backend_t> own;
@@ -30,7 +30,7 @@ ggml_backend_sched_t ggml_backend_sched_new(ggml_backend_t* backends, ggml_backe
             own.push_back(&deref(backends[i], "a back end"));
             types.push_back(bufts != nullptr ? companion(bufts[i]) : own.back()->device->buft);
         }
-        return new ggml_backend_sched(std::move(own), std::move(types), op_offload);
+        return new ggml_backend_sched(std::move(own), std::move(types), op_offload, parallel);
     });
 }
 

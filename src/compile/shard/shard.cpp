@@ -45,6 +45,9 @@ public:
 
     void run(bool observed) && {
         for (const ir::Op& op : program_.ops) {
+            if (op.operation.is<ir::MulMat>()) last_product_ = &op;
+        }
+        for (const ir::Op& op : program_.ops) {
             choose_group(op);
             if (group_ == nullptr) {
                 add_outside(op);
@@ -308,7 +311,18 @@ private:
         for (const auto& [rank, input, division] : leads) {
             if (std::optional<Split> split = split_led_by(op, input, division)) return split;
         }
-        return {};
+        return &op == last_product_ ? split_mirrored_rows(op) : std::nullopt;
+    }
+
+    /// Clients mirror an output matrix that is also the table of embeddings. The last result is gathered anyway, so
+    /// each device need only multiply some of the rows that it has.
+    std::optional<Split> split_mirrored_rows(const ir::Op& op) {
+        const ir::Tensor weights = tensor(op.inputs[0]);
+        if (!values_.of(op.inputs[0]).is_stored || !device::ShardedMemoryKind::is_matrix(weights)) return {};
+        std::vector<device::ShardedMemoryKind::Share> shares;
+        for (const device::Device* member : group_->members()) shares.push_back({member, 1});
+        const Division rows = device::divide_rows(weights.shape[1], shares);
+        return rows.runs.sole_owner() == nullptr ? split_led_by(op, 0, rows) : std::nullopt;
     }
 
     Ownership ownership_of_result(const ir::Op& op, const Split& split) const {
@@ -362,6 +376,7 @@ private:
     ir::Program& program_;
     const TensorLabel& label_;
     Values values_;
+    const ir::Op* last_product_ = nullptr;
     /// Of the present op, or null.
     const device::ShardedMemoryKind* group_ = nullptr;
     /// That of the client's memory which was last used.

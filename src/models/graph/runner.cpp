@@ -25,6 +25,10 @@ void set_stop(ggml_backend_t backend, const std::function<bool()>& stop) {
     if (set != nullptr) set(backend, stop ? poll : nullptr, const_cast<std::function<bool()>*>(&stop));
 }
 
+bool pipelines(const Placement& placement) {
+    return placement.shares.size() > 1 && placement.split == Placement::Split::layer;
+}
+
 /// Only on the CPU has a token the same bits in any batch, so elsewhere guesses could change the text.
 int64_t drafted_on(const Placement& placement, const SessionOptions& options) {
     const auto is_cpu = [](ggml_backend_dev_t device) {
@@ -45,7 +49,8 @@ GraphRunner::GraphRunner(const Weights& weights, const SessionOptions& options)
     std::vector<ggml_backend_t> handles(backends_.size());
     std::ranges::transform(backends_, handles.begin(), &ggml_backend_ptr::get);
     const size_t nodes = GraphBuilder::most_nodes(weights.hyperparameters());
-    scheduler_.reset(checked(ggml_backend_sched_new(handles.data(), nullptr, handles.size(), nodes, false, true)));
+    scheduler_.reset(checked(
+        ggml_backend_sched_new(handles.data(), nullptr, handles.size(), nodes, pipelines(weights.placement()), true)));
     reserve();
 }
 
@@ -140,8 +145,8 @@ const Graph& GraphRunner::prepare(int64_t start, int64_t count, Logits logits) {
 
 bool GraphRunner::compute(const std::function<bool()>& stop) {
     for (const ggml_backend_ptr& backend : backends_) set_stop(backend.get(), stop);
-    // The later ranks can go on with this batch while the earlier ones start the next.
-    const bool goes_on = graph_.logits == nullptr && weights_.placement().has_ranks();
+    // The later devices can go on with this batch while the earlier ones start the next.
+    const bool goes_on = graph_.logits == nullptr && pipelines(weights_.placement());
     const ggml_status status = (goes_on ? ggml_backend_sched_graph_compute_async : ggml_backend_sched_graph_compute)(
         scheduler_.get(), graph_.nodes);
     checked(status == GGML_STATUS_SUCCESS || status == GGML_STATUS_ABORTED, "cannot compute");

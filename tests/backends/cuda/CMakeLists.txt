@@ -4,7 +4,7 @@ if(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
 endif()
 
 tenon_sources(shim_sources "${CMAKE_CURRENT_SOURCE_DIR}/shim")
-list(FILTER cuda_host_sources EXCLUDE REGEX "/blas_library.cpp$")
+list(FILTER cuda_host_sources EXCLUDE REGEX "_library.cpp$")
 add_library(cuda_on_shim OBJECT ${shim_sources} ${cuda_host_sources} "${cuda_kernels}")
 target_include_directories(cuda_on_shim PUBLIC shim/include "${PROJECT_SOURCE_DIR}/tests")
 target_link_libraries(cuda_on_shim PUBLIC tenon_engine)

@@ -112,7 +112,11 @@ def test_a_module_that_cannot_be_opened_is_named(tenon):
         ({}, "q8_0", ["--device", "CUDA0"]),
         ({}, "f16", ["--device", "CUDA1", "-ngl", 2, "-fa", "off"]),
         ({"head_dim": 32}, "q4_0", ["--device", "CUDA0,CUDA1", "-sm", "row", "-ctk", "q8_0"]),
-        ({"model_type": "qwen3", "head_dim": 32}, "f16", ["--device", "CUDA0,CUDA1", "-sm", "layer", "-fa", "off"]),
+        (
+            {"model_type": "qwen3", "head_dim": 32},
+            "f16",
+            ["--device", "CUDA0,CUDA1", "-fa", "off", "-b", 8],
+        ),
         (QWEN35, "q8_0", ["--device", "CUDA1"]),
     ],
     ids=["llama", "llama-in-part", "llama-by-rows", "qwen3-by-layers", "qwen35"],
@@ -122,6 +126,19 @@ def test_tenon_run_gives_the_cpus_logits(on_shim, config, kind, options):
     for text, batch in [(TEXT[:70], []), (TEXT[:8], ["-b", 1])]:
         gpu, cpu = (on_shim.logits(model, text, *options, *batch, *last) for last in [[], ["-ngl", 0]])
         assert 0 < normalised_error(gpu, cpu) < TOLERANCE
+
+
+@needs_shim
+@pytest.mark.parametrize("shares", ["1,1", "1,5"])
+def test_by_tensor_nccl_gives_the_bits_that_the_host_does(on_shim, shares):
+    model = on_shim.convert(save_model(on_shim.folder / "model", head_dim=32), "--type", "f16")
+    options = ["--device", "CUDA0,CUDA1", "-sm", "tensor", "-ts", shares]
+    log = on_shim.attempt("run", "-m", model, "-p", "x", "-n", 1, *options).stderr.decode()
+    assert log.count("a collective") == 2 * 3
+    with_nccl, cpu = (on_shim.logits(model, TEXT[:30], *words) for words in [options, ["--device", "none"]])
+    assert normalised_error(with_nccl, cpu) < TOLERANCE
+    on_shim.environment["SHIM_WITHOUT_NCCL"] = "1"
+    assert np.array_equal(on_shim.logits(model, TEXT[:30], *options), with_nccl)
 
 
 def kernels_of_last_graph(log):

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "base/find_symbol.h"
 
 namespace tenon::cuda {
 namespace {
@@ -12,14 +13,12 @@ namespace {
 std::optional<BlasLibrary> open_library() {
     void* const library = dlopen(format("libcublas.so.{}", CUBLAS_VER_MAJOR).c_str(), RTLD_NOW);
     if (library == nullptr) return {};
-    const auto find = [&]<class Function>(const char* name, Function& function) {
-        function = reinterpret_cast<Function>(dlsym(library, name));
-        return function != nullptr;
-    };
     BlasLibrary found{};
-    const bool is_whole = find("cublasGetStatusString", found.describe) && find("cublasCreate_v2", found.create) &&
-                          find("cublasSetStream_v2", found.set_stream) &&
-                          find("cublasSetWorkspace_v2", found.set_workspace) && find("cublasGemmEx", found.multiply);
+    const bool is_whole = find_symbol(library, "cublasGetStatusString", found.describe) &&
+                          find_symbol(library, "cublasCreate_v2", found.create) &&
+                          find_symbol(library, "cublasSetStream_v2", found.set_stream) &&
+                          find_symbol(library, "cublasSetWorkspace_v2", found.set_workspace) &&
+                          find_symbol(library, "cublasGemmEx", found.multiply);
     return is_whole ? std::optional(found) : std::nullopt;
 }
 

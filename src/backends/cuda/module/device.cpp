@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cuda/module/collectives.h"
 #include "backends/cuda/module/queue.h"
 #include "base/available_memory.h"
 #include "device/bus_address.h"
@@ -115,6 +116,20 @@ public:
         queue_.report_fault();
     }
 
+    void copy_from_peer(std::byte* to, Backend& peer, const std::byte* from, size_t bytes) override {
+        queue_.copy_from(dynamic_cast<GpuBackend&>(peer).queue_, to, from, bytes);
+    }
+
+    bool exchange(const device::Collective& collective) override {
+        std::vector<Queue*> queues;
+        for (const device::Member& member : collective.members) {
+            auto* const backend = dynamic_cast<GpuBackend*>(member.backend);
+            if (backend == nullptr) return false;
+            queues.push_back(&backend->queue_);
+        }
+        return cuda::exchange(collective, queues);
+    }
+
     uint64_t record() override { return queue_.record(); }
 
     void wait(uint64_t event) override {
@@ -191,6 +206,7 @@ public:
 
     const device::MemoryKind& memory() const override { return memory_; }
     bool can_access(const device::MemoryKind& kind) const override { return &kind == &memory_; }
+    bool reaches_peer(const Device& other) const override { return dynamic_cast<const Gpu*>(&other) != nullptr; }
     const device::MemoryKind* pinned_memory() const override { return &pinned_; }
 
     bool supports(const ir::Operation& operation, const ir::Inputs& inputs, const ir::Layout& output) const override {

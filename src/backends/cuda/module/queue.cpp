@@ -152,6 +152,24 @@ void Queue::copy(std::byte* to, const std::byte* from, size_t bytes) {
     check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice, state_->work.get()), "copy memory");
 }
 
+void Queue::wait_on_device_for(Queue& peer) {
+    auto lock = peer.enter();
+    cudaEvent_t event = peer.state_->meeting.get();
+    check(cudaEventRecord(event, peer.state_->work.get()), "record an event");
+    // Should another thread record it again meanwhile, this only waits for more.
+    lock.unlock();
+    lock = enter();
+    check(cudaStreamWaitEvent(state_->work.get(), event, 0), "wait for another GPU");
+}
+
+void Queue::copy_from(Queue& peer, std::byte* to, const std::byte* from, size_t bytes) {
+    wait_on_device_for(peer);
+    exclusively([&](const Stream& stream) {
+        check(cudaMemcpyPeerAsync(to, ordinal_, from, peer.ordinal_, bytes, stream.handle), "copy from another GPU");
+    });
+    peer.wait_on_device_for(*this);
+}
+
 void Queue::fill(std::byte* to, uint8_t value, size_t bytes) {
     const auto lock = enter();
     check(cudaMemsetAsync(to, value, bytes, state_->work.get()), "fill memory");

@@ -25,6 +25,8 @@ public:
     Queue(int ordinal, std::string name, const Hardware& hardware)
         : ordinal_(ordinal), name_(std::move(name)), hardware_(hardware) {}
 
+    int ordinal() const { return ordinal_; }
+
     /// Throws OutOfMemory.
     std::byte* allocate(size_t bytes);
     /// Waits for the work that may still use the memory.
@@ -36,6 +38,8 @@ public:
     void upload_alongside(std::byte* to, const std::byte* from, size_t bytes);
     void download(std::byte* to, const std::byte* from, size_t bytes);
     void copy(std::byte* to, const std::byte* from, size_t bytes);
+    /// After the work that both have queued, and before what either queues next. The caller waits for neither.
+    void copy_from(Queue& peer, std::byte* to, const std::byte* from, size_t bytes);
     void fill(std::byte* to, uint8_t value, size_t bytes);
 
     /// Records what `enqueue` launches, and runs none of it.
@@ -80,12 +84,15 @@ private:
         /// Event n is in place n % size, until a later one takes that place.
         std::array<Event, 16> events;
         uint64_t event_count = 0;
+        /// For other queues to wait for.
+        Event meeting = make_event();
         /// Host memory that kernels can write.
         Owned<int*, cudaFreeHost> fault;
         std::optional<Blas> blas;
     };
 
     std::unique_lock<std::mutex> enter();
+    void wait_on_device_for(Queue& peer);
 
     int ordinal_;
     std::string name_;

@@ -3,21 +3,24 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdlib>
+#include <cstring>
 #include <map>
 
 #include "base/available_memory.h"
 #include "base/placement.h"
 #include "base/thread_pool.h"
 #include "device/bus_address.h"
-#include "source_digest.h"
+
+/// The build writes it.
+extern const char* tenon_source_digest;
 
 namespace tenon::mpi {
 namespace {
 
 /// It is a message of its own, so that any two builds can read it.
 void require_same_build(Link& link) {
-    const auto* const own = reinterpret_cast<const std::byte*>(source_digest.data());
-    const std::vector<Bytes> all = link.all_gather({own, own + source_digest.size()});
+    const auto* const own = reinterpret_cast<const std::byte*>(tenon_source_digest);
+    const std::vector<Bytes> all = link.all_gather({own, own + std::strlen(tenon_source_digest)});
     const auto other = std::ranges::find_if(all, [&](const Bytes& build) { return build != all.front(); });
     if (other == all.end()) return;
     // One message is enough.

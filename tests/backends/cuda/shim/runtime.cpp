@@ -88,7 +88,10 @@ std::byte* first_page(const std::byte* start) {
     return const_cast<std::byte*>(start) - reinterpret_cast<uintptr_t>(start) % page;
 }
 
+/// Calls nest, since one device can wait for the other.
 void protect(int device, int protection) {
+    static int users[device_count];
+    if (protection == PROT_NONE ? --users[device] > 0 : users[device]++ > 0) return;
     for (const auto& [start, size] : machine().of_devices[device]) {
         mprotect(first_page(start), tenon::round_up(size, page), protection);
     }
@@ -279,6 +282,18 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     return enqueue_uncaptured(stream, [=] { std::memcpy(to, from, bytes); });
 }
 
+cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t bytes,
+                                cudaStream_t stream) {
+    const auto lock = hold();
+    expect(covers(machine().of_devices[to_device], to, bytes) && covers(machine().of_devices[from_device], from, bytes),
+           "a copy leaves its allocation");
+    return enqueue_uncaptured(stream, [=] {
+        protect(from_device, PROT_READ | PROT_WRITE);
+        std::memcpy(to, from, bytes);
+        protect(from_device, PROT_NONE);
+    });
+}
+
 cudaError_t cudaMemsetAsync(void* to, int value, size_t bytes, cudaStream_t stream) {
     const auto lock = hold();
     expect(covers(machine().of_devices[stream->device], to, bytes), "a fill leaves its allocation");
@@ -320,6 +335,12 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
     event->stream = stream;
     event->position = end_of(*stream) + 1;
     return enqueue_uncaptured(stream, [time = event->time] { *time = Clock::now(); });
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+    const auto lock = hold();
+    return enqueue_uncaptured(stream,
+                              [other = event->stream, position = event->position] { run_until(*other, position); });
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
