@@ -75,5 +75,10 @@ def test_a_wrong_setting(variables, words):
     assert words in run(on_ranks(2, "devices"), status=1, **variables).stderr
 
 
+def test_a_library_that_does_not_belong_to_the_launcher():
+    log = run([TENON, "devices"], status=1, OMPI_COMM_WORLD_SIZE=2, OMPI_COMM_WORLD_RANK=0).stderr
+    assert "2 ranks were started, and MPI knows of 1" in log
+
+
 def test_the_programs_own_failure_is_the_jobs():
     assert "absent.gguf" in run(on_ranks(3, "run", "-m", "./absent.gguf", "-p", "x"), status=1).stderr

@@ -162,7 +162,9 @@ private:
                 runtime::keep_for_client(buffer_of(id));
         }
         // Under ggml the input of a final product outlasts the run, and clients read embeddings from it.
-        if (!program().ops.empty() && program().ops.back().operation.is<ir::MulMat>()) {
+        // A batch that gives no logits ends in empty nodes, and to fetch anything of it would stall a pipeline.
+        if (!program().ops.empty() && program().ops.back().operation.is<ir::MulMat>() &&
+            !layout_of(*nodes_of(graph_).back()).empty()) {
             const ir::TensorId input = program().ops.back().inputs[1];
             const bool is_attention = op_of(client_.tensors[input]) == GGML_OP_SOFT_MAX;
             if (!is_attention) runtime::keep_for_client(buffer_of(input));

@@ -22,7 +22,10 @@ const Job& join(const Devices& own) {
     const std::string path = chosen != nullptr ? chosen : beside_library("libtenon-mpi.so");
     require(access(path.c_str(), F_OK) == 0, "there is no {}. Install Open MPI's headers, and run make.", path);
     // The library must be the launcher's own, so the module does not bring one. Its plug-ins need its symbols.
-    if (dlopen("libmpi.so.40", RTLD_NOW | RTLD_GLOBAL) == nullptr)
+    const char* const folder = std::getenv("OMPI_LIBDIR_LOC");
+    const std::string launchers = format("{}/libmpi.so.40", folder != nullptr ? folder : "");
+    if (dlopen(access(launchers.c_str(), F_OK) == 0 ? launchers.c_str() : "libmpi.so.40", RTLD_NOW | RTLD_GLOBAL) ==
+        nullptr)
         fail("Open MPI cannot be loaded: {}. Install it, or put its folder in LD_LIBRARY_PATH.", dlerror());
     void* const module = dlopen(path.c_str(), RTLD_NOW);
     void* const entry = module != nullptr ? dlsym(module, "tenon_mpi_join") : nullptr;

@@ -1,4 +1,5 @@
 #include "cli/launch/job.h"
+#include "base/launcher.h"
 
 #include <ggml-backend.h>
 #include <sched.h>
@@ -10,22 +11,14 @@
 namespace tenon::cli {
 namespace {
 
-/// The first of the variables that is set. mpirun's come first, since it may itself run under Slurm.
-long number_in(const char* of_mpirun, const char* of_srun = nullptr) {
-    const char* text = std::getenv(of_mpirun);
-    if (text == nullptr && of_srun != nullptr) text = std::getenv(of_srun);
-    return text != nullptr ? std::strtol(text, nullptr, 10) : 0;
-}
-
-long count_of_ranks() {
-    return number_in("OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS");
-}
-
 /// Unless told otherwise, Open MPI gives each of two ranks a single core, and each of more a single socket. That suits
 /// programs with a rank for each core, and would leave most of a machine idle here.
 void undo_default_binding() {
-    const long neighbours = number_in("OMPI_COMM_WORLD_LOCAL_SIZE");
-    if (neighbours == 0 || (neighbours > 1 && count_of_ranks() > 2)) return;
+    const long neighbours = launcher::local_ranks();
+    if (neighbours == 0 || (neighbours > 1 && launcher::ranks() > 2)) return;
+    // Whatever came in between, such as numactl, has made a choice.
+    const char* const started = std::getenv("OMPI_COMMAND");
+    if (started == nullptr || !std::string_view(started).ends_with("tenon")) return;
     for (const char* choice : {"OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_rmaps_base_mapping_policy",
                                "OMPI_MCA_hwloc_base_cpu_list", "OMPI_MCA_orte_rankfile"}) {
         if (std::getenv(choice) != nullptr) return;
@@ -39,13 +32,13 @@ void undo_default_binding() {
 
 bool is_in_job() {
     const char* const choice = std::getenv("TENON_MPI");
-    return count_of_ranks() > 1 && (choice == nullptr || std::string_view(choice) != "0");
+    return launcher::ranks() > 1 && (choice == nullptr || std::string_view(choice) != "0");
 }
 
 void take_role(JobRole role) {
     if (role == JobRole::none || !is_in_job()) return;
     undo_default_binding();
-    if (role == JobRole::launches && number_in("OMPI_COMM_WORLD_RANK", "SLURM_PROCID") == 0) {
+    if (role == JobRole::launches && launcher::rank() == 0) {
         unsetenv("TENON_MPI");
         return;
     }

@@ -10,6 +10,7 @@
 #include <numeric>
 #include <thread>
 
+#include "base/launcher.h"
 #include "base/spin.h"
 
 namespace tenon::mpi {
@@ -66,6 +67,11 @@ Link::Link() {
     require(level >= MPI_THREAD_SERIALIZED, "this MPI library cannot be called from several threads");
     MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
     MPI_Comm_size(MPI_COMM_WORLD, &size_);
+    // A library that cannot talk to its launcher makes each process a job of its own.
+    require(size_ >= launcher::ranks(),
+            "{} ranks were started, and MPI knows of {}: libmpi.so.40 does not belong to this launcher. "
+            "Put the folder of the one that does in LD_LIBRARY_PATH.",
+            launcher::ranks(), size_);
 
     Bytes host(HOST_NAME_MAX + 1);
     gethostname(reinterpret_cast<char*>(host.data()), HOST_NAME_MAX);

@@ -5,7 +5,6 @@
 #include <chrono>
 #include <csignal>
 #include <cstdlib>
-#include <map>
 #include <utility>
 
 namespace tenon::mpi {
@@ -52,8 +51,39 @@ private:
 
 }  // namespace
 
-Watchdog::Watchdog(Link& link)
-    : link_(link), timeout_(chosen_timeout()), thread_([this](const std::stop_token& stop) { watch(stop); }) {}
+Watchdog::Watchdog(Link& link) : link_(link), timeout_(chosen_timeout()) {
+    for (int rank = 1; link.rank() == 0 && rank < link.size(); ++rank) last_heard_[rank] = 0;
+    if (link.rank() == 1) last_heard_[0] = 0;
+    thread_ = std::jthread([this](const std::stop_token& token) { watch(token); });
+}
+
+void Watchdog::stop() {
+    thread_ = {};
+    send_beat(true);
+    for (const auto& [rank, heard] : last_heard_) {
+        while (link_.receive(rank, Tag::heartbeat).empty()) {
+        }
+    }
+}
+
+void Watchdog::send_beat(bool is_last) {
+    if (link_.size() > 1) link_.send(link_.rank() == 0 ? 1 : 0, Tag::heartbeat, Bytes(is_last ? 1 : 0));
+}
+
+void Watchdog::listen(double now) {
+    std::vector<int> stopped;
+    for (auto& [rank, heard] : last_heard_) {
+        while (const std::optional<Bytes> beat = link_.try_receive(rank, Tag::heartbeat)) {
+            heard = now;
+            if (!beat->empty()) stopped.push_back(rank);
+        }
+        if (now - heard <= timeout_) continue;
+        link_.abort(rank, format("it has been silent for {} s: it has died or stopped, or the network has. "
+                                 "TENON_RANK_TIMEOUT sets how long to wait.",
+                                 timeout_));
+    }
+    for (const int rank : stopped) last_heard_.erase(rank);
+}
 
 void Watchdog::watch(const std::stop_token& stop) {
     sigset_t all;
@@ -68,9 +98,6 @@ void Watchdog::watch(const std::stop_token& stop) {
     double last_beat = seconds_on(CLOCK_MONOTONIC);
     double last_progress = 0;
     Progress progress;
-    std::map<int, double> last_heard;
-    for (int rank = 1; link_.rank() == 0 && rank < link_.size(); ++rank) last_heard[rank] = 0;
-    if (link_.rank() == 1) last_heard[0] = 0;
 
     while (!stop.stop_requested()) {
         // A thread that waits is inside MPI often enough.
@@ -79,15 +106,8 @@ void Watchdog::watch(const std::stop_token& stop) {
         if (time < last_beat + beat) continue;
         now += std::min(time - std::exchange(last_beat, time), 2 * beat);
 
-        if (link_.size() > 1) link_.send(link_.rank() == 0 ? 1 : 0, Tag::heartbeat, {});
-        for (auto& [rank, heard] : last_heard) {
-            while (link_.try_receive(rank, Tag::heartbeat)) heard = now;
-            if (now - heard > timeout_) {
-                link_.abort(rank, format("it has been silent for {} s: it has died or stopped, or the network has. "
-                                         "TENON_RANK_TIMEOUT sets how long to wait.",
-                                         timeout_));
-            }
-        }
+        send_beat(false);
+        listen(now);
         if (progress.has_grown() || !is_working_ || link_.is_waiting()) last_progress = now;
         if (now - last_progress > patience) {
             link_.abort(link_.rank(), format("it hangs: for {} s it has had work, and has neither computed nor used a "

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <thread>
 
 #include "backends/mpi/module/link.h"
@@ -15,14 +16,19 @@ public:
     explicit Watchdog(Link& link);
 
     void set_working(bool is_working) { is_working_ = is_working; }
-    void stop() { thread_ = {}; }
+    /// Every rank must call it. It takes the last heartbeats, since MPI must end with no message unread.
+    void stop();
 
 private:
+    void send_beat(bool is_last);
+    void listen(double now);
     void watch(const std::stop_token& stop);
 
     Link& link_;
     double timeout_;
     std::atomic<bool> is_working_ = false;
+    /// For each rank that this one listens to and that has not stopped: when it was last heard.
+    std::map<int, double> last_heard_;
     std::jthread thread_;
 };
 
