@@ -27,7 +27,7 @@ enum ggml_backend_dev_type {
     GGML_BACKEND_DEVICE_TYPE_GPU,    ///< with memory of its own
     GGML_BACKEND_DEVICE_TYPE_IGPU,   ///< sharing the host's memory
     GGML_BACKEND_DEVICE_TYPE_ACCEL,  ///< works beside the CPU
-    GGML_BACKEND_DEVICE_TYPE_META,   ///< several devices as one; not supported
+    GGML_BACKEND_DEVICE_TYPE_META,   ///< several devices as one
 };
 
 struct ggml_backend_dev_caps {
@@ -255,6 +255,7 @@ GGML_API void ggml_backend_event_wait(ggml_backend_t backend, ggml_backend_event
 // the inputs, graph_compute. A graph that has not changed can be computed again at once.
 
 /// Back ends come in order of preference, with the CPU last. `bufts` may be NULL for their default buffer types.
+/// With `parallel`, a graph can be started while devices still work on the one before.
 GGML_API ggml_backend_sched_t ggml_backend_sched_new(ggml_backend_t* backends, ggml_backend_buffer_type_t* bufts,
                                                      int n_backends, size_t graph_size, bool parallel, bool op_offload);
 GGML_API void ggml_backend_sched_free(ggml_backend_sched_t sched);
@@ -341,7 +342,9 @@ GGML_API bool ggml_backend_compare_graph_backend(ggml_backend_t backend1, ggml_b
                                                  size_t num_test_nodes);
 
 // ---- The meta device ------------------------------------------------------------------------------------------------
-// Not supported; see docs/compatibility.md.
+// Several devices as one, which share each op's work. The function is asked how each tensor in its memory is divided.
+// Along an axis, a tensor has `n_segments` segments, and `ne[segment * n_devs + device]` is a device's length in one.
+// Its back end computes only through a scheduler.
 
 #define GGML_BACKEND_META_MAX_DEVICES 16
 

@@ -22,7 +22,7 @@ struct Job {
 bool is_asked_to_join();
 
 /// Offers these devices, the CPU first, to the job. It returns only on rank 0: the others work until that has ended,
-/// and then end the process. Throws if there is no MPI.
+/// and then end the process. Throws if MPI cannot be loaded.
 const Job& join(const Devices& own);
 
 }  // namespace tenon::mpi
