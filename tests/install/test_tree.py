@@ -30,6 +30,7 @@ ENTRY_POINTS = {
     "libggml.so": set(),
     "libggml-cpu.so": set(),
     "libtenon-cuda.so": {"tenon_cuda_module"},
+    "libtenon-mpi.so": {"tenon_mpi_join"},
     "libtenon_skel.so": {"tenon_skel_handle_invoke"},
     "libtenon-exec.so": {"la_version", "la_objsearch", "la_objopen", "la_objclose", "posix_spawn", "posix_spawnp"}
     | {"execv", "execve", "execvp", "execvpe"},

@@ -12,15 +12,15 @@
 #include "device/bus_address.h"
 
 /// The build writes it.
-extern const char* tenon_source_digest;
+extern const char* source_digest;
 
 namespace tenon::mpi {
 namespace {
 
 /// It is a message of its own, so that any two builds can read it.
 void require_same_build(Link& link) {
-    const auto* const own = reinterpret_cast<const std::byte*>(tenon_source_digest);
-    const std::vector<Bytes> all = link.all_gather({own, own + std::strlen(tenon_source_digest)});
+    const auto* const own = reinterpret_cast<const std::byte*>(source_digest);
+    const std::vector<Bytes> all = link.all_gather({own, own + std::strlen(source_digest)});
     const auto other = std::ranges::find_if(all, [&](const Bytes& build) { return build != all.front(); });
     if (other == all.end()) return;
     // One message is enough.
