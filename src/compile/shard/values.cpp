@@ -217,7 +217,7 @@ void Values::make_gathered(Value& value, ir::BufferId client_buffer) {
         const ir::TensorId from = cover(value, first_copy);
         return done_.push_back(copy(from, cover(value, client_buffer), device));
     }
-    for (int16_t step = 0; step < std::ssize(devices_); ++step) {
+    for (size_t step = 0; step < devices_.size(); ++step) {
         const size_t owner = (device + step) % devices_.size();
         copy_share(value, devices_[owner], value.shares[owner], 0, client_buffer, true, device, done_);
     }
@@ -235,7 +235,7 @@ void Values::meet(int16_t last) {
         done_.insert(done_.end(), ops.begin(), ops.end());
         ops.clear();
     };
-    for (int16_t device = 0; device < std::ssize(pending_); ++device) {
+    for (int64_t device = 0; device < std::ssize(pending_); ++device) {
         if (device != last) take(pending_[device]);
     }
     if (last != none) take(pending_[last]);

@@ -116,8 +116,8 @@ void Collectives::reduce(size_t count, bool in_slices, std::vector<float>& sum) 
 
     bytes_in(sum, length * sizeof(float));
     for (const int rank : givers_) {
-        const float* const term =
-            rank == self ? own_.data() + first : arrived_.data() + received.offsets[rank] / sizeof(float);
+        const size_t arrived_at = received.offsets[rank] / sizeof(float);
+        const float* const term = rank == self ? own_.data() + first : arrived_.data() + arrived_at;
         if (rank == givers_.front()) {
             std::copy_n(term, length, sum.data());
         } else {
