@@ -60,9 +60,17 @@ void take_out_signs(PanelBlock<C>& block, int vector) {
     });
 }
 
+/// A panel is made of stretches of this many blocks.
+constexpr int stretch_blocks = 2 * padded_blocks;
+
+/// Whether a partial sum takes all its blocks of a stretch in one run, and so can stay in registers. Storing wide
+/// vectors after each block slows the multiplier by a tenth. The blocks of a stretch then lie in that order.
+constexpr bool sums_in_runs = many_registers && unsigned_weights;
+constexpr int run_blocks = sums_in_runs ? stretch_blocks / lanes : 1;
+
 template <Coding C>
 int64_t panel_bytes(int64_t length) {
-    return round_up(length / block_elements, padded_blocks) * static_cast<int64_t>(sizeof(PanelBlock<C>));
+    return round_up(length / block_elements, stretch_blocks) * static_cast<int64_t>(sizeof(PanelBlock<C>));
 }
 
 /// Puts a group of four rows into `lanes` blocks, as lane `place` of their vectors of rows.
@@ -71,7 +79,7 @@ void store_quad(const QuadGroup& quad, uint8_t raise, int place, PanelBlock<C>* 
     constexpr int parts = PanelBlock<C>::parts;
     const auto scatter = [&](U32 values, void* in_first_block) {
         unroll<lanes>([&](auto block) {
-            store(static_cast<std::byte*>(in_first_block) + block * sizeof(PanelBlock<C>) + 16 * place,
+            store(static_cast<std::byte*>(in_first_block) + block * run_blocks * sizeof(PanelBlock<C>) + 16 * place,
                   lane_of<block>(values));
         });
     };
@@ -91,7 +99,7 @@ template <class Unpack>
 [[gnu::flatten]] void pack_panel(const Weights& matrix, int64_t first_row, int64_t rows, std::byte* panel) {
     constexpr Coding coding = panel_coding(Unpack::coding);
     // Each four rows fill only part of a cache line, so a stretch of the panel is finished while it is in cache.
-    constexpr int64_t stretch = 2 * padded_blocks * block_elements;
+    constexpr int64_t stretch = stretch_blocks * block_elements;
     Weights weights = matrix;
     for (int64_t first = 0; first < matrix.length; first += stretch) {
         auto* const blocks = reinterpret_cast<PanelBlock<coding>*>(panel) + first / block_elements;
@@ -103,7 +111,8 @@ template <class Unpack>
                 sources[r] = weights.data + (first_row + smaller(4 * place + r, rows - 1)) * weights.stride;
             });
             for_quad_groups<Unpack>(weights, sources, [&](int64_t group, const QuadGroup& quad) {
-                store_quad<coding>(quad, coding.zero - Unpack::coding.zero, place, blocks + group * lanes);
+                store_quad<coding>(quad, coding.zero - Unpack::coding.zero, place,
+                                   blocks + group * (sums_in_runs ? 1 : lanes));
             });
         }
         if constexpr (keeps_magnitudes<coding>) {
@@ -127,6 +136,7 @@ template <Coding C, int Columns>
 void add_panel_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sums)[Columns][panel_vectors]) {
     constexpr int parts = PanelBlock<C>::parts;
     constexpr int steps = 8 / parts;
+    F32 terms[Columns][panel_vectors] = {};
     unroll<parts>([&](auto part) {
         constexpr int sum = C.by_halves ? first_half_sum + part : block_sum;
         I32 totals[Columns][panel_vectors];
@@ -146,9 +156,11 @@ void add_panel_block(const PanelBlock<C>& w, const ActivationBlock* x, F32 (&sum
         }
         unroll<Columns>([&](auto c) {
             unroll<panel_vectors>([&](auto v) {
-                sums[c][v] = add_block<C.has_offsets>(sums[c][v], totals[c][v], w.factors[part][v],
-                                                      w.factors[C.has_offsets ? parts + part : 0][v], x[c].summary(sum),
-                                                      as<F32>(x[c].summary(block_scale)));
+                F32& term = terms[c][v];
+                term = add_to_term<C.has_offsets, decltype(part)::value>(term, totals[c][v], w.factors[part][v],
+                                                                         w.factors[C.has_offsets ? parts + part : 0][v],
+                                                                         x[c].summary(sum));
+                if (part + 1 == parts) sums[c][v] = fma(term, as<F32>(x[c].summary(block_scale)), sums[c][v]);
             });
         });
     });
@@ -162,16 +174,34 @@ template <Coding C, int Columns>
                                        BlockPrefetcher& upcoming) {
     BlockPrefetcher prefetcher = upcoming;
     F32 sums[lanes][Columns][panel_vectors];
-    unroll<lanes * Columns * panel_vectors>(
-        [&](auto i) { sums[i / panel_vectors / Columns][i / panel_vectors % Columns][i % panel_vectors] = F32{}; });
     const std::byte* inputs[Columns];
     unroll<Columns>([&](auto c) { inputs[c] = columns[c].input; });
-    for (uint64_t block = 0; block < static_cast<uint64_t>(blocks); ++block) {
-        const uint64_t offset = block / lanes * sizeof(ActivationGroup) + block % lanes * 16;
+    const auto add = [&](const PanelBlock<C>& block, uint64_t offset, F32(&own)[Columns][panel_vectors]) {
         ActivationBlock x[Columns];
         unroll<Columns>([&](auto c) { x[c] = {inputs[c] + offset}; });
         prefetcher.fetch();
-        add_panel_block<C, Columns>(panel[block], x, sums[block % lanes]);
+        add_panel_block<C, Columns>(block, x, own);
+    };
+    const auto for_sums = [](auto visit) {
+        unroll<Columns * panel_vectors>([&](auto i) { visit(i / panel_vectors, i % panel_vectors); });
+    };
+    if constexpr (!sums_in_runs) {
+        unroll<lanes>([&](auto lane) { for_sums([&](int c, int v) { sums[lane][c][v] = F32{}; }); });
+        for (uint64_t block = 0; block < static_cast<uint64_t>(blocks); ++block)
+            add(panel[block], block / lanes * sizeof(ActivationGroup) + block % lanes * 16, sums[block % lanes]);
+    } else {
+        int64_t first = 0;
+        do {
+            for (int lane = 0; lane < lanes; ++lane) {
+                F32 own[Columns][panel_vectors] = {};
+                if (first > 0) for_sums([&](int c, int v) { own[c][v] = sums[lane][c][v]; });
+                const PanelBlock<C>* block = panel + first + lane * run_blocks;
+                const PanelBlock<C>* const end = block + smaller(run_blocks, divide_up(blocks - first - lane, lanes));
+                uint64_t offset = first / lanes * sizeof(ActivationGroup) + lane * 16;
+                for (; block < end; ++block, offset += sizeof(ActivationGroup)) add(*block, offset, own);
+                for_sums([&](int c, int v) { sums[lane][c][v] = own[c][v]; });
+            }
+        } while ((first += stretch_blocks) < blocks);
     }
     upcoming = prefetcher;
     unroll<Columns * panel_vectors>([&](auto i) {
@@ -179,11 +209,18 @@ template <Coding C, int Columns>
     });
 }
 
+/// As many as there are registers for.
+constexpr int step_columns(Coding coding) {
+    if (!many_registers) return 4;
+    // Each result needs its dot product, its partial sum, and with halves its term.
+    if (sums_in_runs) return coding.by_halves ? 4 : 6;
+    // Without a dot product, weights of more than four bits need two registers for each sum.
+    return coding.bits <= 4 && lanes > 1 ? 8 : 6;
+}
+
 template <Coding C>
 void multiply_panel(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
-    // Without a dot product, weights of more than four bits need two registers for each sum.
-    constexpr bool roomy = C.bits <= 4 || unsigned_weights || lanes == 1;
-    constexpr int step = !many_registers ? 4 : roomy && lanes > 1 ? 8 : 6;
+    constexpr int step = step_columns(C);
     BlockPrefetcher prefetcher(upcoming, length / block_elements * divide_up(tile.column_count, step));
     for (int64_t column = 0; column < tile.column_count; column += step) {
         with_count<step>(tile.column_count - column, [&](auto count) {

@@ -14,15 +14,15 @@ F32 add_group(F32 sum, const QuadGroup& quad, const ActivationGroup& x) {
         return shuffle(x.summaries, [](int i) { return i / 4 * 4 + decltype(which)::value; });
     };
     constexpr int parts = C.by_halves ? 2 : 1;
+    F32 term{};
     unroll<parts>([&](auto part) {
         const I32 dots = four_dots<C.bits, 2 / parts>([&](int r, int step) { return quad.codes[r][part + step]; },
                                                       [&](int /*r*/, int step) { return x.halves[part + step]; });
         const I32 x_sum = summary(Index<(C.by_halves ? first_half_sum + part : block_sum)>{});
         const CrossFactors& w = quad.factors[part];
-        sum = add_block<C.has_offsets>(sum, dots + correction<C.zero>(x_sum), w.scales, w.offsets, x_sum,
-                                       as<F32>(summary(Index<block_scale>{})));
+        term = add_to_term<C.has_offsets, part>(term, dots + correction<C.zero>(x_sum), w.scales, w.offsets, x_sum);
     });
-    return sum;
+    return fma(term, as<F32>(summary(Index<block_scale>{})), sum);
 }
 
 /// For one column, or for two to `Most`: code for each count would take long to compile, and gain little.

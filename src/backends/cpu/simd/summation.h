@@ -10,7 +10,7 @@
 // then added as `fold_within_lanes` and `fold_across_lanes` add the elements of a vector.
 //
 //   product                     term                          partial sums
-//   quantised weights           a block of 32, or each half   `lanes`; both halves of a block go to the same one
+//   quantised weights           a block of 32                 `lanes`
 //   float weights, long rows    a word                        `width`
 //   float weights, short rows   a word                        1
 //   a query with a key          an element                    4
@@ -39,11 +39,12 @@ inline F32 add_in_pairs(Term term, int first = 0) {
     }
 }
 
-/// Adds a term of a quantised product. `offset` is divided by the factor that `x_sum` is stored with.
-template <bool HasOffset>
-inline F32 add_block(F32 sum, I32 dot, F32 scale, F32 offset, I32 x_sum, F32 x_scale) {
-    const F32 scaled = to_float(dot) * scale;
-    return fma(HasOffset ? fma(offset, to_float(x_sum), scaled) : scaled, x_scale, sum);
+/// Adds a block, or half `Part` of one, to the block's term of a quantised product, which then still lacks the scale of
+/// the activations. The first part ignores `term`. `offset` is divided by the factor that `x_sum` is stored with.
+template <bool HasOffset, int Part>
+inline F32 add_to_term(F32 term, I32 dot, F32 scale, F32 offset, I32 x_sum) {
+    const F32 scaled = Part == 0 ? to_float(dot) * scale : fma(to_float(dot), scale, term);
+    return HasOffset ? fma(offset, to_float(x_sum), scaled) : scaled;
 }
 
 /// The reference score before any key. It is finite, so that a masked key's score less it is no NaN.
