@@ -230,7 +230,7 @@ private:
             help_team(stage, first_job, own_team, thread, poller);
             // The first lines are on their way while the next stage prepares its activations.
             prefetcher.aim_at(streams_[(stage + 1) * threads_ + thread]);
-            prefetcher.fetch(4096);
+            prefetcher.fetch(8192);
             Spin spin;
             for (int64_t turn = 1; !progress_of_stage(stage).is_complete(run_); ++turn) {
                 if (poller.halted_while_waiting()) return;

@@ -168,6 +168,53 @@ template <int Queries, int Keys>
     }
     upcoming = fetcher;
 }
+#elif defined(__AVX512F__)
+/// `score` straight from F16 rows of whole vectors, for `Queries` queries from a multiple of four. Here a vector has a
+/// lane for each of four keys, which takes no spare query and no trip through memory. `repeated` has room for a vector
+/// for each four elements of those queries.
+template <int Queries>
+[[gnu::flatten, gnu::noinline]] void score_halves(const HeadRows& head, const Batch& batch, const F32* queries,
+                                                  F32* repeated, KeyFloats* scores, RowFetcher& upcoming) {
+    constexpr int quads = 2;
+    RowFetcher fetcher = upcoming;
+    const int64_t bytes = head.bytes;
+    // Once for all keys, since repeating a lane takes a port from the multiplier.
+    for (int64_t four = 0; four < head.length / 4; ++four) {
+        unroll<Queries>([&](auto q) {
+            repeated[four * Queries + q] =
+                as<F32>(gather_lanes(reinterpret_cast<const Lane*>(queries + four) + q, [](int) { return 0; }));
+        });
+    }
+    for (int first = 0; first < batch.count; first += 4 * quads) {
+        const std::byte* rows[4 * quads];
+        unroll<4 * quads>([&](auto i) { rows[i] = head.data + batch.keys[first + i] * head.stride; });
+        for (int64_t at = 0; at < bytes; at += 64)
+            unroll<4 * quads>([&](auto i) { prefetch(rows[i] + near_keys * head.stride + at); });
+        F32 sums[quads][4] = {};
+        const F32* own = repeated;
+        for (int64_t at = 0; at < bytes; at += 16, own += 2 * Queries) {
+            fetcher.advance<64 * quads>();
+            unroll<quads>([&](auto quad) {
+                const auto two_keys = [&](int key) {
+                    return _mm256_inserti128_si256(_mm256_castsi128_si256(load<__m128i>(rows[key] + at)),
+                                                   load<__m128i>(rows[key + 2] + at), 1);
+                };
+                const __m256i even = two_keys(4 * quad);
+                const __m256i odd = two_keys(4 * quad + 1);
+                const F32 keys[2] = {_mm512_cvtph_ps(_mm256_unpacklo_epi64(even, odd)),
+                                     _mm512_cvtph_ps(_mm256_unpackhi_epi64(even, odd))};
+                unroll<2 * Queries>(
+                    [&](auto i) { sums[quad][i % Queries] = fma(keys[i / Queries], own[i], sums[quad][i % Queries]); });
+            });
+        }
+        unroll<quads>([&](auto quad) {
+            const auto by_query =
+                as<U32>(shuffle(fold_within_lanes(sums[quad], Plus{}), [](int i) { return i % 4 * 4 + i / 4; }));
+            unroll<Queries>([&](auto q) { store(scores[q] + first + 4 * quad, lane_of<q>(by_query)); });
+        });
+    }
+    upcoming = fetcher;
+}
 #endif
 
 /// The values of a batch, as rows of whole vectors.
@@ -335,13 +382,17 @@ private:
         const int64_t vectors = key_vectors_;
         const F32* const queries = scaled_of(head);
         KeyFloats* const scores = scores_ + head * each_;
-#if defined(__AVX2__) && !defined(__AVX512F__)
+#if defined(__AVX2__)
         if (keys.type == Type::f16 && keys.length % width == 0) {
             for (int q = 0; q < each_; q += step_queries) {
                 with_count<step_queries>(each_ - q, [&]<int Queries>(Index<Queries>) {
+#if defined(__AVX512F__)
+                    score_halves<Queries>(keys, batch_, queries + q * vectors, spare_, scores + q, upcoming_);
+#else
                     // As many sums as there are registers for, since each waits for its last product.
                     score_halves<Queries, (Queries < 4 ? 8 : 4)>(keys, batch_, queries + q * vectors, scores + q,
                                                                  upcoming_);
+#endif
                 });
             }
             return finish_scores(head);

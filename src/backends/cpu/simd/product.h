@@ -30,7 +30,12 @@ void finish_quads(const Tile& tile, Bands bands, int64_t row, int64_t rows, cons
 /// and starts slowly.
 template <int Bytes>
 inline void look_ahead(const std::byte* place) {
+#if defined(__AVX512VNNI__)
+    // A Zen 5 keeps this much on its way, and reads a fifth faster for it.
+    constexpr int distance = 2304;
+#else
     constexpr int distance = 768;
+#endif
     unroll<divide_up(Bytes, 64)>([&](auto line) { prefetch(place + distance + 64 * line); });
 }
 
