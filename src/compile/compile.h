@@ -80,8 +80,9 @@ std::string describe_refusal(const ir::Op& op, std::string_view device, const Te
 /// of their intermediates as elided. An op moves only past ops whose bytes it does not conflict with.
 void fuse(ir::Program& program, Devices devices);
 
-/// The part of `fuse` that finds attention.
+/// The parts of `fuse` whose steps do not run where their first op stands.
 void fuse_attention(ir::Program& program, Devices devices);
+void fuse_recurrence(ir::Program& program, Devices devices);
 
 /// Gives steps the working memory that their devices ask for, as transient buffers.
 void add_scratch(ir::Program& program, Devices devices);

@@ -58,11 +58,7 @@ int32_t Dataflow::reshaping_reader(ir::TensorId tensor) const {
 }
 
 bool Dataflow::overlap(ir::TensorId a, ir::TensorId b) const {
-    if (a == ir::none || b == ir::none) return false;
-    const ir::Tensor& first = program_.tensors[a];
-    const ir::Tensor& second = program_.tensors[b];
-    return first.buffer == second.buffer && first.offset < second.offset + second.extent() &&
-           second.offset < first.offset + first.extent();
+    return a != ir::none && b != ir::none && compile::overlap(program_.tensors[a], program_.tensors[b]);
 }
 
 bool Dataflow::conflict(const ir::Op& a, const ir::Op& b) const {

@@ -224,6 +224,7 @@ private:
 
 void fuse(ir::Program& program, Devices devices) {
     fuse_attention(program, devices);
+    fuse_recurrence(program, devices);
     Fuser(program, devices).run();
 }
 

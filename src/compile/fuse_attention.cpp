@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compile/compile.h"
-#include "compile/dataflow.h"
+#include "compile/regrouping.h"
 #include "ir/fusion.h"
 
 namespace tenon::compile {
@@ -34,58 +34,40 @@ Chain follow_scores(const ir::Program& program, const Dataflow& flow, int32_t fi
     return {};
 }
 
-/// Whether the whole chain can run where its last op stands, by when the values are ready.
-bool can_wait_for_last(const ir::Program& program, const Dataflow& flow, const Chain& chain) {
-    const auto& ops = program.ops;
-    const ir::TensorId result = ops[chain.back()].output;
-    return std::ranges::all_of(chain, [&](int32_t member) {
-        for (int32_t later = member + 1; later < chain.back(); ++later) {
-            if (!std::ranges::binary_search(chain, later) && flow.conflict(ops[member], ops[later])) return false;
-        }
-        return std::ranges::none_of(ops[member].inputs,
-                                    [&](ir::TensorId input) { return flow.overlap(input, result); });
+bool overwrites_input(ir::Step step, const Dataflow& flow) {
+    return std::ranges::any_of(step, [&](const ir::Op& op) {
+        return std::ranges::any_of(op.inputs,
+                                   [&](ir::TensorId input) { return flow.overlap(input, step.back().output); });
     });
 }
 
 }  // namespace
 
 void fuse_attention(ir::Program& program, Devices devices) {
-    auto& ops = program.ops;
+    const auto& ops = program.ops;
     if (std::ranges::none_of(ops, [](const ir::Op& op) { return op.operation.is<ir::SoftMax>(); })) return;
     const Dataflow flow(program);
-    std::vector<bool> taken(ops.size());
-    // For each op: the step that runs in its place.
-    std::vector<std::vector<ir::Op>> steps(ops.size());
+    Regrouping regrouping(program);
+    const auto is_taken = [&](int32_t index) { return regrouping.is_taken(index); };
     for (int32_t index = 0; index < std::ssize(ops); ++index) {
-        if (taken[index] || !ops[index].operation.is<ir::MulMat>()) continue;
+        if (is_taken(index) || !ops[index].operation.is<ir::MulMat>()) continue;
         const Chain chain = follow_scores(program, flow, index);
-        if (chain.empty() || std::ranges::any_of(chain, [&](int32_t member) { return taken[member]; })) continue;
+        if (chain.empty() || std::ranges::any_of(chain, is_taken)) continue;
 
-        std::vector<ir::Op> step;
+        std::vector<ir::Op> step = regrouping.step_of(chain, ir::Fusion::attention);
         std::vector<ir::TensorId> scores;
-        for (const int32_t member : chain) {
-            step.push_back(ops[member]);
-            if (member != chain.back()) scores.push_back(ops[member].output);
-        }
-        step.front().step_size = static_cast<uint16_t>(step.size());
-        step.front().fusion = ir::Fusion::attention;
-        if (!flow.are_private(scores) || !ir::read_attention(step) || !can_wait_for_last(program, flow, chain) ||
+        for (const ir::Op& op : std::span(step).first(step.size() - 1)) scores.push_back(op.output);
+        // By its last op, the values are ready.
+        if (!flow.are_private(scores) || !ir::read_attention(step) || overwrites_input(step, flow) ||
+            !regrouping.can_meet_at(chain.back(), chain, flow) ||
             !devices[step.front().device]->supports_fused(program, step)) {
             continue;
         }
-        for (const int32_t member : chain) taken[member] = true;
         for (const ir::TensorId tensor : scores)
             program.buffers[program.tensors[tensor].buffer].storage = ir::Storage::elided;
-        steps[chain.back()] = std::move(step);
+        regrouping.add(chain.back(), chain, std::move(step));
     }
-
-    std::vector<ir::Op> reordered;
-    reordered.reserve(ops.size());
-    for (size_t index = 0; index < ops.size(); ++index) {
-        if (!taken[index]) reordered.push_back(ops[index]);
-        reordered.insert(reordered.end(), steps[index].begin(), steps[index].end());
-    }
-    ops = std::move(reordered);
+    regrouping.apply();
 }
 
 }  // namespace tenon::compile

@@ -23,6 +23,11 @@ NormedRope read_normed_rope(Step step) {
     return {read_scaled_norm({step.begin(), rope}), &*rope, rope + 1 != step.end() ? &rope[1] : nullptr};
 }
 
+Recurrence read_recurrence(Step step) {
+    const Op* const rule = &step[step.front().operation.is<GetRows>() ? 1 : 0];
+    return {rule != &step.front() ? &step.front() : nullptr, rule, rule != &step.back() ? &step.back() : nullptr};
+}
+
 std::optional<Glu> glu_with(const Unary& activation) {
     switch (activation.function) {
         case UnaryFunction::relu: return Glu{GluFunction::reglu};

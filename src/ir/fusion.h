@@ -105,6 +105,18 @@ struct Attention {
 /// Also reads a lone FlashAttention. Empty if the ops between the products have no such meaning.
 std::optional<Attention> read_attention(Step step);
 
+/// Fusion::recurrence: perhaps a GetRows of the state of one sequence; a GatedDeltaNet with one snapshot; a Copy of the
+/// new states, which nothing else reads from the result, to dense floats. A new state may lie exactly on its old one.
+struct Recurrence {
+    /// Ops of the step. The first and the last may be null.
+    const Op* gather = nullptr;
+    const Op* rule = nullptr;
+    const Op* store = nullptr;
+};
+
+/// Also reads a lone GatedDeltaNet.
+Recurrence read_recurrence(Step step);
+
 /// The input of a two-input op that is not `known`.
 inline TensorId other_input(const Op& op, TensorId known) {
     return op.inputs[op.inputs[0] == known ? 1 : 0];

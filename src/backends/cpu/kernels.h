@@ -249,7 +249,7 @@ struct DeltaRule {
     int64_t output_stride;
     float output_scale;
     /// Receives the rows after the last token. Those after each of the `snapshots - 1` tokens before it go one stride
-    /// further.
+    /// further. With one snapshot, this may be `state`.
     float* final_state;
     int64_t snapshots;
     int64_t snapshot_stride;

@@ -1,22 +1,12 @@
 // GetRows and SetRows.
 
-#include "backends/cpu/ops/rows.h"
+#include "backends/cpu/ops/indexed_rows.h"
+
 #include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace tenon::cpu {
 namespace {
-
-/// The row of `table` that `indices`, repeated along its last two axes, names for this row.
-std::byte* indexed_row(std::string_view op, const View& table, const View& indices, const RowIndex& row) {
-    const auto wrap = [&](int64_t i, int axis) { return i < indices.shape[axis] ? i : i % indices.shape[axis]; };
-    const std::byte* entry = indices.row(wrap(row.i2, 1), wrap(row.i3, 2), 0) + row.i1 * indices.strides[0];
-    const int64_t index =
-        indices.type == Type::i64 ? *reinterpret_cast<const int64_t*>(entry) : *reinterpret_cast<const int32_t*>(entry);
-    require(index >= 0 && index < table.shape[1], "{}: there is no row {} in {}", op, index,
-            static_cast<const ir::TensorType&>(table));
-    return table.row(index, row.i2, row.i3);
-}
 
 bool accepts_get_rows(const StepLayout& step) {
     const ir::Layout& table = step.input_layout(0);
@@ -61,6 +51,16 @@ void add_set_rows(const BoundStep& step, Phases& phases) {
 }
 
 }  // namespace
+
+std::byte* indexed_row(std::string_view op, const View& table, const View& indices, const RowIndex& row) {
+    const auto wrap = [&](int64_t i, int axis) { return i < indices.shape[axis] ? i : i % indices.shape[axis]; };
+    const std::byte* entry = indices.row(wrap(row.i2, 1), wrap(row.i3, 2), 0) + row.i1 * indices.strides[0];
+    const int64_t index =
+        indices.type == Type::i64 ? *reinterpret_cast<const int64_t*>(entry) : *reinterpret_cast<const int32_t*>(entry);
+    require(index >= 0 && index < table.shape[1], "{}: there is no row {} in {}", op, index,
+            static_cast<const ir::TensorType&>(table));
+    return table.row(index, row.i2, row.i3);
+}
 
 const OpKernel get_rows_kernel{accepts_get_rows, add_get_rows};
 const OpKernel set_rows_kernel{accepts_set_rows, add_set_rows};

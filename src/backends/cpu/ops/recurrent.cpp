@@ -2,8 +2,9 @@
 
 #include <cmath>
 
-#include "backends/cpu/ops/rows.h"
+#include "backends/cpu/ops/indexed_rows.h"
 #include "base/arithmetic.h"
+#include "ir/fusion.h"
 
 namespace tenon::cpu {
 namespace {
@@ -45,8 +46,11 @@ void add_convolution(const BoundStep& step, Phases& phases) {
 }
 
 bool accepts_delta_net(const StepLayout& step) {
-    return step.all_have_float_rows() && step.layout(step.op().output).is_dense() &&
-           step.op().operation.as<ir::GatedDeltaNet>().state_as_rows(step.input_layout(5));
+    const ir::Recurrence form = ir::read_recurrence(step.ops);
+    const StepLayout rule{step.program, {form.rule, 1}, step.kernels};
+    return rule.all_have_float_rows() && rule.layout(rule.op().output).is_dense() &&
+           rule.op().operation.as<ir::GatedDeltaNet>().state_as_rows(rule.input_layout(5)) &&
+           (form.gather == nullptr || step.has_float_rows(form.gather->inputs[0]));
 }
 
 DeltaRule inputs_of_head(const device::Operands& operands, int64_t head, int64_t sequence) {
@@ -70,8 +74,11 @@ DeltaRule inputs_of_head(const device::Operands& operands, int64_t head, int64_t
 }
 
 void add_delta_net(const BoundStep& step, Phases& phases) {
-    const device::Operands operands = device::operands_of(step.program, step.op(), step.addresses);
-    const auto op = step.op().operation.as<ir::GatedDeltaNet>();
+    const ir::Recurrence form = ir::read_recurrence(step.ops);
+    const device::Operands operands = device::operands_of(step.program, *form.rule, step.addresses);
+    const auto op = form.rule->operation.as<ir::GatedDeltaNet>();
+    const View table = form.gather != nullptr ? step.input(0) : View{};
+    const View indices = form.gather != nullptr ? step.input(1) : View{};
     const View states{*op.state_as_rows(operands.in[5]), operands.in[5].data};
     const RecurrentKernels* kernels = &step.kernels.recurrent;
     const ir::Shape shape = operands.in[2].shape;
@@ -79,26 +86,30 @@ void add_delta_net(const BoundStep& step, Phases& phases) {
     const int64_t tokens = shape[2];
     const ir::Shape slabs{kernels->delta_rows * length * (tokens + 4), divide_up(length, kernels->delta_rows), shape[1],
                           shape[3]};
+    auto* const outputs = reinterpret_cast<float*>(operands.out.data);
+    const int64_t token_floats = length * shape[1];
+    const int64_t snapshot_floats = shape[3] * length * token_floats;
+    float* const new_states = form.store != nullptr
+                                  ? reinterpret_cast<float*>(step.view(form.store->output).data)
+                                  : outputs + shape[3] * tokens * token_floats + op.snapshot_of(0) * snapshot_floats;
 
     phases.push_back(
         each_row(slabs, 2, kernels->delta_workspace_bytes(length), [=](const RowIndex& slab, Worker& worker) {
             const int64_t first_row = slab.i1 * kernels->delta_rows;
             const int64_t head = slab.i2;
             const int64_t sequence = slab.i3;
-            auto* const outputs = reinterpret_cast<float*>(operands.out.data);
-            const int64_t token_floats = length * shape[1];
             const int64_t within_state = (head * length + first_row) * length;
 
             DeltaRule rule = inputs_of_head(operands, head, sequence);
             rule.rows = std::min(kernels->delta_rows, length - first_row);
             rule.values.data += first_row;
-            rule.state = states.row<float>(0, sequence, 0) + within_state;
+            const std::byte* const state =
+                table ? indexed_row(ir::GetRows::name, table, indices, {0, 0, 0}) : states.row(0, sequence, 0);
+            rule.state = reinterpret_cast<const float*>(state) + within_state;
             rule.outputs = outputs + sequence * tokens * token_floats + head * length + first_row;
             rule.output_stride = token_floats;
-            const int64_t snapshot_floats = shape[3] * length * token_floats;
             rule.snapshots = op.snapshots;
-            rule.final_state = outputs + (shape[3] * tokens + sequence * length) * token_floats +
-                               op.snapshot_of(0) * snapshot_floats + within_state;
+            rule.final_state = new_states + sequence * length * token_floats + within_state;
             rule.snapshot_stride = op.newest_first ? snapshot_floats : -snapshot_floats;
             kernels->delta_rule(rule, worker.workspace);
         }));

@@ -28,8 +28,11 @@ public:
             [&](const int64_t* offsets, int64_t /*first_row*/, F32(&quads)[1]) {
                 F32 sums[4] = {};
                 for_parts(rule_.length, [&](auto part) {
-                    unroll<4>(
-                        [&](auto r) { sums[r] = fma(part.load(state + offsets[r]), load(probe_ + part.at), sums[r]); });
+                    unroll<4>([&](auto r) {
+                        // The state comes from memory, and the next slab follows this one.
+                        prefetch<Cache::second>(state + offsets[r] + part.at + slab_rows * rule_.length);
+                        sums[r] = fma(part.load(state + offsets[r]), load(probe_ + part.at), sums[r]);
+                    });
                 });
                 quads[0] = fold_within_lanes(sums, Plus{});
             },

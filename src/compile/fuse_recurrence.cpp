@@ -1,0 +1,127 @@
+// Finds delta rules whose states are copied out of a cache and back, so that they work on the cache itself.
+
+#include <algorithm>
+
+#include "compile/compile.h"
+#include "compile/regrouping.h"
+#include "ir/fusion.h"
+
+namespace tenon::compile {
+namespace {
+
+// Bounds the cost of the conflict checks.
+constexpr int32_t max_distance = 64;
+constexpr int state_input = 5;
+
+/// A GatedDeltaNet with one snapshot, and the ops around it.
+struct Candidate {
+    int32_t rule;
+    /// The last op that wrote the buffer of its state.
+    int32_t source;
+    /// The end of its result.
+    ir::Tensor new_states;
+    /// The other ops that touch those.
+    std::vector<int32_t> users;
+};
+
+ir::Tensor new_states_of(const ir::Program& program, const ir::Op& rule) {
+    const ir::Tensor& result = program.tensors[rule.output];
+    const ir::Tensor& values = program.tensors[rule.inputs[2]];
+    return {ir::Layout::dense({Type::f32, {result.elements() - values.elements(), 1, 1, 1}}), result.buffer,
+            result.offset + row_bytes(Type::f32, values.elements())};
+}
+
+std::vector<Candidate> find_candidates(const ir::Program& program) {
+    std::vector<Candidate> candidates;
+    std::vector<int32_t> last_writers(program.buffers.size(), ir::none);
+    std::vector<int32_t> candidate_of(program.buffers.size(), ir::none);
+    for (int32_t index = 0; index < std::ssize(program.ops); ++index) {
+        const ir::Op& op = program.ops[index];
+        const auto note_use = [&](ir::TensorId id) {
+            if (id == ir::none || candidate_of[program.tensors[id].buffer] == ir::none) return;
+            Candidate& candidate = candidates[candidate_of[program.tensors[id].buffer]];
+            if (overlap(program.tensors[id], candidate.new_states)) candidate.users.push_back(index);
+        };
+        std::ranges::for_each(op.inputs, note_use);
+        note_use(op.output);
+
+        const ir::BufferId result = program.tensors[op.output].buffer;
+        if (op.operation.is<ir::GatedDeltaNet>() && op.operation.as<ir::GatedDeltaNet>().snapshots == 1 &&
+            program.buffers[result].storage == ir::Storage::transient && last_writers[result] == ir::none &&
+            !program.tensors[op.output].empty()) {
+            candidate_of[result] = static_cast<int32_t>(candidates.size());
+            const int32_t source = last_writers[program.tensors[op.inputs[state_input]].buffer];
+            candidates.push_back({index, source, new_states_of(program, op), {}});
+        }
+        last_writers[result] = index;
+    }
+    return candidates;
+}
+
+bool are_same_floats(const ir::Tensor& a, const ir::Tensor& b) {
+    return a.buffer == b.buffer && a.offset == b.offset && a.elements() == b.elements() && a.type == Type::f32 &&
+           b.type == Type::f32 && a.is_dense() && b.is_dense();
+}
+
+/// Whether the op takes the rule's one state from a table, in which any row is either the place of the new state or
+/// apart from it. With several sequences, one's new state could replace what another has yet to read.
+bool gathers_state(const ir::Program& program, const Dataflow& flow, const ir::Op& op, const ir::Op& rule,
+                   const ir::Tensor& stored) {
+    if (!op.operation.is<ir::GetRows>() || program.tensors[rule.inputs[2]].shape[3] != 1) return false;
+    const ir::Tensor& table = program.tensors[op.inputs[0]];
+    const bool rows_match =
+        !overlap(table, stored) || (table.is_dense() && (stored.offset - table.offset) % stored.extent() == 0);
+    return rows_match && table.shape[0] == stored.elements() && program.tensors[op.output].rows() == 1 &&
+           are_same_floats(program.tensors[op.output], program.tensors[rule.inputs[state_input]]) &&
+           flow.are_private({&op.output, 1}) && !overlap(program.tensors[op.inputs[1]], stored);
+}
+
+/// Whether the op copies all the new states to a place that the rule uses for nothing but the old ones.
+bool stores_states(const ir::Program& program, const ir::Op& op, const ir::Op& rule, const ir::Tensor& new_states) {
+    const ir::Tensor& stored = program.tensors[op.output];
+    if (!op.operation.is<ir::Copy>() || !are_same_floats(program.tensors[op.inputs[0]], new_states) ||
+        stored.type != Type::f32 || !stored.is_dense() || stored.buffer == new_states.buffer) {
+        return false;
+    }
+    const auto is_apart = [&](ir::TensorId input) { return !overlap(program.tensors[input], stored); };
+    return std::all_of(rule.inputs.begin(), rule.inputs.begin() + state_input, is_apart) &&
+           (is_apart(rule.inputs[state_input]) || are_same_floats(program.tensors[rule.inputs[state_input]], stored));
+}
+
+}  // namespace
+
+void fuse_recurrence(ir::Program& program, Devices devices) {
+    const auto& ops = program.ops;
+    if (std::ranges::none_of(ops, [](const ir::Op& op) { return op.operation.is<ir::GatedDeltaNet>(); })) return;
+    const Dataflow flow(program);
+    Regrouping regrouping(program);
+    for (const Candidate& candidate : find_candidates(program)) {
+        const ir::Op& rule = ops[candidate.rule];
+        const auto is_near = [&](int32_t index) {
+            return std::abs(index - candidate.rule) <= max_distance && ops[index].device == rule.device;
+        };
+        const auto try_step = [&](std::initializer_list<int32_t> members) {
+            std::vector<ir::Op> step = regrouping.step_of(members, ir::Fusion::recurrence);
+            if (!std::ranges::all_of(members, is_near) || !regrouping.can_meet_at(candidate.rule, members, flow) ||
+                !devices[rule.device]->supports_fused(program, step)) {
+                return false;
+            }
+            regrouping.add(candidate.rule, members, std::move(step));
+            return true;
+        };
+
+        if (candidate.users.size() != 1) continue;
+        const int32_t store = candidate.users.front();
+        if (!stores_states(program, ops[store], rule, candidate.new_states)) continue;
+        const int32_t source = candidate.source;
+        if (source != ir::none && gathers_state(program, flow, ops[source], rule, program.tensors[ops[store].output]) &&
+            try_step({source, candidate.rule, store})) {
+            program.buffers[program.tensors[ops[source].output].buffer].storage = ir::Storage::elided;
+        } else {
+            try_step({candidate.rule, store});
+        }
+    }
+    regrouping.apply();
+}
+
+}  // namespace tenon::compile
