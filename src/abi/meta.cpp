@@ -1,7 +1,6 @@
 // The meta device: several devices that share each op's work, and look like one.
 
 #include <algorithm>
-#include <bit>
 #include <list>
 #include <mutex>
 
@@ -25,7 +24,8 @@ struct SplitState {
 
 SplitState ask_client(const ggml_backend_buffer_type& type, const ggml_tensor& tensor) {
     using Function = SplitState (*)(const ggml_tensor*, void*);
-    SplitState state = std::bit_cast<Function>(type.split_state)(&tensor, type.split_state_data);
+    SplitState state =
+        reinterpret_cast<Function>(reinterpret_cast<void (*)()>(type.split_state))(&tensor, type.split_state_data);
     if (!client_has(releases::segments_repeat)) {
         state.segments = state.repeats[0];
         state.repeats.fill(1);
