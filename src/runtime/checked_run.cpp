@@ -5,7 +5,7 @@
 #include <map>
 
 #include "device/footprint.h"
-#include "ir/ops.h"
+#include "ir/fusion.h"
 #include "runtime/element_reader.h"
 #include "runtime/nonfinite.h"
 
@@ -45,6 +45,7 @@ public:
     }
 
     void inspect(const device::Device& reference) {
+        if (step_.front().fusion == ir::Fusion::recurrence) complete_result(ir::read_recurrence(step_));
         const auto is_suspect = [&](const ir::Op& op) {
             if (!in_place(op.output)) return false;
             // No more of the inputs than say which rows were written, since weights are large.
@@ -76,7 +77,16 @@ private:
         return {tensor, entry->second.data()};
     }
 
-    View now(ir::TensorId id) { return stream_.device->memory().is_host() ? in_place(id) : copy(id, after_); }
+    View now(ir::TensorId id) {
+        return stream_.device->memory().is_host() && !after_.contains(id) ? in_place(id) : copy(id, after_);
+    }
+
+    /// The step writes the new states to their cache only, and leaves their part of the result as it was.
+    void complete_result(const ir::Recurrence& form) {
+        const View result = copy(form.rule->output, after_);
+        const View states = in_place(form.store->output);
+        stream_.backend->download(result.data + result.extent() - states.extent(), states.data, states.extent());
+    }
 
     View input(ir::TensorId id) {
         if (id == ir::none) return {};
@@ -153,7 +163,7 @@ private:
     const Naming& naming_;
     /// The inputs that the step overwrites.
     Copies before_;
-    /// What has been fetched from a device's own memory since it ran.
+    /// What has been fetched since it ran.
     Copies after_;
     /// The results of the ops of a fused step, as the reference back end has them.
     Copies replayed_;

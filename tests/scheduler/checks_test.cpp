@@ -119,5 +119,22 @@ TEST_F(Checks, WhatAnOpLeavesUnwrittenDoesNotCount) {
     EXPECT_EQ(verdict(ggml_set_f32(ggml_gated_delta_net(ctx, x, x, x, one, one, tensor("state", 16, 3)), NAN)), "");
 }
 
+TEST_F(Checks, ADeltaRuleThatWorksOnItsCacheIsJudgedByThat) {
+    ggml_context* const c = context.get();
+    ggml_tensor* const x = ggml_view_1d(c, gain, 4, 0);
+    ggml_tensor* const one = ggml_view_1d(c, gain, 1, 0);
+    ggml_tensor* const state = ggml_set_name(ggml_view_1d(c, matrix, 16, 0), "state");
+    ggml_tensor* const result = ggml_set_name(ggml_gated_delta_net(c, x, x, x, one, one, state), "rule");
+    graph = graph_of(ggml_cpy(c, ggml_view_1d(c, result, 16, 4 * sizeof(float)), state));
+    ggml_build_forward_expand(graph, ggml_scale(c, ggml_view_1d(c, result, 4, 0), 2));
+    ASSERT_TRUE(ggml_backend_sched_alloc_graph(scheduler.get(), graph));
+    fill(result, NAN);
+    EXPECT_EQ(scheduled_verdict(), "");
+    EXPECT_TRUE(std::isnan(values_of(result).back()));
+
+    poke(matrix, 5, NAN);
+    EXPECT_THAT(scheduled_verdict(), ::testing::EndsWith("Its input 'state' f32[16] already had a NaN at [5]."));
+}
+
 }  // namespace
 }  // namespace tenon::testing
