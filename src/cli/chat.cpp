@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "cli/advice.h"
 #include "cli/conversion.h"
+#include "cli/launch/input_relay.h"
 #include "cli/launch/llama_memory.h"
 #include "cli/launch/program_options.h"
 #include "cli/launch/programs.h"
@@ -84,7 +85,7 @@ private:
     void prepare(PassedFlags& flags, const Checkpoint& /*checkpoint*/) override {
         if (isatty(STDOUT_FILENO) == 0 || isatty(STDIN_FILENO) == 0) flags.add_default({"--simple-io"});
         // At the end of its input, llama-cli prompts for ever.
-        if (isatty(STDIN_FILENO) == 0) end_input_with("/exit");
+        if (isatty(STDIN_FILENO) == 0) relay_input_and_end_with("/exit");
     }
 };
 

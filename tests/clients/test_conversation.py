@@ -7,6 +7,7 @@ import shlex
 import signal
 import socket
 import struct
+import subprocess
 import time
 from pathlib import Path
 
@@ -40,6 +41,15 @@ def test_each_line_of_a_pipe_is_a_turn_and_its_end_ends_the_chat(tenon, real_mod
     lines = f"{QUESTION}\r\nAnd of Italy?".encode()
     text = tenon("chat", real_model_gguf("q8_0"), "--temp", 0, "-n", 20, input=lines)
     assert 0 < text.index("Paris") < text.index("Rome")
+
+
+@pytest.mark.parametrize("lines", [b"", b"\n", b"/exit\n"])
+def test_a_chat_with_no_turn_ends(tenon, tiny_gguf, lines):
+    # On one core, llama-cli mostly reaches its prompt before its inference thread has run.
+    command = ["taskset", "-c", str(min(os.sched_getaffinity(0))), TENON, "chat", tiny_gguf]
+    for _ in range(4):
+        result = subprocess.run(command, env=tenon.environment, input=lines, capture_output=True, timeout=60)
+        assert result.returncode == 0 and b"Exiting" in result.stdout
 
 
 def test_run_says_why_it_stopped_at_once_and_what_answers(tenon, real_model_gguf):

@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
@@ -14,7 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "base/descriptor.h"
+#include "cli/launch/pipe.h"
 #include "cli/terminal.h"
 #include "exec/environment.h"
 #include "exec/inspect.h"
@@ -59,24 +58,6 @@ std::vector<char*> pointers_to(const Words& words) {
     _exit(error == ENOENT ? not_found_status : exec::refused_status);
 }
 
-struct Pipe {
-    Pipe() {
-        std::array<int, 2> ends{};
-        if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_on_file("create", "a pipe");
-        reader = Descriptor(ends[0]);
-        writer = Descriptor(ends[1]);
-    }
-
-    Descriptor reader;
-    Descriptor writer;
-};
-
-pid_t checked_fork() {
-    const pid_t child = fork();
-    if (child < 0) fail_on_file("start", "a process");
-    return child;
-}
-
 /// Until the pipe ends, or a signal is caught.
 void read_lines(int pipe, const std::function<void(std::string_view)>& take) {
     std::string pending;
@@ -87,18 +68,6 @@ void read_lines(int pipe, const std::function<void(std::string_view)>& take) {
             take(std::string_view(pending).substr(0, end));
     }
     if (!pending.empty()) take(pending);
-}
-
-/// Also ends when the pipe's reader has gone, rather than hold on to the input.
-[[noreturn]] void relay_input(int pipe, const std::string& last_lines) {
-    std::array<char, 4096> block{};
-    for (;;) {
-        std::array<pollfd, 2> watched{{{STDIN_FILENO, POLLIN, 0}, {pipe, 0, 0}}};
-        if (poll(watched.data(), watched.size(), -1) < 0 || watched[1].revents != 0) _exit(0);
-        const ssize_t count = read(STDIN_FILENO, block.data(), block.size());
-        if (count <= 0) _exit(write(pipe, last_lines.data(), last_lines.size()) < 0 ? 1 : 0);
-        if (write(pipe, block.data(), count) < 0) _exit(0);
-    }
 }
 
 }  // namespace
@@ -145,16 +114,6 @@ int run_child(const Child& child) {
     } while (waitpid(process, &status, 0) < 0 && errno == EINTR);
     if (interrupted()) throw models::Cancelled();
     return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
-}
-
-void end_input_with(std::string_view line) {
-    const std::string last_lines = tenon::format("\n{}\n", line);
-    const Pipe input;
-    if (checked_fork() == 0) {
-        for (const int unused : {input.reader.get(), STDOUT_FILENO, STDERR_FILENO}) close(unused);
-        relay_input(input.writer.get(), last_lines);
-    }
-    dup2(input.reader.get(), STDIN_FILENO);
 }
 
 std::string shell_word(const std::string& word) {

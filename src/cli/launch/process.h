@@ -30,9 +30,6 @@ struct Child {
 /// Returns the exit status, or 128 plus a signal. If this process is interrupted, it ends the child and throws.
 int run_child(const Child& child);
 
-/// From now on, the end of stdin is preceded by this line.
-void end_input_with(std::string_view line);
-
 /// The word as a shell needs it typed.
 std::string shell_word(const std::string& word);
 
