@@ -18,8 +18,11 @@ endif()
 
 tenon_sources(simd_sources src/backends/cpu/simd)
 tenon_sources(bf16_sources src/backends/cpu/simd/bf16)
-list(REMOVE_ITEM simd_sources ${bf16_sources})
+tenon_sources(zen_sources src/backends/cpu/simd/zen)
+list(REMOVE_ITEM simd_sources ${bf16_sources} ${zen_sources})
 list(APPEND bf16_sources "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/product.cpp")
+list(APPEND zen_sources "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/product.cpp"
+    "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/activations.cpp")
 
 function(tenon_kernel_table name sources)
     string(TOUPPER TENON_HAS_${name} presence)
@@ -61,6 +64,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
         # This one has only the products of BF16 weights to itself.
         tenon_kernel_table(avx512_bf16 "${bf16_sources}" ${avx512_flags} -mavx512vnni -mavx512bf16)
         target_compile_definitions(tenon_simd_avx512_bf16 PRIVATE TENON_BASE_ISA=avx512_vnni)
+        # And this one only those of weights of four and five bits.
+        tenon_kernel_table(avx512_zen "${zen_sources}" ${avx512_flags} -mavx512vnni)
+        target_compile_definitions(tenon_simd_avx512_zen PRIVATE TENON_BASE_ISA=avx512_bf16)
     endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
     # Here the portable set is NEON already.

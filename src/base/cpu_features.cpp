@@ -15,6 +15,7 @@ CpuFeatures detect() {
 #if defined(__x86_64__)
     // A client's constructors may ask before the compiler's own have run.
     __builtin_cpu_init();
+    cpu.amd = __builtin_cpu_is("amd");
     cpu.sse3 = __builtin_cpu_supports("sse3");
     cpu.ssse3 = __builtin_cpu_supports("ssse3");
     cpu.bmi2 = __builtin_cpu_supports("bmi2");

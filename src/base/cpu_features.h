@@ -4,6 +4,7 @@ namespace tenon {
 
 /// What the processor has and the operating system has enabled.
 struct CpuFeatures {
+    bool amd = false;
     bool sse3 = false;
     bool ssse3 = false;
     bool avx = false;

@@ -27,7 +27,10 @@ struct RunSettings {
 /// A Program with seeded random inputs, which can be compiled and run on any device.
 class Trial {
 public:
-    explicit Trial(uint32_t seed) : seed_(seed), random_(seed) {}
+    explicit Trial(uint32_t seed, int largest_code = 127) : seed_(seed), largest_code_(largest_code), random_(seed) {}
+
+    /// What the device under test rounds the largest of a block of activations to.
+    int largest_code() const { return largest_code_; }
 
     int64_t number(int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random_); }
     bool coin() { return number(0, 1) == 1; }
@@ -68,6 +71,7 @@ private:
     Values execute(const ir::Program& program, const device::Device& device, int threads) const;
 
     uint32_t seed_;
+    int largest_code_;
     std::mt19937 random_;
     ir::Program program_;
     /// For each buffer; empty for those that are planned.

@@ -10,7 +10,7 @@
 
 namespace tenon::cpu {
 
-// Each of these is simd/table.cpp or simd/bf16/, compiled with the flags in cmake/instruction_sets.cmake.
+// Each of these is simd/table.cpp, simd/bf16/ or simd/zen/, compiled with the flags in cmake/instruction_sets.cmake.
 // clang-format off
 namespace portable { Kernels kernels(); }
 namespace avx2 { Kernels kernels(); }
@@ -18,6 +18,7 @@ namespace avx_vnni { Kernels kernels(); }
 namespace avx512 { Kernels kernels(); }
 namespace avx512_vnni { Kernels kernels(); }
 namespace avx512_bf16 { Kernels kernels(); }
+namespace avx512_zen { Kernels kernels(); }
 namespace dotprod { Kernels kernels(); }
 namespace i8mm { Kernels kernels(); }
 // clang-format on
@@ -45,6 +46,9 @@ std::vector<Kernels> find_runnable() {
 #endif
 #ifdef TENON_HAS_AVX512_BF16
     if (has_avx2 && cpu.avx512_vnni && cpu.avx512_bf16) tables.push_back(avx512_bf16::kernels());
+#endif
+#ifdef TENON_HAS_AVX512_ZEN
+    if (has_avx2 && cpu.avx512_vnni && cpu.avx512_bf16 && cpu.amd) tables.push_back(avx512_zen::kernels());
 #endif
 #ifdef TENON_HAS_DOTPROD
     if (cpu.dotprod) tables.push_back(dotprod::kernels());

@@ -90,7 +90,7 @@ struct Weights {
 
 /// One row of activations, and where its products with all the weights' rows go.
 struct Column {
-    /// As ProductKernels::prepare left it.
+    /// As ProductKernels::prepare left it, or for a panel ProductKernels::deal.
     const std::byte* input;
     float* output;
     /// May be null.
@@ -138,6 +138,10 @@ struct ProductKernels {
     void (*pack_panel)(const Weights& weights, int64_t first_row, int64_t rows, std::byte* panel);
     /// At most `max_tile_columns` columns. Meanwhile it fetches the weights that will be packed next.
     void (*multiply_panel)(const std::byte* panel, int64_t length, const Tile& tile, Upcoming upcoming);
+
+    /// Null, or from prepared columns to the order in which panels take them, and back.
+    void (*deal)(const std::byte* prepared, int64_t length, std::byte* dealt) = nullptr;
+    void (*regroup)(const std::byte* dealt, int64_t length, std::byte* prepared) = nullptr;
 };
 
 /// A multiple of every kernel's step along the columns.

@@ -14,13 +14,23 @@ std::vector<Type> weight_types() {
     return types;
 }
 
-void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build) {
+int largest_code(const cpu::Kernels& kernels, Type weights) {
+    if (!std::string_view(kernels.name).ends_with("zen")) return 127;
+    if (weights == Type::q4_0 || weights == Type::q4_1 || weights == Type::q4_k) return 120;
+    return weights == Type::q5_k || weights == Type::iq3_s ? 112 : 127;
+}
+
+void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build, Type weights) {
     for (int seed = 0; seed < count; ++seed) {
-        Trial trial(seed);
-        build(trial);
-        SCOPED_TRACE(trial.description());
-        const Values expected = trial.expected();
+        Trial trial(seed, 0);
+        Values expected;
         for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
+            if (trial.largest_code() != largest_code(kernels, weights)) {
+                trial = Trial(seed, largest_code(kernels, weights));
+                build(trial);
+                expected = trial.expected();
+            }
+            SCOPED_TRACE(trial.description());
             SCOPED_TRACE(kernels.name);
             const auto device = cpu::make_device(kernels);
             const ir::Program program = trial.compiled(*device, true);

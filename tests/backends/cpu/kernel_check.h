@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "backends/cpu/kernels.h"
 #include "support/cases.h"
 
 namespace tenon::testing {
@@ -16,8 +17,12 @@ inline constexpr double quantized_tolerance = 5e-4;
 
 std::vector<Type> weight_types();
 
+/// What those kernels round the largest of a block of activations to, for such weights.
+int largest_code(const cpu::Kernels& kernels, Type weights);
+
 /// Builds `count` seeded trials. With each instruction set that this processor has, every step must run on a kernel of
 /// the CPU's own, agree with the reference back end, and give the same bits on one thread as on three.
-void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build);
+/// cases::exact_activations are exact for products with `weights`.
+void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build, Type weights = Type::f32);
 
 }  // namespace tenon::testing

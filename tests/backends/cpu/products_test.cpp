@@ -13,15 +13,28 @@ constexpr double exact_tolerance = 1e-9;
 class CpuProduct : public ::testing::TestWithParam<Type> {};
 
 TEST_P(CpuProduct, OfOneMatrix) {
-    check_kernels(16, exact_tolerance, [&](Trial& trial) { cases::product(trial, GetParam()); });
+    check_kernels(
+        16, exact_tolerance, [&](Trial& trial) { cases::product(trial, GetParam()); }, GetParam());
 }
 
 TEST_P(CpuProduct, OfBatchesThatShareMatrices) {
-    check_kernels(8, exact_tolerance, [&](Trial& trial) { cases::batched_product(trial, GetParam()); });
+    check_kernels(
+        8, exact_tolerance, [&](Trial& trial) { cases::batched_product(trial, GetParam()); }, GetParam());
 }
 
 TEST_P(CpuProduct, OfChosenExperts) {
-    check_kernels(8, exact_tolerance, [&](Trial& trial) { cases::expert_product(trial, GetParam()); });
+    check_kernels(
+        8, exact_tolerance, [&](Trial& trial) { cases::expert_product(trial, GetParam()); }, GetParam());
+}
+
+TEST_P(CpuProduct, OfRowsThatOutgrowTheFirstLevelCache) {
+    const auto build = [&](Trial& trial) {
+        const int64_t block = info(GetParam()).block_elements;
+        const int64_t length = trial.number(1000, 5000) / block * block;
+        trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(GetParam(), {length, 35, 1, 1}, Spacing::dense),
+                                              cases::exact_activations(trial, {length, trial.number(9, 20), 1, 1})}));
+    };
+    check_kernels(3, exact_tolerance, build, GetParam());
 }
 
 TEST_P(CpuProduct, OfColumnsAsAnOuterProduct) {
@@ -56,7 +69,7 @@ TEST(CpuProjection, OfBf16WeightsAmongOtherFloats) {
     });
 }
 
-TEST(CpuProjection, OnlyTheBf16InstructionSetRoundsActivationsAndToNearestEven) {
+TEST(CpuProjection, OnlyInstructionSetsWithBf16RoundActivationsAndToNearestEven) {
     // BF16 has steps of 2^-7 between 1 and 2.
     const Values x{1 + 0x1p-10F, 1 + 0x1p-8F, 1 + 0x3p-8F, -1 - 0x7p-10F};
     const Values rounded{1, 1, 1 + 0x1p-6F, -1 - 0x1p-7F};
@@ -64,8 +77,9 @@ TEST(CpuProjection, OnlyTheBf16InstructionSetRoundsActivationsAndToNearestEven) 
     trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(Type::bf16, {1, 1, 1, 1}, Values{1}, Spacing::dense),
                                           trial.tensor(Type::f32, {1, 4, 1, 1}, x, Spacing::dense)}));
     for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
-        EXPECT_EQ(trial.run(*cpu::make_device(kernels)), std::string_view(kernels.name).ends_with("bf16") ? rounded : x)
-            << kernels.name;
+        const std::string_view name = kernels.name;
+        EXPECT_EQ(trial.run(*cpu::make_device(kernels)), name.ends_with("bf16") || name.ends_with("zen") ? rounded : x)
+            << name;
     }
 }
 
@@ -103,6 +117,28 @@ TEST(CpuProjection, OfMixedQuantizedWeights) {
     check_kernels(60, quantized_tolerance, [](Trial& trial) {
         build_projection(trial, {Type::q4_0, Type::q8_0, Type::q4_k, Type::q6_k, Type::q5_1});
     });
+}
+
+TEST(CpuProjection, WeightsThatRoundActivationsDifferentlyGiveTheBitsThatTheyGiveAlone) {
+    for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
+        const auto device = cpu::make_device(kernels);
+        for (const int64_t tokens : {1, 5, 40}) {
+            Trial trial(0);
+            const ir::TensorId x = trial.tensor(Type::f32, {512, 1, tokens, 1}, Spacing::dense);
+            // One expert has enough rows for a panel, and the others have too few.
+            Values choices(tokens);
+            for (int64_t i = 0; i < tokens; ++i) choices[i] = static_cast<float>(i % 4 == 0 ? 1 + i / 4 % 2 : 0);
+            const ir::TensorId ids = trial.tensor(Type::i32, {1, tokens, 1, 1}, choices, Spacing::dense);
+            for (const Type type : {Type::q4_k, Type::q6_k, Type::q5_k}) {
+                trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(type, {512, 70, 1, 1}), x}));
+                trial.keep(trial.apply(ir::MulMatId{}, {trial.tensor(type, {512, 70, 3, 1}), x, ids}));
+            }
+            ASSERT_EQ(trial.compiled(*device, true).ops.front().step_size, 3);
+            const Values fused = trial.run(*device, {.threads = 2, .fused = true});
+            EXPECT_TRUE(same_bits(fused, trial.run(*device, {.fused = false}))) << kernels.name;
+            EXPECT_LE(relative_error(fused, trial.expected()), quantized_tolerance) << kernels.name;
+        }
+    }
 }
 
 TEST(CpuProjection, LargeActivationsAndLongRowsDoNotOverflow) {

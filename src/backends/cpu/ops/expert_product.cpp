@@ -103,8 +103,7 @@ bool accepts(const StepLayout& step) {
 }
 
 int64_t column_bytes(const StepLayout& step) {
-    const ProductKernels& kernels = *product_kernels(step, ir::read_projection(step.ops), step.op().inputs[0]);
-    return ColumnPlan(step.input_layout(1), kernels, false).scratch_bytes;
+    return ColumnPlan(step, ir::read_projection(step.ops)).scratch_bytes;
 }
 
 ExpertTable table_at(const StepLayout& step, std::byte* memory) {

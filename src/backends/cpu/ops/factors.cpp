@@ -18,6 +18,11 @@ bool accepts_addend(const StepLayout& step, const ir::Projection::Product& produ
     return has_even_float_rows(step, product.addend) && (addend == result || addend == ir::Shape{result[0], 1, 1, 1});
 }
 
+/// Quantised weights may differ in how their activations are rounded, and a column then holds each rounding.
+bool can_share_columns(const ProductKernels& a, const ProductKernels& b) {
+    return a.prepare == b.prepare || (a.deal != nullptr && a.deal == b.deal);
+}
+
 }  // namespace
 
 bool accepts_factors(const StepLayout& step, const ir::Projection& form) {
@@ -30,14 +35,15 @@ bool accepts_factors(const StepLayout& step, const ir::Projection& form) {
            std::ranges::all_of(std::span(form.products).first(form.product_count), [&](const auto& product) {
                const ir::Layout& weights = step.layout(product.weights);
                const ProductKernels* kernels = product_kernels(step, form, product.weights);
-               return kernels != nullptr && kernels->prepare == shared->prepare && weights.shape[2] == first.shape[2] &&
-                      weights.shape[3] == first.shape[3] && has_even_float_rows(step, product.output) &&
-                      accepts_addend(step, product);
+               return kernels != nullptr && can_share_columns(*kernels, *shared) &&
+                      weights.shape[2] == first.shape[2] && weights.shape[3] == first.shape[3] &&
+                      has_even_float_rows(step, product.output) && accepts_addend(step, product);
            });
 }
 
 Product bind_factors(const BoundStep& step, const ir::Projection& form) {
     Product product;
+    product.plan = ColumnPlan(step, form);
     product.input = step.view(form.input);
     product.scratch = step.scratch();
     if (form.norm) product.norm = bind_norm(step, *form.norm);

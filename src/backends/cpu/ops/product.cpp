@@ -9,40 +9,6 @@ namespace {
 
 constexpr int64_t cache_line = 64;
 
-/// Turns a row of activations into a column.
-class Preparer {
-public:
-    Preparer(const Product& product, const Kernels& kernels)
-        : input_(product.input),
-          norm_(product.norm),
-          widen_(widen_for(kernels, input_.type)),
-          normalize_(kernels.rows.normalize),
-          prepare_(product.factors.front().kernels->prepare) {}
-
-    int64_t workspace_bytes() const { return round_up(row_bytes(Type::f32, input_.shape[0]), cache_line); }
-
-    void operator()(int64_t row, std::byte* column, float* workspace) const {
-        const int64_t length = input_.shape[0];
-        float* const floats = prepare_ != nullptr ? workspace : reinterpret_cast<float*>(column);
-        const float* x = input_.row<float>(row);
-        if (norm_) {
-            normalize_(*norm_, x, floats, length);
-            x = floats;
-        } else if (input_.type != Type::f32 || prepare_ == nullptr) {
-            widen_(x, floats, length);
-            x = floats;
-        }
-        if (prepare_ != nullptr) prepare_(x, length, column);
-    }
-
-private:
-    View input_;
-    std::optional<Normalization> norm_;
-    Widen widen_;
-    decltype(RowKernels::normalize) normalize_;
-    decltype(ProductKernels::prepare) prepare_;
-};
-
 bool has_short_rows(const Factor& factor) {
     return row_bytes(factor.weights.type, factor.weights.shape[0]) < 1024;
 }
@@ -56,7 +22,11 @@ struct Tiling {
         const Factor& first = product.factors.front();
         // Small blocks even out the threads' ends, but with short rows whole vectors of results matter more.
         block_rows = Bands::count * (has_short_rows(first) ? 8 : 4);
-        if (routing.most_columns >= first.kernels->min_panel_columns) {
+        // Columns and panels cannot share the workspace. So few columns meet a panel only if many experts' slots
+        // repeat.
+        if (routing.most_columns >= first.kernels->min_panel_columns &&
+            product.plan.place != ColumnPlan::Place::workspace) {
+            min_panel_columns = first.kernels->min_panel_columns;
             block_rows = first.kernels->panel_rows;
             for (const Factor& factor : product.factors) {
                 panel_bytes =
@@ -77,6 +47,7 @@ struct Tiling {
     int64_t block_rows;
     /// 0 if no panels are used.
     int64_t panel_bytes = 0;
+    int64_t min_panel_columns = INT64_MAX;
     std::array<int64_t, ir::Projection::max_products> factor_blocks{};
     int64_t row_blocks = 0;
     int64_t column_blocks;
@@ -84,16 +55,19 @@ struct Tiling {
     int64_t item_cost;
 };
 
+int64_t workspace_bytes(const Product& product, const Tiling& tiling, const Preparer& prepare) {
+    if (product.plan.place == ColumnPlan::Place::workspace)
+        return prepare.workspace_bytes() + product.input.rows() * product.plan.stride;
+    if (tiling.panel_bytes == 0) return 0;
+    return std::max(tiling.passes * tiling.panel_bytes, (tiling.min_panel_columns - 1) * product.plan.stride);
+}
+
 class ProductPhase final : public Phase {
 public:
-    ProductPhase(Product product, const Tiling& tiling, const ColumnPlan& plan, const Preparer& prepare)
-        : Phase(tiling.items, tiling.item_cost,
-                plan.place == ColumnPlan::Place::workspace
-                    ? prepare.workspace_bytes() + product.input.rows() * plan.stride
-                    : tiling.passes * tiling.panel_bytes),
+    ProductPhase(Product product, const Tiling& tiling, const Preparer& prepare)
+        : Phase(tiling.items, tiling.item_cost, workspace_bytes(product, tiling, prepare)),
           product_(std::move(product)),
           tiling_(tiling),
-          plan_(plan),
           prepare_(prepare) {
         for (size_t i = 0; i < product_.factors.size(); ++i)
             ends_[i] = product_.factors[i].weights.data + product_.factors[i].weights.extent();
@@ -118,12 +92,12 @@ public:
 
 private:
     const std::byte* find_columns(Worker& worker) const {
-        if (plan_.place == ColumnPlan::Place::input) return product_.input.data;
-        if (plan_.place == ColumnPlan::Place::scratch) return product_.scratch;
+        if (product_.plan.place == ColumnPlan::Place::input) return product_.input.data;
+        if (product_.plan.place == ColumnPlan::Place::scratch) return product_.scratch;
         std::byte* const columns = worker.workspace + prepare_.workspace_bytes();
         if (std::exchange(worker.holding, 0) == Worker::nothing) {
             for (int64_t row = 0; row < product_.input.rows(); ++row)
-                prepare_(row, columns + row * plan_.stride, worker.floats());
+                prepare_(row, columns + row * product_.plan.stride, worker.workspace);
         }
         return columns;
     }
@@ -155,7 +129,7 @@ private:
         const Item item = item_at(index);
         const Factor& factor = product_.factors[item.factor];
         const Routing::Group group = product_.routing->group(item.group);
-        const bool by_panel = tiling_.panel_bytes > 0 && group.columns >= factor.kernels->min_panel_columns;
+        const bool by_panel = group.columns >= tiling_.min_panel_columns;
         const int64_t blocks = by_panel || tiling_.column_blocks > 1
                                    ? 1
                                    : std::min(end - index, tiling_.factor_blocks[item.factor] - item.row_block);
@@ -170,6 +144,8 @@ private:
             const int64_t count = std::min(max_tile_columns, group.columns - column);
             std::array<Routing::Route, max_tile_columns> routes;
             product_.routing->routes(item.group, column, count, routes.data());
+            if (!by_panel && tiling_.panel_bytes > 0 && factor.kernels->regroup != nullptr)
+                inputs = regroup(item.group, {routes.data(), static_cast<size_t>(count)}, inputs, worker);
             const bool needs_packing = by_panel && std::exchange(worker.holding, panel_id) != panel_id;
             for (int pass = 0; pass < tiling_.passes; ++pass) {
                 const Factor& current = product_.factors[item.factor + pass];
@@ -177,16 +153,18 @@ private:
                 std::array<Column, max_tile_columns> columns;
                 for (int64_t i = 0; i < count; ++i) {
                     const Routing::Route route = routes[i];
-                    columns[i] = {inputs + route.input * plan_.stride, current.output[route.output],
-                                  current.addend[route.output]};
+                    columns[i] = {
+                        inputs + route.input * product_.plan.stride + product_.plan.offsets[item.factor + pass],
+                        current.output[route.output], current.addend[route.output]};
                 }
                 const Tile tile{first_row, rows, columns.data(), count,
                                 pass == 0 ? Activation::identity : product_.gate};
                 if (by_panel) {
                     std::byte* const panel = worker.workspace + pass * tiling_.panel_bytes;
                     if (needs_packing) current.kernels->pack_panel(weights, first_row, rows, panel);
-                    current.kernels->multiply_panel(panel, weights.length, tile,
-                                                    upcoming(weights, first_row + rows, column, count, group.columns));
+                    current.kernels->multiply_panel(
+                        panel, weights.length, tile,
+                        upcoming(weights, first_row + rows, column, column + count, group.columns));
                 } else {
                     current.kernels->multiply_rows(weights, tile, bands);
                 }
@@ -195,11 +173,33 @@ private:
         return blocks;
     }
 
-    /// The part of the next panel's weights to fetch while multiplying `count` of the group's columns.
-    Upcoming upcoming(const Weights& weights, int64_t row, int64_t column, int64_t count, int64_t columns) const {
+    /// For an expert that too few rows chose for a panel: copies its columns to the workspace, as the other kernel
+    /// takes them, and makes the routes lead there.
+    const std::byte* regroup(int64_t group, std::span<Routing::Route> routes, const std::byte* dealt,
+                             Worker& worker) const {
+        const ColumnPlan& plan = product_.plan;
+        const int64_t id = Worker::nothing - 1 - group;
+        const bool is_held = std::exchange(worker.holding, id) == id;
+        for (int64_t i = 0; i < std::ssize(routes); ++i) {
+            const std::byte* const column = dealt + std::exchange(routes[i].input, i) * plan.stride;
+            for (int form = 0; !is_held && form < plan.form_count; ++form) {
+                plan.forms[form]->regroup(column + form * plan.form_bytes, product_.input.shape[0],
+                                          worker.workspace + i * plan.stride + form * plan.form_bytes);
+            }
+        }
+        return worker.workspace;
+    }
+
+    /// The part of the next panel's weights to fetch while working on the columns from `first` to `end`. Only the last
+    /// columns fetch any, since the others' activations would push them out of the cache again.
+    Upcoming upcoming(const Weights& weights, int64_t row, int64_t first, int64_t end, int64_t columns) const {
         const std::byte* const start = weights.data + row * weights.stride;
         const int64_t bytes = std::clamp<int64_t>(weights.end - start, 0, tiling_.block_rows * weights.stride);
-        return {start + bytes * column / columns, bytes * count / columns};
+        const int64_t fetching = std::min(columns, max_tile_columns);
+        const auto before = [&](int64_t column) {
+            return bytes * std::max<int64_t>(column - (columns - fetching), 0) / fetching;
+        };
+        return {start + before(first), before(end) - before(first)};
     }
 
     Weights matrix_of(int factor, int64_t matrix) const {
@@ -210,50 +210,23 @@ private:
 
     Product product_;
     Tiling tiling_;
-    ColumnPlan plan_;
     Preparer prepare_;
     std::array<const std::byte*, ir::Projection::max_products> ends_{};
 };
 
 }  // namespace
 
-const ProductKernels* product_kernels(const StepLayout& step, const ir::Projection& form, ir::TensorId weights) {
-    const ir::Layout& matrices = step.layout(weights);
-    const int64_t columns = step.layout(form.products[0].output).rows() / (matrices.shape[2] * matrices.shape[3]);
-    return matrices.has_dense_rows() ? step.kernels.product(info(matrices.type), matrices.shape[0], columns) : nullptr;
-}
-
-bool ColumnPlan::accepts(const ir::Layout& x) {
-    return x.has_dense_rows() && holds_floats(x.type);
-}
-
-ColumnPlan::ColumnPlan(const ir::Layout& x, const ProductKernels& kernels, bool normalized)
-    : place(Place::scratch), stride(round_up(kernels.prepared_bytes(x.shape[0]), cache_line)) {
-    constexpr int64_t most_private_columns = 2;
-    const std::optional<int64_t> own_stride = even_row_stride(x);
-    if (kernels.prepare == nullptr && x.type == Type::f32 && !normalized && own_stride) {
-        place = Place::input;
-        stride = *own_stride;
-    } else if (x.rows() <= most_private_columns && kernels.multiply_rows != nullptr) {
-        place = Place::workspace;
-    } else {
-        scratch_bytes = x.rows() * stride;
-    }
-}
-
 void add_product(Product product, const Kernels& kernels, Phases& phases) {
-    const ColumnPlan plan(product.input, *product.factors.front().kernels, product.norm.has_value());
-    const Preparer prepare(product, kernels);
-    if (plan.place == ColumnPlan::Place::scratch) {
-        phases.push_back(each_item(product.input.rows(), 16 * product.input.shape[0], prepare.workspace_bytes(),
-                                   [=, scratch = product.scratch](int64_t row, Worker& worker) {
-                                       prepare(row, scratch + row * plan.stride, worker.floats());
-                                   }));
+    const Tiling tiling(product);
+    const Preparer prepare(product.plan, product.input, product.norm, kernels, tiling.panel_bytes > 0);
+    if (product.plan.place == ColumnPlan::Place::scratch) {
+        phases.push_back(
+            each_item(product.input.rows(), 16 * product.input.shape[0], prepare.workspace_bytes(),
+                      [=, scratch = product.scratch, stride = product.plan.stride](int64_t row, Worker& worker) {
+                          prepare(row, scratch + row * stride, worker.workspace);
+                      }));
     }
-    Tiling tiling(product);
-    // Columns and panels cannot share the workspace. So few columns meet a panel only if many experts' slots repeat.
-    if (plan.place == ColumnPlan::Place::workspace) tiling.panel_bytes = 0;
-    phases.push_back(std::make_unique<ProductPhase>(std::move(product), tiling, plan, prepare));
+    phases.push_back(std::make_unique<ProductPhase>(std::move(product), tiling, prepare));
 }
 
 }  // namespace tenon::cpu

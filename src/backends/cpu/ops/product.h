@@ -3,34 +3,10 @@
 #include <optional>
 #include <vector>
 
-#include "backends/cpu/ops/rows.h"
-#include "ir/fusion.h"
+#include "backends/cpu/ops/columns.h"
 
 // The machinery of matrix products, shared by projections and expert products.
 namespace tenon::cpu {
-
-/// For one of the step's weights. Null if their type or strides have no kernel.
-const ProductKernels* product_kernels(const StepLayout& step, const ir::Projection& form, ir::TensorId weights);
-
-/// How rows of activations become the kernels' columns. This depends on layouts alone.
-struct ColumnPlan {
-    enum class Place {
-        /// They are plain floats already.
-        input,
-        /// There are few, so each thread prepares them all for itself, which is quicker than meeting to share them.
-        workspace,
-        /// A phase of its own prepares them.
-        scratch,
-    };
-
-    ColumnPlan(const ir::Layout& x, const ProductKernels& kernels, bool normalized);
-    static bool accepts(const ir::Layout& x);
-
-    Place place;
-    /// Bytes from one column to the next.
-    int64_t stride;
-    int64_t scratch_bytes = 0;
-};
 
 /// Rows of floats at an even distance, which may be 0.
 struct EvenRows {
@@ -79,6 +55,7 @@ public:
 };
 
 struct Product {
+    ColumnPlan plan;
     View input;
     std::optional<Normalization> norm;
     std::vector<Factor> factors;
@@ -89,7 +66,7 @@ struct Product {
     std::byte* scratch = nullptr;
 };
 
-/// Whether a projection's weights can share prepared columns, and its other tensors suit the kernels.
+/// Whether a projection's weights can share columns, and its other tensors suit the kernels.
 bool accepts_factors(const StepLayout& step, const ir::Projection& form);
 
 /// All but the routing.

@@ -41,9 +41,7 @@ bool accepts(const StepLayout& step) {
 }
 
 int64_t scratch(const StepLayout& step) {
-    const ir::Projection form = ir::read_projection(step.ops);
-    const ProductKernels& kernels = *product_kernels(step, form, form.products[0].weights);
-    return ColumnPlan(step.layout(form.input), kernels, form.norm.has_value()).scratch_bytes;
+    return ColumnPlan(step, ir::read_projection(step.ops)).scratch_bytes;
 }
 
 void add_projection(const BoundStep& step, Phases& phases) {

@@ -41,6 +41,31 @@ inline U8 gather_lanes(const void* base, Offset /*offset*/) {
 #endif
 }
 
+/// Lane i is the 16 bytes at `at` in `rows[i * step]`.
+inline U8 lane_of_each(const std::byte* const* rows, [[maybe_unused]] int64_t step, int64_t at) {
+#if defined(__AVX2__)
+    const auto lane = [&](int i) { return load<__m128i>(rows[i * step] + at); };
+#endif
+#if defined(__AVX512F__)
+    const __m512i two = _mm512_inserti32x4(_mm512_castsi128_si512(lane(0)), lane(1), 1);
+    return as<U8>(_mm512_inserti32x4(_mm512_inserti32x4(two, lane(2), 2), lane(3), 3));
+#elif defined(__AVX2__)
+    return as<U8>(_mm256_inserti128_si256(_mm256_castsi128_si256(lane(0)), lane(1), 1));
+#else
+    return load<U8>(rows[0] + at);
+#endif
+}
+
+/// Half a vector from each.
+inline U8 join_halves(const std::byte* first, const std::byte* second) {
+#if defined(__AVX512F__)
+    return as<U8>(_mm512_inserti64x4(_mm512_castsi256_si512(load<__m256i>(first)), load<__m256i>(second), 1));
+#else
+    const Halves both[2] = {load<Halves>(first), load<Halves>(second)};
+    return load<U8>(both);
+#endif
+}
+
 /// GCC stores what the intrinsics give in one instruction, and a shuffle's result in two.
 template <int Which>
 inline Lane lane_of(U32 vector) {
