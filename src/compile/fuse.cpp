@@ -225,6 +225,7 @@ private:
 void fuse(ir::Program& program, Devices devices) {
     fuse_attention(program, devices);
     fuse_recurrence(program, devices);
+    fuse_short_convolution(program, devices);
     Fuser(program, devices).run();
 }
 

@@ -28,6 +28,23 @@ Recurrence read_recurrence(Step step) {
     return {rule != &step.front() ? &step.front() : nullptr, rule, rule != &step.back() ? &step.back() : nullptr};
 }
 
+ShortConvolution read_short_convolution(Step step) {
+    ShortConvolution form;
+    form.earlier = step.front().inputs[0];
+    form.fresh = step.front().inputs[1];
+    for (const Op& op : step.subspan(1)) {
+        if (op.operation.is<Copy>()) {
+            form.copies.push_back(&op);
+            continue;
+        }
+        if (op.operation.is<SsmConv>()) form.taps = op.inputs[1];
+        if (op.operation.is<Add>()) form.bias = other_input(op, form.output);
+        if (op.operation.is<Unary>()) form.activation = op.operation.as<Unary>();
+        form.output = op.output;
+    }
+    return form;
+}
+
 std::optional<Glu> glu_with(const Unary& activation) {
     switch (activation.function) {
         case UnaryFunction::relu: return Glu{GluFunction::reglu};

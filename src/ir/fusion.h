@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 #include <optional>
+#include <vector>
 
 #include "ir/ops.h"
 #include "ir/program.h"
@@ -116,6 +117,22 @@ struct Recurrence {
 
 /// Also reads a lone GatedDeltaNet.
 Recurrence read_recurrence(Step step);
+
+/// Fusion::short_convolution: a Concat, along the rows, of earlier tokens and new ones; then, in any order, Copies of
+/// runs of those tokens, and an SsmConv of them all that is perhaps followed by an Add of a row and by a Unary.
+struct ShortConvolution {
+    /// Both are [token, channel, sequence].
+    TensorId earlier = none;
+    TensorId fresh = none;
+    TensorId taps = none;
+    TensorId bias = none;
+    std::optional<Unary> activation;
+    TensorId output = none;
+    /// Ops of the step. The offset of each one's input gives its first token.
+    std::vector<const Op*> copies;
+};
+
+ShortConvolution read_short_convolution(Step step);
 
 /// The input of a two-input op that is not `known`.
 inline TensorId other_input(const Op& op, TensorId known) {

@@ -55,7 +55,16 @@ struct Tensor : Layout {
 };
 
 /// A run of ops that one kernel computes together. fusion.h gives the form of each.
-enum class Fusion : uint8_t { unfused, scaled_norm, projection, attention, head_projection, normed_rope, recurrence };
+enum class Fusion : uint8_t {
+    unfused,
+    scaled_norm,
+    projection,
+    attention,
+    head_projection,
+    normed_rope,
+    recurrence,
+    short_convolution
+};
 
 /// A Copy of one run of bytes from host memory to its device's, or back. The runtime does it, and no kernel.
 /// `upload_experts` copies only those matrices of a stack whose numbers are in a second input, in host memory.

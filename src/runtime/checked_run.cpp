@@ -94,10 +94,11 @@ private:
             if (const auto found = copies->find(id); found != copies->end())
                 return {program_.tensors[id], found->second.data()};
         }
-        // An op of a fused step may take an earlier one's result in another shape.
+        // An op of a fused step may take an earlier one's result in another shape, or a part of it.
         for (auto& [result, bytes] : replayed_) {
             if (!in_place(id) && program_.tensors[result].buffer == program_.tensors[id].buffer)
-                return {program_.tensors[id], bytes.data()};
+                return {program_.tensors[id],
+                        bytes.data() + (program_.tensors[id].offset - program_.tensors[result].offset)};
         }
         return now(id);
     }

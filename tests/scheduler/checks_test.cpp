@@ -136,5 +136,24 @@ TEST_F(Checks, ADeltaRuleThatWorksOnItsCacheIsJudgedByThat) {
     EXPECT_THAT(scheduled_verdict(), ::testing::EndsWith("Its input 'state' f32[16] already had a NaN at [5]."));
 }
 
+TEST_F(Checks, AConvolutionWhoseJoinedTokensAreNotStoredIsJudgedOpByOp) {
+    ggml_context* const c = context.get();
+    const auto floats = [&](int64_t row, int64_t rows, int64_t first) {
+        return ggml_view_2d(c, matrix, row, rows, row * sizeof(float), first * sizeof(float));
+    };
+    ggml_tensor* const fresh = ggml_transpose(c, floats(2, 2, 0));
+    ggml_tensor* const joined = ggml_set_name(ggml_concat(c, floats(1, 2, 4), fresh, 0), "joined");
+    graph = graph_of(ggml_cpy(c, ggml_view_2d(c, joined, 1, 2, joined->nb[1], 2 * sizeof(float)), floats(2, 1, 12)));
+    ggml_build_forward_expand(
+        graph, ggml_set_name(ggml_ssm_conv(c, joined, ggml_set_name(floats(2, 2, 8), "taps")), "convolved"));
+    ASSERT_TRUE(ggml_backend_sched_alloc_graph(scheduler.get(), graph));
+    EXPECT_EQ(scheduled_verdict(), "");
+
+    poke(matrix, 9, NAN);
+    EXPECT_THAT(scheduled_verdict(), ::testing::EndsWith("Its input 'taps' f32[2, 2] already had a NaN at [1, 0]."));
+    poke(matrix, 2, NAN);
+    EXPECT_THAT(scheduled_verdict(), ::testing::EndsWith("Its input 'joined' f32[3, 2] already had a NaN at [2, 0]."));
+}
+
 }  // namespace
 }  // namespace tenon::testing

@@ -265,8 +265,8 @@ struct RecurrentKernels {
     int64_t (*delta_workspace_bytes)(int64_t length);
     void (*delta_rule)(const DeltaRule& rule, std::byte* workspace);
 
-    /// out[i] = the sum over t below `tap_count` of x[t * stride + i] * taps[t * stride + i].
-    void (*filter)(const float* x, const float* taps, int64_t tap_count, int64_t stride, float* out, int64_t count);
+    /// The sum of the products of the first `tap_count` rows of `x` and of `taps`, element by element.
+    void (*filter)(TokenRows x, TokenRows taps, int64_t tap_count, float* out, int64_t count);
 };
 
 /// ir::GatedDeltaNetBack for one head, whose inputs are those of `forward`.

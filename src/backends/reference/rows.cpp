@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <numeric>
 
 #include "base/error.h"
 
@@ -119,11 +118,17 @@ void RowWriter::encode(std::span<const float> values, std::byte* row) const {
 }
 
 double sum(std::span<const float> x) {
-    return std::accumulate(x.begin(), x.end(), 0.0);
+    // Four sums, so that each addition need not wait for the last.
+    std::array<double, 4> sums{};
+    size_t i = 0;
+    for (; i + sums.size() <= x.size(); i += sums.size()) {
+        for (size_t lane = 0; lane < sums.size(); ++lane) sums[lane] += x[i + lane];
+    }
+    for (; i < x.size(); ++i) sums[0] += x[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
 double dot(std::span<const float> a, std::span<const float> b) {
-    // Four sums, so that each addition need not wait for the last.
     std::array<double, 4> sums{};
     size_t i = 0;
     for (; i + sums.size() <= a.size(); i += sums.size()) {

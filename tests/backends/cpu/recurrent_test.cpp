@@ -1,3 +1,4 @@
+#include "backends/cpu/device.h"
 #include "kernel_check.h"
 
 namespace tenon::testing {
@@ -5,6 +6,76 @@ namespace {
 
 TEST(CpuRecurrent, ConvolvesEachChannel) {
     check_kernels(30, float_tolerance, cases::ssm_conv);
+}
+
+/// A recurrent layer's convolution as llama.cpp builds it.
+struct CachedConvolution {
+    CachedConvolution(Trial& owner, int64_t taps, int64_t token_count, int64_t channel_count, int64_t sequence_count)
+        : trial(owner), history(taps - 1), tokens(token_count), channels(channel_count), sequences(sequence_count) {
+        const ir::TensorId fresh = trial.tensor(Type::f32, {channels, tokens, sequences, 1});
+        ir::Layout transposed = trial.layout(fresh);
+        std::swap(transposed.shape[0], transposed.shape[1]);
+        std::swap(transposed.strides[0], transposed.strides[1]);
+        earlier = trial.tensor(Type::f32, {history, channels, sequences, 1}, Spacing::dense);
+        joined = trial.apply(ir::Concat{0}, {earlier, trial.view(fresh, transposed)});
+    }
+
+    ir::TensorId window(int64_t first, int64_t count) {
+        ir::Layout layout = trial.layout(joined);
+        layout.shape[0] = count;
+        return trial.view(joined, layout, 4 * first);
+    }
+    void store(int64_t first, ir::TensorId to) {
+        trial.keep(trial.apply(ir::Copy{trial.layout(to)}, {window(first, history)}, to));
+    }
+    ir::TensorId cache() { return trial.tensor(Type::f32, {history * channels, sequences, 1, 1}, Spacing::dense); }
+    ir::TensorId convolve() {
+        return trial.apply(ir::SsmConv{},
+                           {joined, trial.tensor(Type::f32, {history + 1, channels, 1, 1}, Spacing::dense)});
+    }
+    size_t ops_in_first_step() const { return trial.compiled(cpu::device(), true).ops.front().step_size; }
+
+    Trial& trial;
+    int64_t history;
+    int64_t tokens;
+    int64_t channels;
+    int64_t sequences;
+    ir::TensorId earlier;
+    ir::TensorId joined;
+};
+
+TEST(CpuRecurrent, AConvolutionJoinsItsTokensWithoutStoringThem) {
+    check_kernels(40, float_tolerance, [](Trial& trial) {
+        CachedConvolution layer(trial, trial.one_of<int64_t>({4, 4, trial.number(2, 7)}), trial.one_of({1, 2, 5, 70}),
+                                trial.one_of<int64_t>({trial.number(2, 70), 1100}), trial.number(1, 2));
+        for (int64_t back = std::min(trial.number(0, 2), layer.tokens); back-- > 0;)
+            layer.store(layer.tokens - back, layer.cache());
+        ir::TensorId y = layer.convolve();
+        if (trial.coin()) y = trial.apply(ir::Add{}, {y, trial.tensor(Type::f32, {layer.channels, 1, 1, 1})});
+        if (trial.coin()) y = trial.apply(ir::Unary{ir::UnaryFunction::silu}, {y});
+        trial.keep(y);
+        ASSERT_EQ(layer.ops_in_first_step(), trial.program().ops.size());
+        ASSERT_TRUE(same_bits(trial.run(cpu::device(), {.fused = true}), trial.run(cpu::device(), {.fused = false})));
+    });
+}
+
+TEST(CpuRecurrent, AConvolutionsTokensAreStoredIfOthersNeedThemOrItWouldOverwriteThem) {
+    const auto expect_apart = [](const std::function<void(CachedConvolution&)>& add) {
+        Trial trial(0);
+        CachedConvolution layer(trial, 4, 5, 40, 1);
+        add(layer);
+        trial.keep(layer.convolve());
+        EXPECT_EQ(layer.ops_in_first_step(), 1);
+        EXPECT_LE(relative_error(trial.run(cpu::device(), {.fused = true}), trial.expected()), float_tolerance);
+    };
+    expect_apart([](CachedConvolution& layer) { layer.trial.keep(layer.joined); });
+    expect_apart([](CachedConvolution& layer) {
+        layer.trial.keep(layer.trial.apply(ir::Scale{2, 0}, {layer.window(1, 3)}));
+    });
+    expect_apart([](CachedConvolution& layer) { layer.store(layer.tokens, layer.earlier); });
+    expect_apart([](CachedConvolution& layer) {
+        layer.trial.apply(ir::Copy{layer.trial.layout(layer.earlier)}, {layer.earlier}, layer.window(2, 3));
+    });
 }
 
 TEST(CpuRecurrent, GatedDeltaRuleWithSlowAndSuddenDecay) {

@@ -54,7 +54,7 @@ extern const OpKernel projection_kernel, expert_product_kernel, attention_kernel
 extern const OpKernel read_streams_kernel, write_streams_kernel, col2im_kernel;
 extern const OpKernel convolution_kernel, transposed_convolution_kernel, depthwise_kernel, im2col_kernel;
 extern const OpKernel pool_kernel, resize_kernel, outer_product_kernel, sort_kernel;
-extern const OpKernel ssm_conv_kernel, delta_net_kernel, delta_net_back_kernel;
+extern const OpKernel ssm_conv_kernel, short_convolution_kernel, delta_net_kernel, delta_net_back_kernel;
 extern const OpKernel repeat_back_kernel, unary_back_kernel, norm_back_kernel, softmax_back_kernel;
 extern const OpKernel attention_back_kernel, experts_back_kernel;
 extern const OpKernel cross_entropy_kernel, cross_entropy_back_kernel, argmax_kernel, optimizer_kernel;

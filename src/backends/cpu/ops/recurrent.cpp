@@ -1,4 +1,4 @@
-// SsmConv, GatedDeltaNet and its gradient.
+// GatedDeltaNet and its gradient.
 
 #include <cmath>
 
@@ -8,42 +8,6 @@
 
 namespace tenon::cpu {
 namespace {
-
-int64_t float_stride(const View& view, int axis) {
-    return view.strides[axis] / static_cast<int64_t>(sizeof(float));
-}
-
-/// The input has a row for each channel and the output one for each token, so a block is transposed and then filtered.
-void add_convolution(const BoundStep& step, Phases& phases) {
-    const View x = step.input(0);
-    const View kernel = step.input(1);
-    const View out = step.output();
-    const int64_t taps = kernel.shape[0];
-    // The input's block stays in the second-level cache, and its rows are long enough to stream.
-    constexpr int64_t block_channels = 64;
-    const int64_t block_tokens = std::min<int64_t>(out.shape[1], 512);
-    const ir::Shape blocks{block_channels * (block_tokens + 16), divide_up(out.shape[1], block_tokens),
-                           divide_up(out.shape[0], block_channels), out.shape[2]};
-    const int64_t workspace_bytes = row_bytes(Type::f32, block_channels * (block_tokens + 2 * taps));
-
-    phases.push_back(
-        each_row(blocks, 16, workspace_bytes, [=, kernels = &step.kernels](const RowIndex& block, Worker& worker) {
-            const int64_t token = block.i1 * block_tokens;
-            const int64_t tokens = std::min(block_tokens, out.shape[1] - token);
-            const int64_t channel = block.i2 * block_channels;
-            const int64_t channels = std::min(block_channels, out.shape[0] - channel);
-            float* const weights = worker.floats();
-            float* const inputs = weights + taps * block_channels;
-            kernels->rows.transpose(kernel.row<float>(channel, 0, 0), float_stride(kernel, 1), weights, block_channels,
-                                    taps, channels);
-            kernels->rows.transpose(x.row<float>(channel, block.i3, 0) + token, float_stride(x, 1), inputs,
-                                    block_channels, tokens + taps - 1, channels);
-            for (int64_t i = 0; i < tokens; ++i) {
-                kernels->recurrent.filter(inputs + i * block_channels, weights, taps, block_channels,
-                                          out.row<float>(token + i, block.i3, 0) + channel, channels);
-            }
-        }));
-}
 
 bool accepts_delta_net(const StepLayout& step) {
     const ir::Recurrence form = ir::read_recurrence(step.ops);
@@ -144,7 +108,6 @@ void add_delta_net_back(const BoundStep& step, Phases& phases) {
 }  // namespace
 
 const OpKernel delta_net_back_kernel{accepts_delta_net_back, add_delta_net_back};
-const OpKernel ssm_conv_kernel{[](const StepLayout& step) { return step.all_have_float_rows(); }, add_convolution};
 const OpKernel delta_net_kernel{accepts_delta_net, add_delta_net};
 
 }  // namespace tenon::cpu

@@ -12,6 +12,10 @@ using device::View;
 /// The distance between rows, if it is the same through axes 1, 2 and 3.
 std::optional<int64_t> even_row_stride(const ir::Layout& layout);
 
+inline int64_t float_stride(const View& view, int axis) {
+    return view.strides[axis] / static_cast<int64_t>(sizeof(float));
+}
+
 /// The coordinates of a row.
 struct RowIndex {
     int64_t i1, i2, i3;

@@ -4,6 +4,16 @@
 #include "backends/cpu/simd/parts.h"
 
 namespace tenon::cpu::TENON_ISA {
+namespace {
+
+/// Element i is element `source(i)` of the three vectors, end to end. `source` is a lambda without captures.
+template <class Source>
+F32 pick(const F32* three, Source /*source*/) {
+    const F32 from_two = shuffle(three[0], three[1], [](int i) { return Source{}(i) % (2 * width); });
+    return shuffle(from_two, three[2], [](int i) { return Source{}(i) < 2 * width ? i : Source{}(i)-width; });
+}
+
+}  // namespace
 
 [[gnu::flatten]] void transpose_rows(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows,
                                      int64_t count) {
@@ -21,6 +31,24 @@ namespace tenon::cpu::TENON_ISA {
             unroll<4>([&](auto i) { four[i] = sorted[i]; });
         });
         unroll<4>([&](auto i) { store(out + i * out_stride + done, four[i]); });
+    }
+    // So would those of three, such as its state, which also has to go back.
+    for (; rows == 3 && x_stride == 3 && done + width <= count; done += width) {
+        F32 three[3];
+        unroll<3>([&](auto i) { three[i] = load(x + 3 * done + i * width); });
+        unroll<3>([&](auto i) {
+            store(out + i * out_stride + done, pick(three, [](int j) { return 3 * j + decltype(i)::value; }));
+        });
+    }
+    for (; count == 3 && out_stride == 3 && rows >= width; rows -= width, x += width, out += 3 * width) {
+        F32 three[3];
+        unroll<3>([&](auto i) { three[i] = load(x + i * x_stride); });
+        unroll<3>([&](auto i) {
+            store(out + i * width, pick(three, [](int j) {
+                      const int place = decltype(i)::value * width + j;
+                      return place % 3 * width + place / 3;
+                  }));
+        });
     }
     for_parts(done, count, [&](auto across) {
         for_parts(rows, [&](auto down) {

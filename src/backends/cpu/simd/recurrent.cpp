@@ -3,6 +3,7 @@
 #include "backends/cpu/simd/butterfly.h"
 #include "backends/cpu/simd/functions.h"
 #include "backends/cpu/simd/parts.h"
+#include "backends/cpu/simd/summation.h"
 #include "base/arithmetic.h"
 
 namespace tenon::cpu::TENON_ISA {
@@ -11,6 +12,7 @@ namespace {
 /// Vectors of rows in a slab: few enough that its state stays in the first-level cache from token to token.
 constexpr int vectors = 2;
 constexpr int slab_rows = vectors * width;
+constexpr int prepared_tokens = 4;
 /// A float for each row.
 using Slice = F32[vectors];
 
@@ -18,12 +20,16 @@ using Slice = F32[vectors];
 class Slab {
 public:
     Slab(const DeltaRule& rule, std::byte* workspace)
-        : rule_(rule), decays_(reinterpret_cast<float*>(workspace)), probe_(decays_ + round_up(rule.length, width)) {}
+        : rule_(rule),
+          padded_length_(round_up(rule.length, width)),
+          prepared_(reinterpret_cast<float*>(workspace)),
+          columns_(reinterpret_cast<Slice*>(prepared_ + 2 * prepared_tokens * padded_length_)) {}
 
     [[gnu::flatten]] void run() {
         const float* state = rule_.state;
         Slice recalled;
-        set_probe(0);
+        prepare(0);
+        prepare(1);
         for_quads(
             [&](const int64_t* offsets, int64_t /*first_row*/, F32(&quads)[1]) {
                 F32 sums[4] = {};
@@ -31,16 +37,30 @@ public:
                     unroll<4>([&](auto r) {
                         // The state comes from memory, and the next slab follows this one.
                         prefetch<Cache::second>(state + offsets[r] + part.at + slab_rows * rule_.length);
-                        sums[r] = fma(part.load(state + offsets[r]), load(probe_ + part.at), sums[r]);
+                        sums[r] = fma(part.load(state + offsets[r]), load(probe_of(0) + part.at), sums[r]);
                     });
                 });
                 quads[0] = fold_within_lanes(sums, Plus{});
             },
             &recalled, Index<1>{});
-        for (int64_t token = 0; token < rule_.tokens; ++token) {
+        int64_t token = 0;
+        // Transposing the state and back costs as much as a few tokens.
+        if (const int64_t unseen = rule_.tokens - rule_.snapshots + 1;
+            unseen >= 8 && rule_.length % width == 0 && rule_.rows == slab_rows) {
+            transpose_rows(state, rule_.length, reinterpret_cast<float*>(columns_), slab_rows, rule_.length, slab_rows);
+            for (; token < unseen; ++token)
+                advance(token, recalled,
+                        [&](const float* changes, Slice* results) { sweep_columns(token, changes, results); });
+            float* const oldest = rule_.final_state + (rule_.snapshots - 1) * rule_.snapshot_stride;
+            transpose_rows(reinterpret_cast<float*>(columns_), slab_rows, oldest, rule_.length, slab_rows,
+                           rule_.length);
+            state = oldest;
+        }
+        for (; token < rule_.tokens; ++token) {
             const int64_t age = smaller(rule_.tokens - 1 - token, rule_.snapshots - 1);
             float* const updated = rule_.final_state + age * rule_.snapshot_stride;
-            advance(token, state, updated, recalled);
+            advance(token, recalled,
+                    [&](const float* changes, Slice* results) { sweep_rows(token, changes, state, updated, results); });
             state = updated;
         }
     }
@@ -48,18 +68,22 @@ public:
 private:
     static const float* at(const TokenRows& rows, int64_t token) { return rows.data + token * rows.stride; }
 
-    /// Sets `out` to the token's decays, times `factors` unless that is null.
-    void set_decayed(int64_t token, const float* factors, float* out) const {
-        const float* gate = at(rule_.gates, token);
-        const F32 shared = exp2(splat(*gate) * log2_e);
-        for_parts(rule_.length, [&](auto part) {
-            const F32 decay = rule_.gate_per_element ? exp2(part.load(gate) * log2_e) : shared;
-            store(out + part.at, factors != nullptr ? decay * part.load(factors) : decay);
-        });
-    }
-
+    float* decays_of(uint64_t token) const { return prepared_ + token % prepared_tokens * 2 * padded_length_; }
     /// The vector whose product with the state, before the token's decay, is what the token's key recalls.
-    void set_probe(int64_t token) { set_decayed(token, at(rule_.keys, token), probe_); }
+    float* probe_of(int64_t token) const { return decays_of(smaller(token, rule_.tokens - 1)) + padded_length_; }
+
+    /// Works those out. It is done a sweep ahead, so that none waits for the exponential.
+    void prepare(int64_t token) const {
+        if (token >= rule_.tokens) return;
+        const float* const gate = at(rule_.gates, token);
+        const F32 shared = exp2(splat(*gate) * log2_e);
+        for_parts(rule_.length,
+                  [&, key = at(rule_.keys, token), decays = decays_of(token), probe = probe_of(token)](auto part) {
+                      const F32 decay = rule_.gate_per_element ? exp2(part.load(gate) * log2_e) : shared;
+                      store(decays + part.at, decay);
+                      store(probe + part.at, decay * part.load(key));
+                  });
+    }
 
     /// Calls `body(offsets, first_row, quads)` for each four rows, and adds up the lanes of its `Count` quads into as
     /// many slices. Past the slab's end, the last row is repeated.
@@ -83,23 +107,31 @@ private:
         }
     }
 
-    /// One pass over the state updates it, reads the token's output from it, and recalls for the next token.
-    void advance(int64_t token, const float* state, float* updated, Slice& recalled) {
+    /// One sweep over the state updates it, and gives two results: the token's output, and what the next token recalls.
+    template <class Sweep>
+    void advance(int64_t token, Slice& recalled, Sweep sweep) {
         float changes[slab_rows];
         for_parts(rule_.rows, [&](auto part) {
             store(changes + part.at,
                   (part.load(at(rule_.values, token)) - recalled[part.at / width]) * *at(rule_.rates, token));
         });
-        set_decayed(token, nullptr, decays_);
-        set_probe(smaller(token + 1, rule_.tokens - 1));
-        fetch_ahead(smaller(token + 4, rule_.tokens - 1));
+        prepare(token + 2);
+        fetch_ahead(token);
 
+        Slice results[2];
+        sweep(changes, results);
+        for_parts(rule_.rows, [&](auto part) {
+            part.store(rule_.outputs + token * rule_.output_stride, results[0][part.at / width] * rule_.output_scale);
+            recalled[part.at / width] = results[1][part.at / width];
+        });
+    }
+
+    void sweep_rows(int64_t token, const float* changes, const float* state, float* updated, Slice* results) const {
         const float* const key = at(rule_.keys, token);
         const float* const query = at(rule_.queries, token);
-        Slice results[2];
         for_quads(
-            [&, length = rule_.length, decays = decays_, probe = probe_](const int64_t* offsets, int64_t first_row,
-                                                                         F32(&quads)[2]) {
+            [&, length = rule_.length, decays = decays_of(token), probe = probe_of(token + 1)](
+                const int64_t* offsets, int64_t first_row, F32(&quads)[2]) {
                 F32 change[4];
                 unroll<4>([&](auto r) { change[r] = splat(changes[smaller(first_row + r, rule_.rows - 1)]); });
                 F32 outputs[4] = {};
@@ -121,43 +153,76 @@ private:
                 quads[1] = fold_within_lanes(recalls, Plus{});
             },
             results, Index<2>{});
-        for_parts(rule_.rows, [&](auto part) {
-            part.store(rule_.outputs + token * rule_.output_stride, results[0][part.at / width] * rule_.output_scale);
-            recalled[part.at / width] = results[1][part.at / width];
+    }
+
+    /// The same sums with a row in each element, which need no shuffle to be added up.
+    void sweep_columns(int64_t token, const float* changes, Slice* results) const {
+        struct Sums {
+            F32 each[2 * vectors];
+
+            Sums operator+(Sums other) const {
+                unroll<2 * vectors>([&](auto i) { other.each[i] = each[i] + other.each[i]; });
+                return other;
+            }
+        };
+        Slice change;
+        unroll<vectors>([&](auto v) { change[v] = load(changes + v * width); });
+        const Sums totals = add_in_pairs<width>([&, key = at(rule_.keys, token), query = at(rule_.queries, token),
+                                                 length = rule_.length, decays = decays_of(token),
+                                                 probe = probe_of(token + 1), columns = columns_](int turn) {
+            Sums sums{};
+            int64_t i = partial_sum_in_turn(turn);
+            do {
+                const F32 k = splat(key[i]);
+                const F32 decay = splat(decays[i]);
+                const F32 q = splat(query[i]);
+                const F32 p = splat(probe[i]);
+                unroll<vectors>([&](auto v) {
+                    const F32 column = columns[i][v] = fma(change[v], k, columns[i][v] * decay);
+                    sums.each[v] = fma(column, q, sums.each[v]);
+                    sums.each[vectors + v] = fma(column, p, sums.each[vectors + v]);
+                });
+            } while ((i += width) < length);
+            return sums;
         });
+        unroll<2 * vectors>([&](auto i) { results[i / vectors][i % vectors] = totals.each[i]; });
     }
 
     /// A head's rows lie far apart, where the hardware's prefetcher does not follow.
     void fetch_ahead(int64_t token) const {
+        const int64_t soon = smaller(token + 2, rule_.tokens - 1);
+        const int64_t later = smaller(token + 4, rule_.tokens - 1);
         for (int64_t i = 0; i < rule_.length; i += 16) {
-            prefetch(at(rule_.keys, token) + i);
-            prefetch(at(rule_.queries, token) + i);
+            prefetch(at(rule_.keys, later) + i);
+            prefetch(at(rule_.queries, soon) + i);
         }
         for (int64_t i = 0; i < rule_.rows; i += 16) {
-            prefetch(at(rule_.values, token) + i);
-            prefetch(rule_.outputs + token * rule_.output_stride + i);
+            prefetch(at(rule_.values, soon) + i);
+            prefetch(rule_.outputs + soon * rule_.output_stride + i);
         }
     }
 
     const DeltaRule rule_;
-    float* const decays_;
-    float* const probe_;
+    const int64_t padded_length_;
+    /// The decays and the probe of the latest few tokens.
+    float* const prepared_;
+    /// The state, while it is transposed.
+    Slice* const columns_;
 };
 
 int64_t delta_workspace_bytes(int64_t length) {
-    return round_up(length, width) * 2 * 4;
+    return round_up(length, width) * (2 * prepared_tokens + slab_rows) * 4;
 }
 
 void delta_rule(const DeltaRule& rule, std::byte* workspace) {
     Slab(rule, workspace).run();
 }
 
-[[gnu::flatten]] void filter(const float* x, const float* taps, int64_t tap_count, int64_t stride, float* out,
-                             int64_t count) {
+[[gnu::flatten]] void filter(TokenRows x, TokenRows taps, int64_t tap_count, float* out, int64_t count) {
     for_parts(count, [&](auto part) {
         F32 sum{};
         for (int64_t tap = 0; tap < tap_count; ++tap)
-            sum = fma(part.load(x + tap * stride), part.load(taps + tap * stride), sum);
+            sum = fma(part.load(x.data + tap * x.stride), part.load(taps.data + tap * taps.stride), sum);
         part.store(out, sum);
     });
 }

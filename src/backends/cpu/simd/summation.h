@@ -31,7 +31,7 @@ constexpr int partial_sum_in_turn(int turn) {
 
 /// Adds `Count` terms from `term(first)` on, as `fold_across_lanes` adds lanes.
 template <int Count, class Term>
-inline F32 add_in_pairs(Term term, int first = 0) {
+inline auto add_in_pairs(Term term, int first = 0) {
     if constexpr (Count == 1) {
         return term(first);
     } else {

@@ -22,7 +22,7 @@ bool is_one_of(const ir::Operation& operation) {
 
 const OpKernel* kernel_of_form(const ir::Op& first) {
     const ir::Operation& op = first.operation;
-    if (first.fusion == ir::Fusion::recurrence) return nullptr;
+    if (first.fusion == ir::Fusion::recurrence || first.fusion == ir::Fusion::short_convolution) return nullptr;
     if (first.fusion == ir::Fusion::attention || op.is<ir::FlashAttention>()) return &attention_kernel;
     if (first.fusion == ir::Fusion::normed_rope) return &normed_rope_kernel;
     if (first.fusion == ir::Fusion::head_projection) return &projection_kernel;
