@@ -151,12 +151,13 @@ private:
                 const Factor& current = product_.factors[item.factor + pass];
                 const Weights weights = matrix_of(item.factor + pass, group.matrix);
                 std::array<Column, max_tile_columns> columns;
-                for (int64_t i = 0; i < count; ++i) {
-                    const Routing::Route route = routes[i];
-                    columns[i] = {
-                        inputs + route.input * product_.plan.stride + product_.plan.offsets[item.factor + pass],
-                        current.output[route.output], current.addend[route.output]};
-                }
+                const std::byte* const form = inputs + product_.plan.offsets[item.factor + pass];
+                std::transform(
+                    routes.begin(), routes.begin() + count, columns.begin(),
+                    [form, stride = product_.plan.stride, output = current.output,
+                     addend = current.addend](Routing::Route route) {
+                        return Column{form + route.input * stride, output[route.output], addend[route.output]};
+                    });
                 const Tile tile{first_row, rows, columns.data(), count,
                                 pass == 0 ? Activation::identity : product_.gate};
                 if (by_panel) {

@@ -8,9 +8,9 @@ namespace {
 
 constexpr int group_elements = lanes * block_elements;
 
-/// Fills in the bytes, and leaves each block's scale in all four of its summaries.
-void round_group(const float* x, float largest_code, ActivationGroup& group) {
-    // Compared as integers, so that a NaN is the largest and reaches the result through the scale.
+/// Each block's largest magnitude, throughout its lane. Compared as integers, so that a NaN is the largest and reaches
+/// the result through the scale.
+I32 magnitudes_of(const float* x) {
     I32 largest[lanes];
     unroll<lanes>([&](auto block) {
         largest[block] = I32{};
@@ -18,29 +18,29 @@ void round_group(const float* x, float largest_code, ActivationGroup& group) {
             largest[block] = max(largest[block], load<I32>(x + block * block_elements + i) & 0x7fffffff);
         }
     });
-    const auto magnitudes = as<F32>(reduce_runs<4>(fold_across_lanes(largest, Larger{}), Larger{}));
-    const F32 factors = magnitudes > 1e-36F ? largest_code / magnitudes : F32{};
-    unroll<lanes>([&](auto block) {
-        const F32 factor = shuffle(factors, [](int /*i*/) { return 4 * decltype(block)::value; });
-        for (int half = 0; half < 2; ++half) {
-            store_rounded(reinterpret_cast<std::byte*>(&group.halves[half]) + 16 * block,
-                          x + block * block_elements + 16 * half, factor);
-        }
-    });
-    group.summaries = as<I32>(magnitudes * (1 / largest_code));
+    return reduce_runs<4>(fold_across_lanes(largest, Larger{}), Larger{});
 }
 
-void add_sums(ActivationGroup& group) {
-    const auto sum_of = [](U8 bytes) {
+ActivationGroup round_group(const float* x, F32 magnitudes, float largest_code) {
+    const F32 factors = magnitudes > 1e-36F ? largest_code / magnitudes : F32{};
+    ActivationGroup group;
+    I32 sums[2];
+    unroll<2>([&](auto half) {
+        I32 rounded[4];
+        unroll<4>([&](auto i) {
+            constexpr int block = decltype(i)::value * width / 16;
+            const F32 factor = shuffle(factors, [](int /*j*/) { return 4 * block; });
+            rounded[i] = round_to_int(load(x + block * block_elements + 16 * half + i * width % 16) * factor);
+        });
+        group.halves[half] = to_bytes(rounded);
         Dot<1> dot(I32{});
-        dot.add<0, 1>(1 - U8{}, bytes);
-        return dot.total();
-    };
-    const I32 first = sum_of(group.halves[0]);
-    const I32 second = sum_of(group.halves[1]);
-    const I32 terms[4] = {I32{}, first + second, first, second};
-    const I32 sums = fold_within_lanes(terms, Plus{}) * sum_factor;
-    group.summaries = shuffle(group.summaries, sums, [](int i) { return i % 4 == block_scale ? i : width + i; });
+        dot.add<0, 1>(1 - U8{}, group.halves[half]);
+        sums[half] = dot.total();
+    });
+    const I32 terms[4] = {I32{}, sums[0] + sums[1], sums[0], sums[1]};
+    group.summaries = shuffle(as<I32>(magnitudes * (1 / largest_code)), fold_within_lanes(terms, Plus{}) * sum_factor,
+                              [](int i) { return i % 4 == block_scale ? i : width + i; });
+    return group;
 }
 
 /// Calls `move(in_groups, in_runs)` with the two offsets of each 16 bytes.
@@ -71,18 +71,20 @@ int64_t quantized_bytes(int64_t length) {
 }
 
 [[gnu::flatten]] void quantize_within(float largest_code, const float* x, int64_t length, std::byte* groups) {
-    auto* const first = reinterpret_cast<ActivationGroup*>(groups);
-    ActivationGroup* end = first;
-    int64_t at = 0;
-    for (; at + group_elements <= length; at += group_elements) round_group(x + at, largest_code, *end++);
-    if (at < length) {
-        float padded[group_elements];
-        for (int i = 0; i < group_elements; i += width) store(padded + i, at + i < length ? load(x + at + i) : F32{});
-        round_group(padded, largest_code, *end++);
+    auto* const out = reinterpret_cast<ActivationGroup*>(groups);
+    const int64_t whole = length / group_elements;
+    const int64_t used = divide_up(length, group_elements);
+    float padded[group_elements];
+    for (int i = 0; whole < used && i < group_elements; i += width) {
+        const int64_t at = whole * group_elements + i;
+        store(padded + i, at < length ? load(x + at) : F32{});
     }
-    // A pass of its own, because a wide load of bytes that were just stored in pieces has to wait for them.
-    for (ActivationGroup* group = first; group != end; ++group) add_sums(*group);
-    for (; reinterpret_cast<std::byte*>(end) < groups + quantized_bytes(length); ++end) *end = ActivationGroup{};
+    const auto floats_of = [&](int64_t group) { return group < whole ? x + group * group_elements : padded; };
+    // In one pass, each group would be a chain too long for the processor to overlap with the next.
+    for (int64_t group = 0; group < used; ++group) out[group].summaries = magnitudes_of(floats_of(group));
+    for (int64_t group = 0; group < used; ++group)
+        out[group] = round_group(floats_of(group), as<F32>(out[group].summaries), largest_code);
+    for (int64_t group = used; group < run_blocks(length); ++group) out[group] = ActivationGroup{};
 }
 
 void quantize(const float* x, int64_t length, std::byte* groups) {

@@ -255,18 +255,21 @@ inline U8 move_bits(U8 bytes, From /*from*/) {
     return as<U8>(words >> right << left & mask);
 }
 
-/// Rounds 16 floats, each times `factor`, to bytes. They must come within the range of a signed byte.
-inline void store_rounded(void* bytes, const float* x, F32 factor) {
-    const auto rounded = [&](int vector) { return round_to_int(load(x + vector * width) * factor); };
+/// The elements of four vectors in order. They must be within the range of a signed byte.
+inline U8 to_bytes(const I32* four) {
 #if defined(__AVX512F__)
-    store(bytes, _mm512_cvtepi32_epi8(as<__m512i>(rounded(0))));
+    const auto words = [&](int i) { return _mm512_packs_epi32(as<__m512i>(four[i]), as<__m512i>(four[i + 1])); };
+    const auto mixed = as<U32>(_mm512_packs_epi16(words(0), words(2)));
+    return as<U8>(shuffle(mixed, [](int i) { return i % lanes * 4 + i / lanes; }));
 #elif defined(__AVX2__)
-    const __m256i words = _mm256_packs_epi32(as<__m256i>(rounded(0)), as<__m256i>(rounded(1)));
-    const __m128i mixed = _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-    store(bytes, _mm_shuffle_epi32(mixed, 0b11'01'10'00));
+    const auto words = [&](int i) { return _mm256_packs_epi32(as<__m256i>(four[i]), as<__m256i>(four[i + 1])); };
+    const auto mixed = as<U32>(_mm256_packs_epi16(words(0), words(2)));
+    return as<U8>(shuffle(mixed, [](int i) { return i % lanes * 4 + i / lanes; }));
 #else
-    using Four = int8_t __attribute__((vector_size(4)));
-    for (int i = 0; i < 4; ++i) store(static_cast<int8_t*>(bytes) + 4 * i, __builtin_convertvector(rounded(i), Four));
+    const auto words = [&](int i) {
+        return as<U8>(shuffle(as<U16>(four[i]), as<U16>(four[i + 1]), [](int j) { return 2 * j; }));
+    };
+    return shuffle(words(0), words(2), [](int j) { return 2 * j; });
 #endif
 }
 
