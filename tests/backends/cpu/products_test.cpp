@@ -141,6 +141,15 @@ TEST(CpuProjection, WeightsThatRoundActivationsDifferentlyGiveTheBitsThatTheyGiv
     }
 }
 
+TEST(CpuProjection, OfEnoughColumnsToBeSharedInHalves) {
+    check_kernels(6, exact_tolerance, [](Trial& trial) {
+        const ir::Shape weights{64, 40, trial.number(1, 2), trial.number(1, 2)};
+        const int64_t repeats = trial.one_of({1, 3});
+        const ir::Shape x{64, trial.number(386, 420) / repeats, weights[2], weights[3] * repeats};
+        trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(Type::q8_0, weights), cases::exact_activations(trial, x)}));
+    });
+}
+
 TEST(CpuProjection, LargeActivationsAndLongRowsDoNotOverflow) {
     for (const Type type : {Type::q4_1, Type::q4_k, Type::q5_0, Type::q6_k, Type::q8_0, Type::f16}) {
         check_kernels(8, 1e-9, [&](Trial& trial) {
