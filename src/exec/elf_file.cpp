@@ -53,6 +53,10 @@ std::string_view ElfFile::string_at(uint64_t section, uint64_t offset) const {
     return strings.substr(0, strings.find('\0'));
 }
 
+void ElfFile::release_pages() const {
+    madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
+}
+
 bool ElfFile::is_fully_static() const {
     return header_ != nullptr && std::ranges::none_of(table<ElfW(Phdr)>(header_->e_phoff, header_->e_phnum),
                                                       [](const auto& segment) { return segment.p_type == PT_INTERP; });

@@ -34,6 +34,9 @@ public:
     /// The constants, among them string literals.
     std::string_view constants() const;
 
+    /// Takes what has been read out of the process's resident memory. It can be read again.
+    void release_pages() const;
+
     /// Lays its segments out in memory as the loader would, but links nothing. Returns the address that symbols are
     /// relative to, or null. The memory is never given back.
     std::byte* lay_out() const;

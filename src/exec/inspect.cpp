@@ -54,11 +54,17 @@ Path find_in_path(std::string_view name) {
 bool has_ggml_inside(const ElfFile& file) {
     // The last letter is compared apart, or this code would find itself.
     constexpr std::string_view stem = "ggml_new_objec";
-    for (std::string_view rest = file.constants(); !rest.empty();) {
-        const void* const found = memmem(rest.data(), rest.size(), stem.data(), stem.size());
-        if (found == nullptr) break;
-        rest.remove_prefix(static_cast<const char*>(found) - rest.data() + stem.size());
-        if (rest.starts_with('t')) return true;
+    // A library may have hundreds of megabytes that its program never touches, and they must not all become resident.
+    constexpr size_t piece_bytes = 1 << 20;
+    const std::string_view constants = file.constants();
+    for (size_t start = 0; start < constants.size(); start += piece_bytes) {
+        for (std::string_view rest = constants.substr(start, piece_bytes + stem.size()); !rest.empty();) {
+            const void* const found = memmem(rest.data(), rest.size(), stem.data(), stem.size());
+            if (found == nullptr) break;
+            rest.remove_prefix(static_cast<const char*>(found) - rest.data() + stem.size());
+            if (rest.starts_with('t')) return true;
+        }
+        file.release_pages();
     }
     return false;
 }

@@ -234,6 +234,42 @@ def test_a_stripped_program_with_ggml_inside_is_refused(tmp_path, linking, start
     assert_refused(tenon_exec(*start(tmp_path / "client"), env=environment), "client has ggml linked in statically")
 
 
+def with_constants(tmp_path, size, text_at):
+    """A program that has that many bytes of constants, ggml's mark at that place if any, and prints its peak memory."""
+    data = bytearray(b"x" * size)
+    if text_at is not None:
+        data[text_at : text_at + 16] = b"ggml_new_object\0"
+    (tmp_path / "data").write_bytes(data)
+    source = f"""
+        #include <stdio.h>
+        __asm__(".pushsection .rodata\\n.incbin \\"{tmp_path / "data"}\\"\\n.popsection");
+        int main(void) {{
+            FILE *status = fopen("/proc/self/status", "r");
+            for (int c; (c = getc(status)) != EOF;) putchar(c);
+        }}"""
+    cc("-shared", "-fPIC", "-Dmain=show", "-xc", "-", "-o", tmp_path / "libdata.so", input=source)
+    cc(
+        "-xc",
+        "-",
+        "-xnone",
+        tmp_path / "libdata.so",
+        "-o",
+        tmp_path / "client",
+        input="int show(void); int main(void) { show(); }",
+    )
+    return tmp_path / "client"
+
+
+def test_looking_for_ggml_in_a_large_library_does_not_make_it_resident(tmp_path):
+    status = tenon_exec(with_constants(tmp_path, 64 << 20, None)).stdout
+    assert int(status.split("VmHWM:")[1].split()[0]) < 24 << 10
+
+
+@pytest.mark.parametrize("place", [(1 << 20) - 14, (1 << 20) - 1, (3 << 20) - 16])
+def test_ggml_is_found_anywhere_in_a_large_library(tmp_path, place):
+    assert_refused(tenon_exec(with_constants(tmp_path, 3 << 20, place)), "libdata.so has ggml linked in statically")
+
+
 def test_python_cannot_start_a_static_client_but_can_start_other_static_programs(tmp_path):
     cc("-static", "-xc", "-", "-o", tmp_path / "client", input=BUILT_IN)
     cc("-static", "-xc", "-", "-o", tmp_path / "other", input="int main(void) { return 5; }")
