@@ -71,6 +71,30 @@ std::vector<int32_t> last_fused_with(const ir::Program& program) {
     return last;
 }
 
+/// The blocks of inputs that no op reads, such as llama.cpp's embeddings when it is given tokens.
+std::vector<int32_t> idle_blocks(const ir::Program& program, std::vector<int32_t> block_of) {
+    const auto touch = [&](ir::TensorId tensor) {
+        if (tensor != ir::none) block_of[program.tensors[tensor].buffer] = ir::none;
+    };
+    for (const ir::Op& op : program.ops) {
+        std::ranges::for_each(op.inputs, touch);
+        touch(op.output);
+        touch(op.scratch);
+    }
+    std::erase(block_of, ir::none);
+    return block_of;
+}
+
+/// Idle blocks live all the time, so they lose nothing by coming last, and there they commit no large page.
+memplan::Plan pack_idle_last(std::vector<memplan::Block> blocks, std::span<const int32_t> idle, int64_t spare) {
+    memplan::require_addressable(blocks);
+    std::vector<int64_t> sizes;
+    for (const int32_t block : idle) spare -= sizes.emplace_back(std::exchange(blocks[block].size, 0));
+    memplan::Plan plan = memplan::pack(blocks, spare);
+    for (size_t i = 0; i < idle.size(); ++i) plan.offsets[idle[i]] = std::exchange(plan.size, plan.size + sizes[i]);
+    return plan;
+}
+
 }  // namespace
 
 void add_scratch(ir::Program& program, Devices devices) {
@@ -150,7 +174,7 @@ int64_t plan_memory(ir::Program& program, int64_t spare, int arena, const device
         for (memplan::Block& block : blocks) block.last = last[block.last];
     }
 
-    const memplan::Plan plan = memplan::pack(blocks, spare);
+    const memplan::Plan plan = pack_idle_last(blocks, idle_blocks(program, block_of), spare);
     // A block that is too large by itself is for the allocator to refuse, and some take it all the same.
     size_t room = overflow != ir::none ? kind->max_size() : SIZE_MAX;
     for (const memplan::Block& block : blocks) room = std::max<size_t>(room, block.size);

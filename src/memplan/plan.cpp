@@ -34,16 +34,6 @@ int64_t best_fit(std::span<const Placed> neighbours, int64_t size) {
     return best >= 0 ? best : free_from;
 }
 
-/// After this no offset or sum can overflow.
-void require_addressable(std::span<const Block> blocks) {
-    int64_t room = int64_t{1} << 60;
-    for (const Block& block : blocks) {
-        require(block.size >= 0 && block.size <= room,
-                "the graph's tensors are too large to address: together they may have 2^60 bytes");
-        room -= block.size;
-    }
-}
-
 int32_t step_count(std::span<const Block> blocks) {
     int32_t steps = 0;
     for (const Block& block : blocks) steps = std::max(steps, block.last + 1);
@@ -165,6 +155,15 @@ Plan pack_largest_first(std::span<const Block> blocks) {
 }
 
 }  // namespace
+
+void require_addressable(std::span<const Block> blocks) {
+    int64_t room = int64_t{1} << 60;
+    for (const Block& block : blocks) {
+        require(block.size >= 0 && block.size <= room,
+                "the graph's tensors are too large to address: together they may have 2^60 bytes");
+        room -= block.size;
+    }
+}
 
 int64_t peak_live_bytes(std::span<const Block> blocks) {
     std::vector<int64_t> live(step_count(blocks) + 1);

@@ -22,6 +22,9 @@ struct Plan {
 /// Packs blocks into one range. A plan that wastes little and fits in `spare` bytes is not improved.
 Plan pack(std::span<const Block> blocks, int64_t spare = 0);
 
+/// Throws if an offset or a sum of sizes could overflow.
+void require_addressable(std::span<const Block> blocks);
+
 /// The most bytes alive at once, which no plan can go below.
 int64_t peak_live_bytes(std::span<const Block> blocks);
 

@@ -248,6 +248,20 @@ TEST(Planning, AChainOfElementwiseOpsUsesOneBuffer) {
     EXPECT_EQ(compile::plan_memory(program), layer.layout(y).extent());
 }
 
+TEST(Planning, AnInputThatNothingReadsLiesAboveAllThatIsUsed) {
+    Layer layer;
+    const ir::TensorId y = layer.keep(layer.product(layer.product(layer.x)));
+    ir::Program program = layer.program();
+    const int64_t used = compile::plan_memory(program);
+
+    program = layer.program();
+    program.buffers.insert(program.buffers.end(), 2, {1 << 20, ir::Storage::input});
+    EXPECT_EQ(compile::plan_memory(program), used + (2 << 20));
+    EXPECT_LT(program.buffers[program.tensors[y].buffer].offset, used);
+    EXPECT_EQ(program.buffers.end()[-2].offset, used);
+    EXPECT_EQ(program.buffers.back().offset, used + (1 << 20));
+}
+
 /// Why the validator refuses a plan in which `moved` has been put `shift` bytes into `victim`.
 std::string verdict(const Trial& trial, ir::TensorId moved, ir::TensorId victim, int64_t shift = 0) {
     ir::Program program = trial.program();
