@@ -64,7 +64,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
         # This one has only the products of BF16 weights to itself.
         tenon_kernel_table(avx512_bf16 "${bf16_sources}" ${avx512_flags} -mavx512vnni -mavx512bf16)
         target_compile_definitions(tenon_simd_avx512_bf16 PRIVATE TENON_BASE_ISA=avx512_vnni)
-        # And this one only those of weights of four and five bits.
+        # And this one only some of quantised weights.
         tenon_kernel_table(avx512_zen "${zen_sources}" ${avx512_flags} -mavx512vnni)
         target_compile_definitions(tenon_simd_avx512_zen PRIVATE TENON_BASE_ISA=avx512_bf16)
     endif()

@@ -16,7 +16,7 @@ std::vector<Type> weight_types() {
 
 int largest_code(const cpu::Kernels& kernels, Type weights) {
     if (!std::string_view(kernels.name).ends_with("zen")) return 127;
-    if (weights == Type::q4_0 || weights == Type::q4_1 || weights == Type::q4_k) return 120;
+    if (weights == Type::q4_k) return 120;
     return weights == Type::q5_k || weights == Type::iq3_s ? 112 : 127;
 }
 

@@ -40,7 +40,7 @@ ColumnPlan::ColumnPlan(const StepLayout& step, const ir::Projection& form) {
         place = Place::workspace;
     } else {
         // Columns that are read side by side would otherwise compete for the same sets of the cache.
-        if (stride % 1024 == 0) stride += cache_line;
+        if (forms[0]->deal != nullptr && stride % 1024 == 0) stride += cache_line;
         scratch_bytes = x.rows() * stride;
     }
 }

@@ -109,6 +109,7 @@ void pack_transposed(const Weights& weights, const std::byte* const* rows, Block
     constexpr int bytes = fixed_unit_bytes<Unpack>() * Unit::blocks / Unpack::blocks;
     const int64_t run = run_blocks(weights.length);
     const int64_t row_bytes = weights.length / Unpack::Block::elements * sizeof(typename Unpack::Block);
+    constexpr bool may_end_early = Unpack::Block::elements < Unit::blocks * block_elements;
     // A row's last blocks, if they are too few for a unit.
     std::byte copies[width][bytes];
     const std::byte* copied[width];
@@ -116,8 +117,7 @@ void pack_transposed(const Weights& weights, const std::byte* const* rows, Block
 #pragma GCC unroll 1
         for (int vector = 0; vector < panel_vectors; ++vector) {
             const std::byte* const* const own = rows + vector * width;
-            const bool is_short =
-                may_end_within_unit<Unpack>() && at + bytes > row_bytes && own[width - 1] + at + bytes > weights.end;
+            const bool is_short = may_end_early && at + bytes > row_bytes && own[width - 1] + at + bytes > weights.end;
             for (int i = 0; is_short && i < width; ++i) {
                 std::memset(copies[i], 0, bytes);
                 copied[i] = static_cast<std::byte*>(std::memcpy(copies[i], own[i] + at, row_bytes - at));

@@ -118,14 +118,12 @@ const ProductKernels* winograd_product(const ProductKernels& direct) {
     return &kernels;
 }
 
+/// Making room for the weights costs the activations up to an eighth of their range. These types can spare it, since
+/// ggml gives their activations only one scale for eight blocks. Q4_0 would be rounded more coarsely than by ggml.
 const ProductKernels* product(const TypeInfo& type, int64_t length, int64_t columns) {
     const ProductKernels* const direct = TENON_BASE_ISA::kernels().product(type, length, columns);
     switch (type.type) {
-        case Type::q4_0: return winograd_product<UnpackFourBits<BlockQ4_0, false>>(*direct);
-        case Type::q4_1: return winograd_product<UnpackFourBits<BlockQ4_1, true>>(*direct);
         case Type::q4_k: return winograd_product<UnpackWithMins<BlockQ4K, 4>>(*direct);
-        // A fifth bit costs the activations an eighth of their range. These two can spare it, since ggml gives their
-        // activations only one scale for eight blocks.
         case Type::q5_k: return winograd_product<UnpackWithMins<BlockQ5K, 5>>(*direct);
         case Type::iq3_s: return winograd_product<UnpackIq3S>(*direct);
         default: return direct;
