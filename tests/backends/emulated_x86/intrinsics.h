@@ -87,6 +87,8 @@ inline __m512 add_bf16_pairs(__m512 sum, __m512bh a, __m512bh b) {
 #if EMULATED_BITS == 512
 #define __AVX512F__ 1
 #define __AVX512VNNI__ 1
+// The kernels' `__asm__ volatile` statements are empty, but ask for registers that this processor lacks.
+#define volatile(...) ("")
 #else
 #define __AVXVNNI__ 1
 #endif
