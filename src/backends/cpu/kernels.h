@@ -121,7 +121,7 @@ struct Upcoming {
     int64_t bytes;
 };
 
-/// The matrix product for one type of weights. Types with the same `prepare` can share prepared columns.
+/// The matrix product for one type of weights. Types with the same `prepare` and `deal` can share prepared columns.
 struct ProductKernels {
     int64_t (*prepared_bytes)(int64_t length);
     /// Null where plain floats serve.
@@ -142,6 +142,9 @@ struct ProductKernels {
     /// Null, or from prepared columns to the order in which panels take them, and back.
     void (*deal)(const std::byte* prepared, int64_t length, std::byte* dealt) = nullptr;
     void (*regroup)(const std::byte* dealt, int64_t length, std::byte* prepared) = nullptr;
+
+    /// 0, or more rows that a panel can have. They crowd the cache, which only many columns repay.
+    int64_t wide_panel_rows = 0;
 };
 
 /// A multiple of every kernel's step along the columns.

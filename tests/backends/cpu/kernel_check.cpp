@@ -16,8 +16,14 @@ std::vector<Type> weight_types() {
 
 int largest_code(const cpu::Kernels& kernels, Type weights) {
     if (!std::string_view(kernels.name).ends_with("zen")) return 127;
-    if (weights == Type::q4_k) return 120;
-    return weights == Type::q5_k || weights == Type::iq3_s ? 112 : 127;
+    switch (weights) {
+        case Type::q3_k: return 124;
+        case Type::q4_k: return 120;
+        case Type::q5_k:
+        case Type::iq3_s: return 112;
+        case Type::q6_k: return 96;
+        default: return 127;
+    }
 }
 
 void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build, Type weights) {

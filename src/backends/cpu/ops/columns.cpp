@@ -25,7 +25,8 @@ ColumnPlan::ColumnPlan(const StepLayout& step, const ir::Projection& form) {
         const ProductKernels* const kernels = product_kernels(step, form, form.products[i].weights);
         form_bytes = round_up(kernels->prepared_bytes(x.shape[0]), cache_line);
         int index = 0;
-        while (index < form_count && forms[index]->prepare != kernels->prepare) ++index;
+        while (index < form_count && (forms[index]->prepare != kernels->prepare || forms[index]->deal != kernels->deal))
+            ++index;
         if (index == form_count) forms[form_count++] = kernels;
         offsets[i] = index * form_bytes;
     }

@@ -20,7 +20,7 @@ bool accepts_addend(const StepLayout& step, const ir::Projection::Product& produ
 
 /// Quantised weights may differ in how their activations are rounded, and a column then holds each rounding.
 bool can_share_columns(const ProductKernels& a, const ProductKernels& b) {
-    return a.prepare == b.prepare || (a.deal != nullptr && a.deal == b.deal);
+    return a.prepare == b.prepare || (a.deal != nullptr && b.deal != nullptr);
 }
 
 }  // namespace

@@ -28,6 +28,8 @@ struct Tiling {
             product.plan.place != ColumnPlan::Place::workspace) {
             min_panel_columns = first.kernels->min_panel_columns;
             block_rows = first.kernels->panel_rows;
+            if (routing.usual_columns > max_tile_columns / 2)
+                block_rows = std::max(block_rows, first.kernels->wide_panel_rows);
             for (const Factor& factor : product.factors) {
                 panel_bytes =
                     std::max(panel_bytes, round_up(factor.kernels->panel_bytes(first.weights.shape[0]), cache_line));

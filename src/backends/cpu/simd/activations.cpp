@@ -24,7 +24,6 @@ I32 magnitudes_of(const float* x) {
 ActivationGroup round_group(const float* x, F32 magnitudes, float largest_code) {
     const F32 factors = magnitudes > 1e-36F ? largest_code / magnitudes : F32{};
     ActivationGroup group;
-    I32 sums[2];
     unroll<2>([&](auto half) {
         I32 rounded[4];
         unroll<4>([&](auto i) {
@@ -33,36 +32,26 @@ ActivationGroup round_group(const float* x, F32 magnitudes, float largest_code) 
             rounded[i] = round_to_int(load(x + block * block_elements + 16 * half + i * width % 16) * factor);
         });
         group.halves[half] = to_bytes(rounded);
-        Dot<1> dot(I32{});
-        dot.add<0, 1>(1 - U8{}, group.halves[half]);
-        sums[half] = dot.total();
     });
-    const I32 terms[4] = {I32{}, sums[0] + sums[1], sums[0], sums[1]};
-    group.summaries = shuffle(as<I32>(magnitudes * (1 / largest_code)), fold_within_lanes(terms, Plus{}) * sum_factor,
-                              [](int i) { return i % 4 == block_scale ? i : width + i; });
+    summarize(group, as<I32>(magnitudes * (1 / largest_code)));
     return group;
-}
-
-/// Calls `move(in_groups, in_runs)` with the two offsets of each 16 bytes.
-template <class Move>
-void for_lanes(int64_t length, Move move) {
-    const int64_t groups = run_blocks(length);
-    for (int64_t group = 0; group < groups; ++group) {
-        unroll<3 * lanes>([&](auto i) {
-            move(group * sizeof(ActivationGroup) + 16 * i,
-                 (i % lanes * groups + group) * sizeof(ActivationBlock) + i / lanes * 16);
-        });
-    }
 }
 
 }  // namespace
 
 [[gnu::flatten]] void deal_blocks(const std::byte* groups, int64_t length, std::byte* runs) {
-    for_lanes(length, [&](size_t from, size_t to) { store(runs + to, load<Lane>(groups + from)); });
+    deal_with(groups, length, runs, [](const ActivationGroup& group) { return group.summaries; });
 }
 
 [[gnu::flatten]] void regroup_blocks(const std::byte* runs, int64_t length, std::byte* groups) {
-    for_lanes(length, [&](size_t to, size_t from) { store(groups + to, load<Lane>(runs + from)); });
+    const int64_t run = run_blocks(length);
+    for (int64_t i = 0; i < run; ++i) {
+        const std::byte* blocks[lanes];
+        unroll<lanes>([&](auto lane) { blocks[lane] = runs + (lane * run + i) * sizeof(ActivationBlock); });
+        ActivationGroup& group = reinterpret_cast<ActivationGroup*>(groups)[i];
+        unroll<2>([&](auto half) { group.halves[half] = lane_of_each(blocks, 1, 16 * half); });
+        summarize(group, as<I32>(lane_of_each(blocks, 1, offsetof(ActivationBlock, summaries))));
+    }
 }
 
 int64_t quantized_bytes(int64_t length) {

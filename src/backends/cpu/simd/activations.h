@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/simd/butterfly.h"
 #include "backends/cpu/simd/bytes.h"
 #include "backends/cpu/simd/dot.h"
 
@@ -36,7 +37,34 @@ constexpr int64_t run_blocks(int64_t length) {
     return (length + padded_blocks * block_elements - 1) / (padded_blocks * block_elements) * (padded_blocks / lanes);
 }
 
-/// From groups to runs of blocks, and back.
+/// Sets a group's sums from its bytes, and its scales from the first element of each lane of `scales`.
+inline void summarize(ActivationGroup& group, I32 scales) {
+    I32 sums[2];
+    unroll<2>([&](auto half) {
+        Dot<1> dot(I32{});
+        dot.add<0, 1>(1 - U8{}, group.halves[half]);
+        sums[half] = dot.total();
+    });
+    const I32 terms[4] = {I32{}, sums[0] + sums[1], sums[0], sums[1]};
+    group.summaries = shuffle(scales, fold_within_lanes(terms, Plus{}) * sum_factor,
+                              [](int i) { return i % 4 == block_scale ? i : width + i; });
+}
+
+/// From groups to runs of blocks, whose summaries are `summaries_of(group)`.
+template <class SummariesOf>
+inline void deal_with(const std::byte* groups, int64_t length, std::byte* runs, SummariesOf summaries_of) {
+    const int64_t run = run_blocks(length);
+    for (int64_t i = 0; i < run; ++i) {
+        const ActivationGroup& group = reinterpret_cast<const ActivationGroup*>(groups)[i];
+        const U32 parts[3] = {as<U32>(group.halves[0]), as<U32>(group.halves[1]), as<U32>(summaries_of(group))};
+        unroll<lanes>([&](auto lane) {
+            std::byte* const block = runs + (lane * run + i) * sizeof(ActivationBlock);
+            unroll<3>([&](auto part) { store(block + 16 * part, lane_of<lane>(parts[part])); });
+        });
+    }
+}
+
+/// The same with the groups' own summaries, and back from runs with any.
 void deal_blocks(const std::byte* groups, int64_t length, std::byte* runs);
 void regroup_blocks(const std::byte* runs, int64_t length, std::byte* groups);
 

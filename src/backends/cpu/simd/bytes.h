@@ -66,6 +66,20 @@ inline U8 join_halves(const std::byte* first, const std::byte* second) {
 #endif
 }
 
+/// Each even word, or each odd one, in the places of both. The load does that by itself.
+template <int Odd>
+inline U8 load_each_twice(const U8& words) {
+#if defined(__AVX512F__)
+    if constexpr (Odd == 0) return as<U8>(_mm512_moveldup_ps(load<__m512>(&words)));
+    // Otherwise GCC loads once, and shuffles twice.
+    const U8* again = &words;
+    __asm__("" : "+r"(again));
+    return as<U8>(_mm512_movehdup_ps(load<__m512>(again)));
+#else
+    return as<U8>(shuffle(as<U32>(words), [](int i) { return i / 2 * 2 + Odd; }));
+#endif
+}
+
 /// GCC stores what the intrinsics give in one instruction, and a shuffle's result in two.
 template <int Which>
 inline Lane lane_of(U32 vector) {

@@ -156,12 +156,11 @@ inline I32 four_dots(WeightsOf weights, ActivationsOf x) {
     return fold_within_lanes(sums, Plus{});
 }
 
-/// Adds to `totals[c][v]` the products of `Steps` vectors of weights `codes[step][v]`, which have four weights of a
+/// Adds to `totals[c][v]` the products of `Steps` vectors of weights `codes(step, v)`, which have four weights of a
 /// row in each element, with the matching activations of column `c`. `run(c, n)` points to its n-th 16 activations.
 /// Unless `flips` is null, its bits are flipped in the activations that meet each weight.
-template <int Bits, int Factor, int Steps, int Columns, int Vectors, class Flips, class Run>
-inline void add_outer_products(const U8 (*codes)[Vectors], [[maybe_unused]] Flips flips, Run run,
-                               I32 (&totals)[Columns][Vectors]) {
+template <int Bits, int Factor, int Steps, int Columns, int Vectors, class Codes, class Flips, class Run>
+inline void add_outer_products(Codes codes, [[maybe_unused]] Flips flips, Run run, I32 (&totals)[Columns][Vectors]) {
 #if defined(__ARM_FEATURE_MATMUL_INT8)
     // One instruction multiplies eight bytes of two columns with eight bytes of two rows.
     constexpr int pairs = (Columns + 1) / 2;
@@ -173,8 +172,8 @@ inline void add_outer_products(const U8 (*codes)[Vectors], [[maybe_unused]] Flip
             };
             const int8x16_t x = vcombine_s8(bytes_of(2 * pair), bytes_of(2 * pair + 1));
             unroll<Vectors>([&](auto v) {
-                const auto first = as<int32x4_t>(codes[2 * eight][v]);
-                const auto second = as<int32x4_t>(codes[2 * eight + 1][v]);
+                const auto first = as<int32x4_t>(codes(2 * eight, v));
+                const auto second = as<int32x4_t>(codes(2 * eight + 1, v));
                 sums[pair][v][0] = vmmlaq_s32(sums[pair][v][0], x, as<int8x16_t>(vzip1q_s32(first, second)));
                 sums[pair][v][1] = vmmlaq_s32(sums[pair][v][1], x, as<int8x16_t>(vzip2q_s32(first, second)));
             });
@@ -192,7 +191,7 @@ inline void add_outer_products(const U8 (*codes)[Vectors], [[maybe_unused]] Flip
             const auto x = load<int8x16_t>(run(c, step / 4));
             unroll<Vectors>([&](auto v) {
                 totals[c][v] =
-                    vdotq_laneq_s32(totals[c][v], as<int8x16_t>(codes[step][v]), x, decltype(step)::value % 4);
+                    vdotq_laneq_s32(totals[c][v], as<int8x16_t>(codes(step, v)), x, decltype(step)::value % 4);
             });
         });
     });
@@ -205,8 +204,8 @@ inline void add_outer_products(const U8 (*codes)[Vectors], [[maybe_unused]] Flip
             const auto four = as<U8>(splat(load<int32_t>(run(c, step / 4) + step % 4 * 4)));
             unroll<Vectors>([&](auto v) {
                 U8 x = four;
-                if constexpr (!std::is_null_pointer_v<Flips>) x ^= flips[step][v];
-                dots[c][v].template add<step, Steps>(codes[step][v], x);
+                if constexpr (!std::is_null_pointer_v<Flips>) x ^= flips(step, v);
+                dots[c][v].template add<step, Steps>(codes(step, v), x);
             });
         });
     });

@@ -31,9 +31,10 @@ namespace tenon::cpu::TENON_ISA {
 
 [[gnu::flatten]] void finish_quads(const Tile& tile, Bands bands, int64_t row, int64_t rows, const F32* quads,
                                    int64_t stride) {
+    const int vectors = static_cast<int>(divide_up(rows, width));
+    F32 sums[Bands::count][most_quads / width];
     for (int64_t column = 0; column < tile.column_count; ++column) {
-        F32 sums[Bands::count][panel_vectors];
-        for (int v = 0; v * width < rows; ++v) {
+        for (int v = 0; v < vectors; ++v) {
             F32 four[4];
             unroll<4>([&](auto i) {
                 F32 own[lanes];
@@ -43,14 +44,14 @@ namespace tenon::cpu::TENON_ISA {
                 four[i] = fold_across_lanes(own, Plus{});
             });
             transpose_within_lanes(four);
-            unroll<4>([&](auto band) { sums[band][v] = four[band]; });
+            unroll<4>([&](auto band) { sums[band][column * vectors + v] = four[band]; });
         }
-        for (int band = 0; band < Bands::count; ++band) {
-            Tile part = tile;
-            part.first_row = band * bands.band_rows + row;
-            part.rows = smaller(rows, bands.matrix_rows - part.first_row);
-            finish(part, column, 1, sums[band], panel_vectors);
-        }
+    }
+    for (int band = 0; band < Bands::count; ++band) {
+        Tile part = tile;
+        part.first_row = band * bands.band_rows + row;
+        part.rows = smaller(rows, bands.matrix_rows - part.first_row);
+        finish(part, 0, tile.column_count, sums[band], vectors);
     }
 }
 

@@ -8,7 +8,7 @@
 
 namespace tenon::cpu::TENON_ISA {
 
-/// A panel is this many vectors of rows.
+/// A panel is this many vectors of rows, unless it is quantised and has room for more.
 inline constexpr int panel_vectors = 2;
 inline constexpr int panel_rows = panel_vectors * width;
 
@@ -22,8 +22,10 @@ inline constexpr int quantized_row_columns = is_baseline ? 2 : many_registers &&
 /// Each column has `vectors` consecutive vectors in `sums`, which cover the tile's rows.
 void finish(const Tile& tile, int64_t first_column, int64_t columns, const F32* sums, int vectors);
 
+inline constexpr int most_quads = 24 * width;
+
 /// The same for `rows` rows of each band, from `row` on. Each row has `stride` vectors in `quads`, one for each column,
-/// whose lanes add up to the products of the four bands.
+/// whose lanes add up to the products of the four bands. There are at most `most_quads`.
 void finish_quads(const Tile& tile, Bands bands, int64_t row, int64_t rows, const F32* quads, int64_t stride);
 
 /// Fetches ahead of a reader who is at `place` and moves on by `Bytes`. The hardware's prefetcher stops at each page,
@@ -39,14 +41,15 @@ inline void look_ahead(const std::byte* place) {
     unroll<divide_up(Bytes, 64)>([&](auto line) { prefetch(place + distance + 64 * line); });
 }
 
-/// Fetches the lines that `finish` will need for a panel's columns, which lie too far apart for the hardware to
-/// foresee.
-inline void fetch_results(const Tile& tile, int64_t first_column, int columns) {
-    for (int i = 0; i < columns; ++i) {
+/// Fetches the lines that `finish` will need for `Rows` rows of some columns, which lie too far apart for the hardware
+/// to foresee.
+template <int Rows>
+inline void fetch_results(const Tile& tile, int64_t first_row, int64_t first_column, int64_t columns) {
+    for (int64_t i = 0; i < columns; ++i) {
         const Column& column = tile.columns[first_column + i];
-        unroll<divide_up(panel_rows, 16)>([&](auto line) {
-            prefetch(column.output + tile.first_row + 16 * line);
-            if (column.addend != nullptr) prefetch(column.addend + tile.first_row + 16 * line);
+        unroll<divide_up(Rows, 16)>([&](auto line) {
+            prefetch(column.output + first_row + 16 * line);
+            if (column.addend != nullptr) prefetch(column.addend + first_row + 16 * line);
         });
     }
 }
@@ -90,6 +93,7 @@ template <int Columns, class Dots>
     const int64_t end = smaller(tile.first_row + tile.rows, bands.matrix_rows);
     // Results are finished in batches, since the call costs as much as a short row.
     constexpr int batch = Columns <= 4 ? panel_rows : width;
+    static_assert(batch * Columns <= most_quads);
     for (int64_t row = tile.first_row; row < end; row += batch) {
         const int64_t rows = smaller(batch, end - row);
         F32 quads[batch][Columns];
@@ -99,6 +103,8 @@ template <int Columns, class Dots>
                 sources[band] =
                     weights.data + smaller(band * bands.band_rows + row + i, bands.matrix_rows - 1) * weights.stride;
             });
+            if (Columns > 1 && i < Bands::count)
+                fetch_results<batch>(tile, i * bands.band_rows + row, 0, tile.column_count);
             dots(weights, sources, tile.columns, tile.column_count, quads[i]);
         }
         finish_quads(tile, bands, row, rows, quads[0], Columns);

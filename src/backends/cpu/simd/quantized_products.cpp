@@ -15,18 +15,18 @@ constexpr Coding panel_coding(Coding coding) {
 template <int Parts>
 struct Signs {
     /// All ones where the weight is negative.
-    U8 flips[8][panel_vectors];
+    U8 flips[8];
     /// What the complements take from each dot product: the sum of the negative weights' magnitudes.
-    I32 shortfalls[Parts][panel_vectors];
+    I32 shortfalls[Parts];
 };
 struct NoSigns {};
 
-constexpr int columns_in_registers(Coding coding) {
-    if (!many_registers) return 4;
+constexpr int results_in_registers(Coding coding) {
+    if (!many_registers) return 8;
     // Each result needs its dot product, its partial sum, and with halves its term.
-    if (unsigned_weights) return coding.by_halves ? 4 : 6;
+    if (unsigned_weights) return coding.by_halves ? 9 : 12;
     // Without a dot product, weights of more than four bits need two registers for each sum.
-    return coding.bits <= 4 && lanes > 1 ? 8 : 6;
+    return coding.bits <= 4 && lanes > 1 ? 16 : 12;
 }
 
 template <Coding C>
@@ -35,7 +35,7 @@ struct DirectBlock : PanelBlock<C.by_halves, C.has_offsets> {
     using PanelBlock<C.by_halves, C.has_offsets>::codes;
 
     static constexpr int steps = 8 / parts;
-    static constexpr int step_columns = columns_in_registers(C);
+    static constexpr int most_results = results_in_registers(C);
     template <Coding From>
     static constexpr uint8_t raise(int /*step*/) {
         return C.zero - From.zero;
@@ -48,39 +48,45 @@ struct DirectBlock : PanelBlock<C.by_halves, C.has_offsets> {
 
     [[no_unique_address]] std::conditional_t<keeps_magnitudes, Signs<parts>, NoSigns> signs;
 
-    void complete([[maybe_unused]] int vector) {
+    static constexpr int sum_of(int part) { return C.by_halves ? first_half_sum + part : block_sum; }
+    static F32 activation_sum(const ActivationBlock& x, int part) { return to_float(x.summary(sum_of(part))); }
+    F32 to_floats(I32 total, int /*part*/) const { return to_float(total); }
+
+    void complete() {
         if constexpr (keeps_magnitudes) {
             unroll<parts>([&](auto part) {
                 Dot<1> shortfall(I32{});
                 unroll<steps>([&](auto step) {
-                    U8& four = codes[part * steps + step][vector];
+                    U8& four = codes[part * steps + step];
                     const auto flips = as<U8>(four >= 128);
                     four = (four ^ flips) - flips;
-                    signs.flips[part * steps + step][vector] = flips;
+                    signs.flips[part * steps + step] = flips;
                     shortfall.add<step, steps>(four, flips);
                 });
-                signs.shortfalls[part][vector] = -shortfall.total();
+                signs.shortfalls[part] = -shortfall.total();
             });
         }
     }
 
-    template <int Part, int Columns>
-    void dots(const ActivationBlock* const* x, I32 (&totals)[Columns][panel_vectors]) const {
-        unroll<Columns * panel_vectors>([&](auto i) {
-            I32& total = totals[i / panel_vectors][i % panel_vectors];
+    template <int Part, int Columns, int Vectors>
+    static void dots(const DirectBlock* w, const ActivationBlock* const* x, I32 (&totals)[Columns][Vectors]) {
+        unroll<Columns * Vectors>([&](auto i) {
+            I32& total = totals[i / Vectors][i % Vectors];
             if constexpr (keeps_magnitudes) {
-                total = signs.shortfalls[Part][i % panel_vectors];
+                total = w[i % Vectors].signs.shortfalls[Part];
             } else {
-                total = correction<C.zero * factor>(x[i / panel_vectors]->summary(this->sum_of(Part)));
+                total = correction<C.zero * factor>(x[i / Vectors]->summary(sum_of(Part)));
             }
         });
+        const auto weights = [&](int step, int v) { return w[v].codes[Part * steps + step]; };
         const auto run = [&](int c, int half) {
             return reinterpret_cast<const std::byte*>(x[c]->fours + 4 * (Part + half));
         };
         if constexpr (keeps_magnitudes) {
-            add_outer_products<7, 1, steps>(codes + Part * steps, signs.flips + Part * steps, run, totals);
+            const auto flips = [&](int step, int v) { return w[v].signs.flips[Part * steps + step]; };
+            add_outer_products<7, 1, steps>(weights, flips, run, totals);
         } else {
-            add_outer_products<C.bits, factor, steps>(codes + Part * steps, nullptr, run, totals);
+            add_outer_products<C.bits, factor, steps>(weights, nullptr, run, totals);
         }
     }
 };
@@ -94,7 +100,7 @@ const ProductKernels* quantized_product(const TypeInfo& type) {
         static const ProductKernels kernels{
             quantized_bytes, quantize,           quantized_multiply_rows<Unpack>(), quantized_row_columns + 1,
             panel_rows,      panel_bytes<Block>, pack_panel<Block, Unpack>,         multiply_panel<Block>,
-            deal_blocks,     regroup_blocks};
+            deal_blocks,     regroup_blocks,     most_panel_vectors * width};
         return type.has_offsets == Block::has_offsets ? &kernels : nullptr;
     });
 }

@@ -42,9 +42,9 @@ inline auto add_in_pairs(Term term, int first = 0) {
 /// Adds a block, or half `Part` of one, to the block's term of a quantised product, which then still lacks the scale of
 /// the activations. The first part ignores `term`. `offset` is divided by the factor that `x_sum` is stored with.
 template <bool HasOffset, int Part>
-inline F32 add_to_term(F32 term, I32 dot, F32 scale, F32 offset, I32 x_sum) {
-    const F32 scaled = Part == 0 ? to_float(dot) * scale : fma(to_float(dot), scale, term);
-    return HasOffset ? fma(offset, to_float(x_sum), scaled) : scaled;
+inline F32 add_to_term(F32 term, F32 dot, F32 scale, F32 offset, F32 x_sum) {
+    const F32 scaled = Part == 0 ? dot * scale : fma(dot, scale, term);
+    return HasOffset ? fma(offset, x_sum, scaled) : scaled;
 }
 
 /// The reference score before any key. It is finite, so that a masked key's score less it is no NaN.

@@ -161,4 +161,64 @@ struct Transposed<UnpackQ6K> {
     }
 };
 
+template <>
+struct Transposed<UnpackQ3K> {
+    static constexpr int blocks = 8;
+    using Words = RowWords<sizeof(BlockQ3K)>;
+
+    template <int Block, int Step>
+    static U32 codes(const Words& words) {
+        constexpr int element = Block * block_elements + 4 * Step;
+        return words.bits<offsetof(BlockQ3K, low), 32, 2, element>() |
+               words.bits<offsetof(BlockQ3K, high), 32, 1, element, 2>();
+    }
+
+    template <int Block, int Part>
+    static CrossFactors factors(const Words& words) {
+        constexpr int half = 2 * Block + Part;
+        const U32 four = words.bits<offsetof(BlockQ3K, groups_low), 8, 4, half / 4 * 4>() |
+                         words.bits<offsetof(BlockQ3K, groups_high), 4, 2, half / 4 * 4, 4>();
+        return {to_float(as<I32>(four >> half % 4 * 8 & 63) - 32) * words.f16<offsetof(BlockQ3K, scale)>(), F32{}};
+    }
+};
+
+template <>
+struct Transposed<UnpackIq4Xs> {
+    static constexpr int blocks = 8;
+    using Words = RowWords<sizeof(BlockIq4Xs)>;
+
+    template <int Block, int Step>
+    static U32 codes(const Words& words) {
+        const U32 indices = words.bits<offsetof(BlockIq4Xs, codes), 16, 4, Block * block_elements + 4 * Step>();
+        return as<U32>(look_up(from_signed(gather_lanes(iq4_levels, [](int) { return 0; })), as<U8>(indices)));
+    }
+
+    template <int Block, int>
+    static CrossFactors factors(const Words& words) {
+        const U32 code = (words.at<4>() >> 4 * Block & 15) | (words.at<0>() >> (2 * Block + 12) & 48);
+        return {to_float(as<I32>(code) - 32) * words.f16<0>(), F32{}};
+    }
+};
+
+template <class B, bool HasOffset>
+struct Transposed<UnpackNibbles<B, 5, HasOffset>> {
+    static constexpr int blocks = 4;
+    using Words = RowWords<blocks * sizeof(B)>;
+
+    template <int Block, int Step>
+    static U32 codes(const Words& words) {
+        const U8 low = as<U8>(words.template bits<Block * sizeof(B) + offsetof(B, low), 16, 4, 4 * Step>());
+        const U8 high = as<U8>(words.template at<Block * sizeof(B) + offsetof(B, high)>());
+        const U8 own_bits = generate<U8>([](int i) { return 1 << (Step % 2 * 4 + i % 4); });
+        const U8 spread = shuffle(high, [](int i) { return i / 4 * 4 + Step / 2; });
+        return as<U32>((spread & own_bits) != 0 ? low + 16 : low);
+    }
+
+    template <int Block, int>
+    static CrossFactors factors(const Words& words) {
+        return {words.template f16<Block * sizeof(B)>(),
+                HasOffset ? words.template f16<Block * sizeof(B) + 2>() : F32{}};
+    }
+};
+
 }  // namespace tenon::cpu::TENON_ISA

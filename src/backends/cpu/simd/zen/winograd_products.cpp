@@ -1,4 +1,4 @@
-// Products of weights of four or five bits with many columns, by Winograd's inner product:
+// Products of weights of up to six bits with many columns, by Winograd's inner product:
 //
 //   x1 w1 + x2 w2 = (x1 + w2) (x2 + w1) - x1 x2 - w1 w2
 //
@@ -17,18 +17,17 @@ Kernels kernels();
 namespace tenon::cpu::TENON_ISA {
 namespace {
 
-/// Of a block's eight steps, the first so many of each half are paired. Pairing all four would make the adders the
+/// So many of a block's eight steps are paired, each even one with the next. Pairing all would make the adders the
 /// bottleneck.
-constexpr int pairs = 3;
+constexpr int paired_steps = 6;
 
 /// Codes are centred on this, and activations leave room for them within a byte.
 template <int Bits>
 constexpr int middle = 1 << (Bits - 1);
 
-/// What a block's dot product starts from, for codes that count from the middle and from 0. These take the places of
-/// the halves' sums, which none of these types needs.
-constexpr int centered_start = first_half_sum;
-constexpr int unsigned_start = second_half_sum;
+/// The bits of 1.5 * 2^23. An integer that is added to them adds as much to the float, so one subtraction of floats
+/// both takes the row's term from a sum and converts it.
+constexpr int32_t float_bias = 0x4b400000;
 
 I32 add_dots(I32 sums, U8 unsigned_bytes, U8 signed_bytes) {
     Dot<8> dot(sums);
@@ -37,70 +36,90 @@ I32 add_dots(I32 sums, U8 unsigned_bytes, U8 signed_bytes) {
 }
 
 template <int Bits>
-[[gnu::flatten]] void prepare(const float* x, int64_t length, std::byte* prepared) {
+void prepare(const float* x, int64_t length, std::byte* prepared) {
     quantize_within(128 - middle<Bits>, x, length, prepared);
-    auto* const groups = reinterpret_cast<ActivationGroup*>(prepared);
-    const I32 is_paired = generate<I32>([](int i) { return i % 4; }) < pairs;
-    for (int64_t i = 0; i < divide_up(length, lanes * block_elements); ++i) {
-        ActivationGroup& group = groups[i];
+}
+
+/// A dealt block has its sum as a float, and in the places of its halves' sums what its dot products start from.
+template <Coding C>
+I32 dealt_summaries(const ActivationGroup& group) {
+    I32 starts[2];
+    unroll<2>([&](auto half) {
+        const U8 x = group.halves[half];
+        const I32 step = generate<I32>([&](int i) { return 4 * half + i % 4; });
+        const U32 partner = shuffle(as<U32>(x), [](int i) { return i ^ 1; });
         // x1 x2, and what the 128 in each unsigned weight adds.
-        const I32 raised = add_dots(I32{}, 128 - U8{}, group.halves[1]);
-        const I32 excess = is_paired ? add_dots(I32{}, group.halves[0] ^ 128, group.halves[1])
-                                     : add_dots(raised, 128 - U8{}, group.halves[0]);
-        const I32 centered = -reduce_runs<4>(excess, Plus{});
-        const I32 sums = shuffle(group.summaries, [](int j) { return j / 4 * 4 + block_sum; });
-        const I32 slots = generate<I32>([](int j) { return j % 4; });
-        group.summaries = slots == centered_start   ? centered
-                          : slots == unsigned_start ? centered - correction<middle<Bits>>(sums)
-                                                    : group.summaries;
-    }
+        const U32 raised = (step < paired_steps ? partner : U32{}) ^ 0x80808080;
+        const I32 excess = add_dots(I32{}, as<U8>(step < paired_steps && step % 2 == 0 ? U32{} : raised), x);
+        starts[half] = C.zero == 0 ? add_dots(-excess, middle<C.bits> - U8{}, x) : -excess;
+    });
+    const I32 terms[4] = {I32{}, I32{}, C.by_halves ? starts[0] : starts[0] + starts[1], starts[1]};
+    const I32 slots = generate<I32>([](int i) { return i % 4; });
+    return slots == int{block_scale} ? group.summaries
+           : slots == int{block_sum} ? as<I32>(to_float(group.summaries))
+                                     : fold_within_lanes(terms, Plus{}) + float_bias;
+}
+
+template <Coding C>
+[[gnu::flatten]] void deal(const std::byte* groups, int64_t length, std::byte* runs) {
+    deal_with(groups, length, runs, [](const ActivationGroup& group) { return dealt_summaries<C>(group); });
 }
 
 /// The w1 of each pair is a signed byte. All other weights have 128 added.
 template <Coding C>
-struct WinogradBlock : PanelBlock<false, C.has_offsets> {
-    static_assert(!C.by_halves && (C.zero == 0 || C.zero == middle<C.bits>));
-    using PanelBlock<false, C.has_offsets>::codes;
+struct WinogradBlock : PanelBlock<C.by_halves, C.has_offsets> {
+    static_assert(!(C.by_halves && C.has_offsets) && (C.zero == 0 || C.zero == middle<C.bits>));
+    using PanelBlock<C.by_halves, C.has_offsets>::parts;
+    using PanelBlock<C.by_halves, C.has_offsets>::codes;
 
-    static constexpr int step_columns = 6;
+    static constexpr int most_results = C.by_halves ? 9 : 12;
     template <Coding>
     static constexpr uint8_t raise(int step) {
-        return (step < pairs ? 256 : 128) - middle<C.bits>;
+        return (step < paired_steps && step % 2 == 0 ? 256 : 128) - middle<C.bits>;
     }
     static constexpr int factor = 1;
 
-    /// The sum of w1 w2.
-    I32 row_terms[panel_vectors];
+    /// The sum of w1 w2, and the bias.
+    F32 row_terms[parts];
 
-    void complete(int vector) {
-        I32 sum{};
-        unroll<pairs>([&](auto step) { sum = add_dots(sum, codes[4 + step][vector], codes[step][vector]); });
-        row_terms[vector] = sum;
+    static F32 activation_sum(const ActivationBlock& x, int /*part*/) { return as<F32>(x.summary(block_sum)); }
+    F32 to_floats(I32 total, int part) const { return as<F32>(total) - row_terms[part]; }
+
+    void complete() {
+        I32 sums[2] = {splat(float_bias), splat(float_bias)};
+        unroll<paired_steps / 2>([&](auto pair) {
+            I32& sum = sums[pair * parts / 4];
+            sum = add_dots(sum, codes[2 * pair + 1], codes[2 * pair]);
+        });
+        unroll<parts>([&](auto part) { row_terms[part] = as<F32>(sums[part]); });
     }
 
-    template <int, int Columns>
-    void dots(const ActivationBlock* const* x, I32 (&totals)[Columns][panel_vectors]) const {
+    template <int Part, int Columns, int Vectors>
+    static void dots(const WinogradBlock* w, const ActivationBlock* const* x, I32 (&totals)[Columns][Vectors]) {
         const auto four = [&](int c, int step) { return as<U8>(splat(x[c]->fours[step])); };
-        const auto add_pair = [&](int c, int step) {
-            const U8 x1 = four(c, step);
-            const U8 x2 = four(c, 4 + step);
-            unroll<panel_vectors>(
-                [&](auto v) { totals[c][v] = add_dots(totals[c][v], x1 + codes[4 + step][v], x2 + codes[step][v]); });
+        const auto add_pair = [&](int step, bool is_first) {
+            unroll<Columns>([&](auto c) {
+                const U8 x1 = four(c, step);
+                const U8 x2 = four(c, step + 1);
+                unroll<Vectors>([&](auto v) {
+                    const I32 before = is_first ? x[c]->summary(first_half_sum + Part) : totals[c][v];
+                    totals[c][v] = add_dots(before, x1 + w[v].codes[step + 1], x2 + w[v].codes[step]);
+                });
+            });
         };
-        const auto add_alone = [&](int c, int step) {
-            unroll<panel_vectors>(
-                [&](auto v) { totals[c][v] = add_dots(totals[c][v], codes[step][v], four(c, step)); });
+        const auto add_alone = [&](int step) {
+            unroll<Columns>([&](auto c) {
+                unroll<Vectors>(
+                    [&](auto v) { totals[c][v] = add_dots(totals[c][v], w[v].codes[step], four(c, step)); });
+            });
         };
-        // This order spills no register, and mixes the work of the adders with that of the multipliers.
-        static_assert(pairs == 3);
-        unroll<Columns>([&](auto c) {
-            const I32 start = x[c]->summary(C.zero == 0 ? unsigned_start : centered_start);
-            unroll<panel_vectors>([&](auto v) { totals[c][v] = start - row_terms[v]; });
-            add_pair(c, 0);
-        });
-        unroll<Columns>([&](auto c) { add_pair(c, 1); });
-        unroll<2 * Columns>([&](auto i) { add_alone(i % Columns, 3 + i / Columns * 4); });
-        unroll<Columns>([&](auto c) { add_pair(c, 2); });
+        // This order mixes the work of the adders with that of the multipliers.
+        static_assert(paired_steps == 6);
+        add_pair(4 * Part, true);
+        if constexpr (Part + 1 == parts) add_alone(6);
+        if constexpr (Part == 0) add_pair(2, false);
+        if constexpr (Part + 1 == parts) add_alone(7);
+        if constexpr (parts == 1) add_pair(4, false);
     }
 };
 
@@ -110,6 +129,7 @@ const ProductKernels* winograd_product(const ProductKernels& direct) {
     static const ProductKernels kernels = [&] {
         ProductKernels own = direct;
         own.prepare = prepare<Unpack::coding.bits>;
+        own.deal = deal<Unpack::coding>;
         own.panel_bytes = panel_bytes<Block>;
         own.pack_panel = pack_panel<Block, Unpack>;
         own.multiply_panel = multiply_panel<Block>;
@@ -118,13 +138,15 @@ const ProductKernels* winograd_product(const ProductKernels& direct) {
     return &kernels;
 }
 
-/// Making room for the weights costs the activations up to an eighth of their range. These types can spare it, since
+/// Making room for the weights costs the activations up to a quarter of their range. These types can spare it, since
 /// ggml gives their activations only one scale for eight blocks. Q4_0 would be rounded more coarsely than by ggml.
 const ProductKernels* product(const TypeInfo& type, int64_t length, int64_t columns) {
     const ProductKernels* const direct = TENON_BASE_ISA::kernels().product(type, length, columns);
     switch (type.type) {
+        case Type::q3_k: return winograd_product<UnpackQ3K>(*direct);
         case Type::q4_k: return winograd_product<UnpackWithMins<BlockQ4K, 4>>(*direct);
         case Type::q5_k: return winograd_product<UnpackWithMins<BlockQ5K, 5>>(*direct);
+        case Type::q6_k: return winograd_product<UnpackQ6K>(*direct);
         case Type::iq3_s: return winograd_product<UnpackIq3S>(*direct);
         default: return direct;
     }
