@@ -84,6 +84,7 @@ void fuse(ir::Program& program, Devices devices);
 void fuse_attention(ir::Program& program, Devices devices);
 void fuse_recurrence(ir::Program& program, Devices devices);
 void fuse_short_convolution(ir::Program& program, Devices devices);
+void fuse_weighted_sum(ir::Program& program, Devices devices);
 
 /// Gives steps the working memory that their devices ask for, as transient buffers.
 void add_scratch(ir::Program& program, Devices devices);

@@ -21,6 +21,10 @@ public:
         return std::span(readers_).subspan(first_reader_[tensor], first_reader_[tensor + 1] - first_reader_[tensor]);
     }
 
+    /// How often ops name the buffer's tensors, as inputs or outputs.
+    int32_t touches(ir::BufferId buffer) const { return touches_[buffer]; }
+    int32_t earliest_reader(ir::BufferId buffer) const { return earliest_reader_[buffer]; }
+
     /// Whether nothing but its one writer and its `readers` can see the tensor: no view, no client.
     bool is_private(ir::TensorId tensor) const;
 

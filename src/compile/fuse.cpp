@@ -226,6 +226,7 @@ void fuse(ir::Program& program, Devices devices) {
     fuse_attention(program, devices);
     fuse_recurrence(program, devices);
     fuse_short_convolution(program, devices);
+    fuse_weighted_sum(program, devices);
     Fuser(program, devices).run();
 }
 

@@ -1,4 +1,5 @@
-// Finds delta rules whose states are copied out of a cache and back, so that they work on the cache itself.
+// Finds delta rules whose states are copied out of a cache and back, so that they work on the cache itself, and
+// normalise their own queries and keys.
 
 #include <algorithm>
 
@@ -88,6 +89,32 @@ bool stores_states(const ir::Program& program, const ir::Op& op, const ir::Op& r
            (is_apart(rule.inputs[state_input]) || are_same_floats(program.tensors[rule.inputs[state_input]], stored));
 }
 
+/// The ops that normalise the rule's queries and keys for it alone, from rows that its step does not overwrite.
+std::vector<int32_t> norms_of(const ir::Program& program, const Dataflow& flow, int32_t rule,
+                              const ir::Tensor& stored) {
+    const auto private_writer = [&](ir::TensorId id, int32_t reader) {
+        if (!flow.is_private(id) || flow.readers(id).size() != 1) return ir::none;
+        for (int32_t index = reader - 1; index >= std::max(rule - max_distance, 0); --index) {
+            if (program.ops[index].output == id) return index;
+        }
+        return ir::none;
+    };
+    std::vector<int32_t> members;
+    for (const ir::TensorId input : std::span(program.ops[rule].inputs).first(2)) {
+        const int32_t last = private_writer(input, rule);
+        if (last == ir::none) continue;
+        const bool is_scaled = program.ops[last].operation.is<ir::Scale>();
+        const int32_t first = is_scaled ? private_writer(program.ops[last].inputs[0], last) : last;
+        if (first == ir::none) continue;
+        const ir::Op& norm = program.ops[first];
+        if (!norm.operation.is<ir::RmsNorm>() && !norm.operation.is<ir::L2Norm>()) continue;
+        if (overlap(program.tensors[norm.inputs[0]], stored)) continue;
+        members.push_back(first);
+        if (is_scaled) members.push_back(last);
+    }
+    return members;
+}
+
 }  // namespace
 
 void fuse_recurrence(ir::Program& program, Devices devices) {
@@ -97,28 +124,34 @@ void fuse_recurrence(ir::Program& program, Devices devices) {
     Regrouping regrouping(program);
     for (const Candidate& candidate : find_candidates(program)) {
         const ir::Op& rule = ops[candidate.rule];
-        const auto is_near = [&](int32_t index) {
-            return std::abs(index - candidate.rule) <= max_distance && ops[index].device == rule.device;
-        };
-        const auto try_step = [&](std::initializer_list<int32_t> members) {
-            std::vector<ir::Op> step = regrouping.step_of(members, ir::Fusion::recurrence);
-            if (!std::ranges::all_of(members, is_near) || !regrouping.can_meet_at(candidate.rule, members, flow) ||
-                !devices[rule.device]->supports_fused(program, step)) {
-                return false;
-            }
-            regrouping.add(candidate.rule, members, std::move(step));
-            return true;
-        };
-
         if (candidate.users.size() != 1) continue;
         const int32_t store = candidate.users.front();
         if (!stores_states(program, ops[store], rule, candidate.new_states)) continue;
-        const int32_t source = candidate.source;
-        if (source != ir::none && gathers_state(program, flow, ops[source], rule, program.tensors[ops[store].output]) &&
-            try_step({source, candidate.rule, store})) {
-            program.buffers[program.tensors[ops[source].output].buffer].storage = ir::Storage::elided;
-        } else {
-            try_step({candidate.rule, store});
+        const ir::Tensor& stored = program.tensors[ops[store].output];
+
+        const auto is_free = [&](int32_t index) {
+            return std::abs(index - candidate.rule) <= max_distance && ops[index].device == rule.device &&
+                   !regrouping.is_taken(index);
+        };
+        std::vector<int32_t> members;
+        const auto try_add = [&](std::vector<int32_t> more) {
+            more.insert(more.end(), members.begin(), members.end());
+            std::ranges::sort(more);
+            if (std::ranges::all_of(more, is_free) && regrouping.can_meet_at(candidate.rule, more, flow) &&
+                devices[rule.device]->supports_fused(program, regrouping.step_of(more, ir::Fusion::recurrence))) {
+                members = std::move(more);
+            }
+        };
+        try_add({candidate.rule, store});
+        if (members.empty()) continue;
+        if (candidate.source != ir::none && gathers_state(program, flow, ops[candidate.source], rule, stored))
+            try_add({candidate.source});
+        try_add(norms_of(program, flow, candidate.rule, stored));
+
+        regrouping.add(candidate.rule, members, regrouping.step_of(members, ir::Fusion::recurrence));
+        for (const int32_t member : members) {
+            if (member < candidate.rule)
+                program.buffers[program.tensors[ops[member].output].buffer].storage = ir::Storage::elided;
         }
     }
     regrouping.apply();

@@ -4,6 +4,7 @@
 #include "base/arithmetic.h"
 #include "compile/compile.h"
 #include "device/foreign_rules.h"
+#include "ir/fusion.h"
 #include "memplan/plan.h"
 
 namespace tenon::compile {
@@ -13,13 +14,14 @@ namespace {
 // positions. Keeping those costs next to nothing.
 constexpr int64_t largest_kept_input = 64 << 10;
 
-/// The buffer of the op's first input, if the output can take its place.
+/// The buffer of the step's main input, if its result can take its place.
 ir::BufferId buffer_to_overwrite(const ir::Program& program, int32_t index, std::span<const Lifetime> lifetimes) {
-    const ir::Op& op = program.ops[index];
-    if (op.step_size != 1 || op.transfer != ir::Transfer::no || !ir::info(op.operation.id()).may_overwrite_input)
-        return ir::none;
-    const ir::Tensor& output = program.tensors[op.output];
-    const ir::BufferId source = program.tensors[op.inputs[0]].buffer;
+    const ir::Step step = program.step_at(index);
+    const ir::TensorId result = ir::result_in_place(step);
+    if (result == ir::none) return ir::none;
+    const ir::Tensor& output = program.tensors[result];
+    const bool convolves = step.front().fusion == ir::Fusion::short_convolution;
+    const ir::BufferId source = program.tensors[step.front().inputs[convolves ? 1 : 0]].buffer;
     const ir::Buffer& from = program.buffers[source];
     const ir::Buffer& to = program.buffers[output.buffer];
     if (from.storage != ir::Storage::transient || lifetimes[source].last != index || source == output.buffer ||
@@ -27,10 +29,12 @@ ir::BufferId buffer_to_overwrite(const ir::Program& program, int32_t index, std:
         from.arena != to.arena) {
         return ir::none;
     }
-    const bool exactly_on_top = std::ranges::all_of(op.inputs, [&](ir::TensorId id) {
-        if (id == ir::none || program.tensors[id].buffer != source) return true;
-        const ir::Tensor& input = program.tensors[id];
-        return input.offset == output.offset && static_cast<const ir::Layout&>(input) == output;
+    const auto is_apart = [&](ir::TensorId id) { return id == ir::none || program.tensors[id].buffer != source; };
+    const bool exactly_on_top = std::ranges::all_of(step, [&](const ir::Op& op) {
+        return is_apart(op.output) && std::ranges::all_of(op.inputs, [&](ir::TensorId id) {
+                   return is_apart(id) ||
+                          (program.tensors[id].offset == output.offset && ir::can_overwrite(program, step, id));
+               });
     });
     return exactly_on_top ? source : ir::none;
 }
@@ -157,7 +161,7 @@ int64_t plan_memory(ir::Program& program, int64_t spare, int arena, const device
     for (int32_t index = 0; index < std::ssize(program.ops); index += program.ops[index].step_size) {
         const ir::BufferId source = buffer_to_overwrite(program, index, lifetimes);
         if (source == ir::none || program.buffers[source].arena != arena) continue;
-        const ir::BufferId heir = program.tensors[program.ops[index].output].buffer;
+        const ir::BufferId heir = program.tensors[ir::result_in_place(program.step_at(index))].buffer;
         if (rules != nullptr && (!rules->works_in_place(program, program.ops[index]) || sizes[heir] > sizes[source]))
             continue;
         block_of[heir] = give_block(source);

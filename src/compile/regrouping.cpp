@@ -4,6 +4,15 @@
 
 namespace tenon::compile {
 
+Regrouping::Regrouping(ir::Program& program) : program_(program), taken_(program.ops.size()), steps_(taken_.size()) {
+    for (size_t index = 0; index < taken_.size(); index += program.ops[index].step_size) {
+        const ir::Step step = program.step_at(index);
+        if (step.size() == 1) continue;
+        std::fill_n(taken_.begin() + index, step.size(), true);
+        steps_[index].assign(step.begin(), step.end());
+    }
+}
+
 std::vector<ir::Op> Regrouping::step_of(std::span<const int32_t> members, ir::Fusion fusion) const {
     std::vector<ir::Op> step;
     for (const int32_t member : members) step.push_back(program_.ops[member]);

@@ -10,7 +10,8 @@ namespace tenon::compile {
 /// Collects fused steps whose ops lie apart. The program's ops keep their indices until `apply`.
 class Regrouping {
 public:
-    explicit Regrouping(ir::Program& program) : program_(program), taken_(program.ops.size()), steps_(taken_.size()) {}
+    /// Ops that are in fused steps already count as taken.
+    explicit Regrouping(ir::Program& program);
 
     bool is_taken(int32_t index) const { return taken_[index]; }
 

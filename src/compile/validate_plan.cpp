@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "compile/compile.h"
+#include "ir/fusion.h"
 
 namespace tenon::compile {
 namespace {
@@ -56,17 +57,17 @@ private:
             require_intact(buffer_of(op.output));
             require_intact(buffer_of(op.scratch));
             for (const ir::TensorId input : op.inputs) {
-                if (input == ir::none || (step.size() == 1 && is_overwritten_in_place(op, input))) continue;
+                if (input == ir::none || is_overwritten_in_place(step, input)) continue;
                 require_intact(buffer_of(input));
             }
         }
     }
 
-    bool is_overwritten_in_place(const ir::Op& op, ir::TensorId input) const {
+    bool is_overwritten_in_place(ir::Step step, ir::TensorId input) const {
+        if (!ir::can_overwrite(program_, step, input)) return false;
         const ir::Tensor& from = program_.tensors[input];
-        const ir::Tensor& to = program_.tensors[op.output];
-        return ir::info(op.operation.id()).may_overwrite_input && static_cast<const ir::Layout&>(from) == to &&
-               program_.buffers[from.buffer].arena == program_.buffers[to.buffer].arena &&
+        const ir::Tensor& to = program_.tensors[ir::result_in_place(step)];
+        return program_.buffers[from.buffer].arena == program_.buffers[to.buffer].arena &&
                program_.buffers[from.buffer].offset + from.offset == program_.buffers[to.buffer].offset + to.offset;
     }
 

@@ -24,8 +24,30 @@ NormedRope read_normed_rope(Step step) {
 }
 
 Recurrence read_recurrence(Step step) {
-    const Op* const rule = &step[step.front().operation.is<GetRows>() ? 1 : 0];
-    return {rule != &step.front() ? &step.front() : nullptr, rule, rule != &step.back() ? &step.back() : nullptr};
+    const auto writer_of = [&](TensorId id) {
+        const auto writer = std::ranges::find(step, id, &Op::output);
+        return writer != step.end() && !writer->operation.is<Copy>() ? &*writer : nullptr;
+    };
+    Recurrence form;
+    for (const Op& op : step) {
+        if (op.operation.is<GetRows>()) form.gather = &op;
+        if (op.operation.is<GatedDeltaNet>()) form.rule = &op;
+        if (op.operation.is<Copy>()) form.store = &op;
+    }
+    for (size_t i = 0; i < form.norms.size(); ++i) {
+        const Op* const last = writer_of(form.rule->inputs[i]);
+        if (last == nullptr || last == form.rule) continue;
+        form.norms[i] =
+            last->operation.is<Scale>() ? Recurrence::Norm{writer_of(last->inputs[0]), last} : Recurrence::Norm{last};
+    }
+    return form;
+}
+
+WeightedSum read_weighted_sum(const Program& program, Step step) {
+    const Op& product = step.front();
+    const bool has_addend = std::ssize(step) > program.tensors[product.output].shape[1];
+    return {product.inputs[0], product.inputs[1],
+            has_addend ? other_input(step.back(), step[step.size() - 2].output) : none, step.back().output};
 }
 
 ShortConvolution read_short_convolution(Step step) {
@@ -43,6 +65,25 @@ ShortConvolution read_short_convolution(Step step) {
         form.output = op.output;
     }
     return form;
+}
+
+TensorId result_in_place(Step step) {
+    const Op& op = step.front();
+    if (op.fusion == Fusion::short_convolution) return read_short_convolution(step).output;
+    return step.size() == 1 && op.transfer == Transfer::no && info(op.operation.id()).may_overwrite_input ? op.output
+                                                                                                          : none;
+}
+
+bool can_overwrite(const Program& program, Step step, TensorId input) {
+    const TensorId result = result_in_place(step);
+    if (result == none) return false;
+    Layout read = program.tensors[input];
+    if (step.front().fusion != Fusion::short_convolution) return read == program.tensors[result];
+    const ShortConvolution form = read_short_convolution(step);
+    std::swap(read.shape[0], read.shape[1]);
+    std::swap(read.strides[0], read.strides[1]);
+    return input == form.fresh && input != form.earlier && input != form.taps && input != form.bias &&
+           read == program.tensors[result];
 }
 
 std::optional<Glu> glu_with(const Unary& activation) {

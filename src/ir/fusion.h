@@ -106,11 +106,19 @@ struct Attention {
 /// Also reads a lone FlashAttention. Empty if the ops between the products have no such meaning.
 std::optional<Attention> read_attention(Step step);
 
-/// Fusion::recurrence: perhaps a GetRows of the state of one sequence; a GatedDeltaNet with one snapshot; a Copy of the
-/// new states, which nothing else reads from the result, to dense floats. A new state may lie exactly on its old one.
+/// Fusion::recurrence: in any order, perhaps a GetRows of the state of one sequence, and perhaps for the queries and
+/// the keys an RmsNorm or L2Norm that may be followed by a Scale; a GatedDeltaNet with one snapshot; a Copy of the new
+/// states, which nothing else reads from the result, to dense floats. A new state may lie exactly on its old one.
 struct Recurrence {
-    /// Ops of the step. The first and the last may be null.
+    struct Norm {
+        const Op* norm = nullptr;
+        const Op* scale = nullptr;
+    };
+
+    /// Ops of the step. All but the rule may be null.
     const Op* gather = nullptr;
+    /// Of the queries, and of the keys.
+    std::array<Norm, 2> norms;
     const Op* rule = nullptr;
     const Op* store = nullptr;
 };
@@ -120,6 +128,7 @@ Recurrence read_recurrence(Step step);
 
 /// Fusion::short_convolution: a Concat, along the rows, of earlier tokens and new ones; then, in any order, Copies of
 /// runs of those tokens, and an SsmConv of them all that is perhaps followed by an Add of a row and by a Unary.
+/// The result may replace the new tokens.
 struct ShortConvolution {
     /// Both are [token, channel, sequence].
     TensorId earlier = none;
@@ -133,6 +142,25 @@ struct ShortConvolution {
 };
 
 ShortConvolution read_short_convolution(Step step);
+
+/// Fusion::weighted_sum: a Mul of rows by a number for each, as of experts' results by their weights; Adds of all that
+/// product's slices along axis 1, in order; perhaps one more Add.
+struct WeightedSum {
+    /// [element, term, token], and [1, term, token].
+    TensorId terms = none;
+    TensorId weights = none;
+    /// Both are [element, token].
+    TensorId addend = none;
+    TensorId output = none;
+};
+
+WeightedSum read_weighted_sum(const Program& program, Step step);
+
+/// The result of a step that can take the place of some of what it reads, or `none`.
+TensorId result_in_place(Step step);
+
+/// Whether it can take that of `input`, if the two start at the same byte.
+bool can_overwrite(const Program& program, Step step, TensorId input);
 
 /// The input of a two-input op that is not `known`.
 inline TensorId other_input(const Op& op, TensorId known) {

@@ -63,7 +63,8 @@ enum class Fusion : uint8_t {
     head_projection,
     normed_rope,
     recurrence,
-    short_convolution
+    short_convolution,
+    weighted_sum
 };
 
 /// A Copy of one run of bytes from host memory to its device's, or back. The runtime does it, and no kernel.

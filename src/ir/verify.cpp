@@ -52,7 +52,7 @@ void verify_op(const Program& program, const Op& op) {
         if (input != none) require_tensor(input);
     }
 
-    require(op.fusion <= Fusion::short_convolution && op.transfer <= Transfer::all_gather, "it is of no known kind");
+    require(op.fusion <= Fusion::weighted_sum && op.transfer <= Transfer::all_gather, "it is of no known kind");
     if (is_collective(op.transfer)) return;
 
     const OpInfo& row = info(op.operation.id());

@@ -5,6 +5,7 @@
 #include "backends/cpu/device.h"
 #include "backends/reference/device.h"
 #include "base/error.h"
+#include "steps.h"
 #include "support/seeds.h"
 #include "support/trial.h"
 
@@ -12,19 +13,6 @@ namespace tenon::testing {
 namespace {
 
 constexpr int64_t width = 64;
-
-/// The fused steps, as op names joined by '+'.
-std::string steps_of(const Trial& trial, const device::Device& device = cpu::device()) {
-    const ir::Program program = trial.compiled(device, true);
-    std::string text;
-    for (size_t first = 0; first < program.ops.size(); first += program.ops[first].step_size) {
-        for (const ir::Op& op : program.step_at(first)) {
-            text += &op != &program.ops[first] ? "+" : text.empty() ? "" : " ";
-            text += ir::info(op.operation.id()).name;
-        }
-    }
-    return text;
-}
 
 struct Layer : Trial {
     explicit Layer(uint32_t seed = 1, int64_t tokens = 3)
@@ -140,103 +128,6 @@ TEST(Fusion, FloatAndQuantizedWeightsDoNotShareAStep) {
     for (const Type type : {Type::q8_0, Type::f16, Type::q4_0})
         layer.keep(layer.apply(ir::MulMat{}, {layer.matrix(type), input}));
     EXPECT_EQ(steps_of(layer), "rms_norm+mul mul_mat+mul_mat mul_mat");
-}
-
-/// Cached states, and a delta rule that takes some and gives new ones.
-struct CachedRecurrence : Trial {
-    static constexpr int64_t length = 40;
-    static constexpr int64_t heads = 3;
-    static constexpr int64_t state = length * length * heads;
-    static constexpr ir::Shape cache_shape{state, 4, 1, 1};
-
-    explicit CachedRecurrence(int64_t token_count = 1)
-        : Trial(1), tokens(token_count), cache(keep(tensor(Type::f32, cache_shape, Spacing::dense))) {}
-
-    ir::TensorId cached(int64_t first_float, int64_t sequences) {
-        return view(cache, ir::Layout::dense({Type::f32, {state, 1, sequences, 1}}), 4 * first_float);
-    }
-    ir::TensorId gathered(const Values& rows) {
-        const auto count = std::ssize(rows);
-        const ir::TensorId states =
-            apply(ir::GetRows{}, {cache, tensor(Type::i32, {count, 1, 1, 1}, rows, Spacing::dense)});
-        return view(states, ir::Layout::dense({Type::f32, {state, 1, count, 1}}));
-    }
-    /// Keeps the outputs, and returns the new states.
-    ir::TensorId advance(ir::TensorId states) {
-        const int64_t sequences = layout(states).shape[2];
-        const auto drawn = [&](int64_t row) {
-            return tensor(Type::f32, {row, heads, tokens, sequences}, normal(row * heads * tokens * sequences, 0.1F),
-                          Spacing::dense);
-        };
-        const ir::TensorId result =
-            apply(ir::GatedDeltaNet{}, {drawn(length), drawn(length), drawn(length), drawn(1), drawn(1), states});
-        const int64_t outputs = length * heads * tokens * sequences;
-        keep(apply(ir::Scale{2, 0}, {view(result, ir::Layout::dense({Type::f32, {outputs, 1, 1, 1}}))}));
-        return view(result, ir::Layout::dense({Type::f32, {state, 1, sequences, 1}}), 4 * outputs);
-    }
-    void store(ir::TensorId states, int64_t first_float) {
-        apply(ir::Copy{layout(states)}, {states}, cached(first_float, layout(states).shape[2]));
-    }
-    void expect_steps(const char* steps) const {
-        EXPECT_EQ(steps_of(*this), steps);
-        EXPECT_LE(relative_error(run(cpu::device(), {.threads = 3, .fused = true}), expected()), 1e-11) << steps;
-    }
-
-    int64_t tokens;
-    ir::TensorId cache;
-};
-
-TEST(Fusion, ADeltaRuleWorksOnItsCache) {
-    for (const int64_t tokens : {1, 5}) {
-        for (const float row : {1.0F, 3.0F}) {
-            CachedRecurrence one(tokens);
-            one.store(one.advance(one.gathered({row})), CachedRecurrence::state);
-            one.expect_steps("get_rows+gated_delta_net+copy scale");
-        }
-        CachedRecurrence direct(tokens);
-        direct.store(direct.advance(direct.cached(CachedRecurrence::state, 2)), CachedRecurrence::state);
-        direct.expect_steps("gated_delta_net+copy scale");
-    }
-}
-
-TEST(Fusion, NewStatesDoNotReplaceOldOnesThatAreStillToBeRead) {
-    CachedRecurrence swapped;
-    swapped.store(swapped.advance(swapped.gathered({1, 0})), 0);
-    swapped.expect_steps("get_rows gated_delta_net+copy scale");
-
-    CachedRecurrence between_rows;
-    between_rows.store(between_rows.advance(between_rows.gathered({0})), 200);
-    between_rows.expect_steps("get_rows gated_delta_net+copy scale");
-
-    CachedRecurrence shifted;
-    shifted.store(shifted.advance(shifted.cached(0, 2)), CachedRecurrence::state);
-    shifted.expect_steps("gated_delta_net scale copy");
-}
-
-TEST(Fusion, ADeltaRuleKeepsTheOrderOfOtherUsesOfItsCache) {
-    CachedRecurrence written;
-    const ir::TensorId old_state = written.gathered({2});
-    written.apply(ir::Scale{3, 0}, {written.cache}, written.cache);
-    written.store(written.advance(old_state), 0);
-    written.expect_steps("get_rows scale gated_delta_net+copy scale");
-
-    CachedRecurrence read;
-    const ir::TensorId new_state = read.advance(read.gathered({2}));
-    read.keep(read.apply(ir::Scale{3, 0}, {read.cache}));
-    read.store(new_state, 0);
-    read.expect_steps("get_rows gated_delta_net scale scale copy");
-}
-
-TEST(Fusion, StatesThatOthersReadAreStored) {
-    CachedRecurrence old_read;
-    old_read.store(old_read.advance(old_read.keep(old_read.gathered({2}))), 0);
-    old_read.expect_steps("get_rows gated_delta_net+copy scale");
-
-    CachedRecurrence new_read;
-    const ir::TensorId new_state = new_read.advance(new_read.gathered({2}));
-    new_read.store(new_state, 0);
-    new_read.keep(new_read.apply(ir::Scale{3, 0}, {new_state}));
-    new_read.expect_steps("get_rows gated_delta_net scale copy scale");
 }
 
 TEST(Planning, AChainOfElementwiseOpsUsesOneBuffer) {

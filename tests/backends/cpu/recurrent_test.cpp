@@ -10,9 +10,11 @@ TEST(CpuRecurrent, ConvolvesEachChannel) {
 
 /// A recurrent layer's convolution as llama.cpp builds it.
 struct CachedConvolution {
-    CachedConvolution(Trial& owner, int64_t taps, int64_t token_count, int64_t channel_count, int64_t sequence_count)
+    CachedConvolution(Trial& owner, int64_t taps, int64_t token_count, int64_t channel_count, int64_t sequence_count,
+                      bool is_computed = false)
         : trial(owner), history(taps - 1), tokens(token_count), channels(channel_count), sequences(sequence_count) {
-        const ir::TensorId fresh = trial.tensor(Type::f32, {channels, tokens, sequences, 1});
+        fresh = trial.tensor(Type::f32, {channels, tokens, sequences, 1});
+        if (is_computed) fresh = trial.apply(ir::Scale{2, 0}, {fresh});
         ir::Layout transposed = trial.layout(fresh);
         std::swap(transposed.shape[0], transposed.shape[1]);
         std::swap(transposed.strides[0], transposed.strides[1]);
@@ -40,6 +42,7 @@ struct CachedConvolution {
     int64_t tokens;
     int64_t channels;
     int64_t sequences;
+    ir::TensorId fresh;
     ir::TensorId earlier;
     ir::TensorId joined;
 };
@@ -56,6 +59,20 @@ TEST(CpuRecurrent, AConvolutionJoinsItsTokensWithoutStoringThem) {
         trial.keep(y);
         ASSERT_EQ(layer.ops_in_first_step(), trial.program().ops.size());
         ASSERT_TRUE(same_bits(trial.run(cpu::device(), {.fused = true}), trial.run(cpu::device(), {.fused = false})));
+    });
+}
+
+TEST(CpuRecurrent, AConvolutionReplacesItsNewTokensUnlessTheyAreStillNeeded) {
+    check_kernels(30, float_tolerance, [](Trial& trial) {
+        CachedConvolution layer(trial, trial.one_of<int64_t>({4, trial.number(2, 7)}), trial.one_of({1, 2, 5, 70}),
+                                trial.one_of<int64_t>({trial.number(2, 200), 2300}), trial.number(1, 2), true);
+        layer.store(layer.tokens, layer.cache());
+        const ir::TensorId y = trial.keep(trial.apply(ir::Unary{ir::UnaryFunction::silu}, {layer.convolve()}));
+        const bool is_needed = trial.number(0, 3) == 0;
+        if (is_needed) trial.keep(trial.apply(ir::Scale{3, 0}, {layer.fresh}));
+        const ir::Program program = trial.compiled(cpu::device(), true);
+        const auto offset_of = [&](ir::TensorId id) { return program.buffers[program.tensors[id].buffer].offset; };
+        ASSERT_EQ(offset_of(y) == offset_of(layer.fresh), !is_needed);
     });
 }
 

@@ -21,9 +21,7 @@ void add_norm(const BoundStep& step, Phases& phases) {
 }
 
 void add_l2_norm(const BoundStep& step, Phases& phases) {
-    const Normalization norm{Normalization::Kind::length, step.op().operation.as<ir::L2Norm>().epsilon, nullptr,
-                             nullptr};
-    normalize_rows(step, step.input(0), step.output(), norm, phases);
+    normalize_rows(step, step.input(0), step.output(), plain_norm(step.op().operation), phases);
 }
 
 bool accepts_group_norm(const StepLayout& step) {
@@ -55,6 +53,11 @@ bool accepts_norm(const StepLayout& step, const ir::ScaledNorm& norm) {
     };
     return step.has_float_rows(norm.input) && step.has_float_rows(norm.output) && is_one_row(norm.weight) &&
            is_one_row(norm.bias);
+}
+
+Normalization plain_norm(const ir::Operation& norm) {
+    if (norm.is<ir::L2Norm>()) return {Normalization::Kind::length, norm.as<ir::L2Norm>().epsilon, nullptr, nullptr};
+    return {Normalization::Kind::rms, norm.as<ir::RmsNorm>().epsilon, nullptr, nullptr};
 }
 
 Normalization bind_norm(const BoundStep& step, const ir::ScaledNorm& norm) {

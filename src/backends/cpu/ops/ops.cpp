@@ -61,6 +61,7 @@ const OpKernel* kernel_of_form(const ir::Op& first) {
     if (first.fusion == ir::Fusion::head_projection || first.fusion == ir::Fusion::normed_rope) return nullptr;
     if (first.fusion == ir::Fusion::recurrence) return &delta_net_kernel;
     if (first.fusion == ir::Fusion::short_convolution) return &short_convolution_kernel;
+    if (first.fusion == ir::Fusion::weighted_sum) return &weighted_sum_kernel;
     if (first.fusion == ir::Fusion::attention) return &attention_kernel;
     if (first.fusion == ir::Fusion::projection && !first.operation.is<ir::MulMatId>()) return &projection_kernel;
     return kernel_table[first.operation.id()];

@@ -1,20 +1,60 @@
 // GatedDeltaNet and its gradient.
 
 #include <cmath>
+#include <utility>
 
 #include "backends/cpu/ops/indexed_rows.h"
+#include "backends/cpu/ops/norm.h"
 #include "base/arithmetic.h"
 #include "ir/fusion.h"
 
 namespace tenon::cpu {
 namespace {
 
+/// Of a head's queries or keys, which each thread normalises for itself. More would not stay in its cache.
+constexpr int64_t most_normalized_floats = 128 << 10;
+
+bool accepts_norm_of_heads(const StepLayout& step, const ir::Recurrence::Norm& form) {
+    if (form.norm == nullptr) return true;
+    const ir::Shape& shape = step.layout(form.norm->output).shape;
+    return step.has_float_rows(form.norm->inputs[0]) && shape[0] * shape[2] <= most_normalized_floats;
+}
+
+/// The same arithmetic as those ops have alone.
+class HeadNorm {
+public:
+    HeadNorm(const RowKernels& kernels, const ir::Recurrence::Norm& form) : kernels_(&kernels) {
+        if (form.norm != nullptr) norm_ = plain_norm(form.norm->operation);
+        if (form.scale != nullptr) scale_ = form.scale->operation.as<ir::Scale>();
+    }
+
+    /// Points `rows` to `normalized`, which is filled unless it `is_held`.
+    void operator()(TokenRows& rows, const DeltaRule& rule, float* normalized, bool is_held) const {
+        if (!norm_) return;
+        for (int64_t token = 0; !is_held && token < rule.tokens; ++token) {
+            // A head's rows lie far apart, where the hardware's prefetcher does not follow.
+            const float* const later = rows.data + std::min(token + 8, rule.tokens - 1) * rows.stride;
+            for (int64_t i = 0; i < rule.length; i += 16) __builtin_prefetch(later + i);
+            kernels_->normalize(*norm_, rows.data + token * rows.stride, normalized + token * rule.length, rule.length);
+        }
+        if (scale_ && !is_held)
+            kernels_->scale(normalized, scale_->scale, scale_->bias, normalized, rule.tokens * rule.length);
+        rows = {normalized, rule.length};
+    }
+
+private:
+    const RowKernels* kernels_;
+    std::optional<Normalization> norm_;
+    std::optional<ir::Scale> scale_;
+};
+
 bool accepts_delta_net(const StepLayout& step) {
     const ir::Recurrence form = ir::read_recurrence(step.ops);
     const StepLayout rule{step.program, {form.rule, 1}, step.kernels};
     return rule.all_have_float_rows() && rule.layout(rule.op().output).is_dense() &&
            rule.op().operation.as<ir::GatedDeltaNet>().state_as_rows(rule.input_layout(5)) &&
-           (form.gather == nullptr || step.has_float_rows(form.gather->inputs[0]));
+           (form.gather == nullptr || step.has_float_rows(form.gather->inputs[0])) &&
+           accepts_norm_of_heads(step, form.norms[0]) && accepts_norm_of_heads(step, form.norms[1]);
 }
 
 DeltaRule inputs_of_head(const device::Operands& operands, int64_t head, int64_t sequence) {
@@ -39,10 +79,18 @@ DeltaRule inputs_of_head(const device::Operands& operands, int64_t head, int64_t
 
 void add_delta_net(const BoundStep& step, Phases& phases) {
     const ir::Recurrence form = ir::read_recurrence(step.ops);
-    const device::Operands operands = device::operands_of(step.program, *form.rule, step.addresses);
+    device::Operands operands = device::operands_of(step.program, *form.rule, step.addresses);
+    int64_t normalized_floats = 0;
+    for (size_t i = 0; i < form.norms.size(); ++i) {
+        if (form.norms[i].norm == nullptr) continue;
+        operands.in[i] = step.view(form.norms[i].norm->inputs[0]);
+        normalized_floats = round_up(operands.in[i].shape[0] * operands.in[i].shape[2], 16);
+    }
+    const HeadNorm normalize_queries(step.kernels.rows, form.norms[0]);
+    const HeadNorm normalize_keys(step.kernels.rows, form.norms[1]);
     const auto op = form.rule->operation.as<ir::GatedDeltaNet>();
-    const View table = form.gather != nullptr ? step.input(0) : View{};
-    const View indices = form.gather != nullptr ? step.input(1) : View{};
+    const View table = form.gather != nullptr ? step.view(form.gather->inputs[0]) : View{};
+    const View indices = form.gather != nullptr ? step.view(form.gather->inputs[1]) : View{};
     const View states{*op.state_as_rows(operands.in[5]), operands.in[5].data};
     const RecurrentKernels* kernels = &step.kernels.recurrent;
     const ir::Shape shape = operands.in[2].shape;
@@ -57,14 +105,19 @@ void add_delta_net(const BoundStep& step, Phases& phases) {
                                   ? reinterpret_cast<float*>(step.view(form.store->output).data)
                                   : outputs + shape[3] * tokens * token_floats + op.snapshot_of(0) * snapshot_floats;
 
-    phases.push_back(
-        each_row(slabs, 2, kernels->delta_workspace_bytes(length), [=](const RowIndex& slab, Worker& worker) {
+    const int64_t normalized_bytes = row_bytes(Type::f32, 2 * normalized_floats);
+    phases.push_back(each_row(
+        slabs, 2, normalized_bytes + kernels->delta_workspace_bytes(length), [=](const RowIndex& slab, Worker& worker) {
             const int64_t first_row = slab.i1 * kernels->delta_rows;
             const int64_t head = slab.i2;
             const int64_t sequence = slab.i3;
             const int64_t within_state = (head * length + first_row) * length;
 
             DeltaRule rule = inputs_of_head(operands, head, sequence);
+            const int64_t head_id = sequence * shape[1] + head;
+            const bool is_held = std::exchange(worker.holding, head_id) == head_id;
+            normalize_queries(rule.queries, rule, worker.floats(), is_held);
+            normalize_keys(rule.keys, rule, worker.floats() + normalized_floats, is_held);
             rule.rows = std::min(kernels->delta_rows, length - first_row);
             rule.values.data += first_row;
             const std::byte* const state =
@@ -75,7 +128,7 @@ void add_delta_net(const BoundStep& step, Phases& phases) {
             rule.snapshots = op.snapshots;
             rule.final_state = new_states + sequence * length * token_floats + within_state;
             rule.snapshot_stride = op.newest_first ? snapshot_floats : -snapshot_floats;
-            kernels->delta_rule(rule, worker.workspace);
+            kernels->delta_rule(rule, worker.workspace + normalized_bytes);
         }));
 }
 

@@ -71,18 +71,24 @@ bool accepts_fused(const StepLayout& step) {
            (!form.activation || activation_of(form.activation->function)) && std::ranges::all_of(form.copies, is_state);
 }
 
-/// An item is some tokens of some channels. New tokens are read where they lie, with a row for each.
-class FusedConvolution {
+/// An item is all the tokens of a few channels. New tokens are read where they lie, with a row for each, and from the
+/// last to the first, so that results can replace them.
+class FusedConvolution final : public Phase {
 public:
     FusedConvolution(const BoundStep& step, const ir::ShortConvolution& form)
-        : kernels_(&step.kernels),
+        : FusedConvolution(step, form, step.layout(form.output).shape, step.layout(form.earlier).shape[0]) {}
+
+    FusedConvolution(const BoundStep& step, const ir::ShortConvolution& form, const ir::Shape& shape, int64_t history)
+        : Phase(divide_up(shape[0], item_channels) * shape[2], 16 * item_channels * (shape[1] + history),
+                (3 * history + 1) * block_channels * float_bytes),
+          kernels_(&step.kernels),
           earlier_(step.view(form.earlier)),
           fresh_(step.view(form.fresh)),
           taps_(step.view(form.taps)),
           out_(step.view(form.output)),
           bias_(reinterpret_cast<const float*>(step.view(form.bias).data)),
           activation_(form.activation ? *activation_of(form.activation->function) : Activation::identity),
-          history_(earlier_.shape[0]) {
+          history_(history) {
         for (const ir::Op* copy : form.copies) {
             const View to = step.view(copy->output);
             const int64_t offset =
@@ -92,21 +98,25 @@ public:
         }
     }
 
-    ir::Shape blocks() const {
-        return {block_channels * (std::min(out_.shape[1], block_tokens) + history_),
-                divide_up(out_.shape[0], block_channels), divide_up(out_.shape[1], block_tokens), out_.shape[2]};
+    void run(int64_t first, int64_t end, Worker& worker) const override {
+        const int64_t sequence_items = divide_up(out_.shape[0], item_channels);
+        while (first < end) {
+            const int64_t channel = first % sequence_items * item_channels;
+            const int64_t channels = std::min({(end - first) * item_channels, block_channels, out_.shape[0] - channel});
+            convolve(first / sequence_items, channel, channels, worker);
+            first += divide_up(channels, item_channels);
+        }
     }
-    int64_t workspace_bytes() const { return (3 * history_ + 1) * block_channels * float_bytes; }
 
-    void operator()(const RowIndex& block, Worker& worker) const {
-        const int64_t channel = block.i1 * block_channels;
-        const int64_t channels = std::min(block_channels, out_.shape[0] - channel);
-        const int64_t first = block.i2 * block_tokens;
-        const int64_t end = std::min(first + block_tokens, out_.shape[1]);
+private:
+    static constexpr int64_t item_channels = 64;
+    static constexpr int64_t block_channels = 16 * item_channels;
+
+    void convolve(int64_t sequence, int64_t channel, int64_t channels, Worker& worker) const {
         float* const weights = worker.floats();
         // The earlier tokens, and as many new ones.
         float* const seam = weights + (history_ + 1) * block_channels;
-        const TokenRows fresh{fresh_.row<float>(channel, block.i3, 0), float_stride(fresh_, 0)};
+        const TokenRows fresh{fresh_.row<float>(channel, sequence, 0), float_stride(fresh_, 0)};
         const auto from_token = [&](int64_t joined) {
             return joined < history_ ? TokenRows{seam + joined * block_channels, block_channels}
                                      : TokenRows{fresh.data + (joined - history_) * fresh.stride, fresh.stride};
@@ -115,28 +125,27 @@ public:
         const RowKernels& rows = kernels_->rows;
         rows.transpose(taps_.row<float>(channel, 0, 0), float_stride(taps_, 1), weights, block_channels, history_ + 1,
                        channels);
-        if (first < history_) {
-            rows.transpose(earlier_.row<float>(channel, block.i3, 0), float_stride(earlier_, 1), seam, block_channels,
-                           history_, channels);
-            for (int64_t i = 0; i < std::min(history_, out_.shape[1]); ++i)
-                std::copy_n(fresh.data + i * fresh.stride, channels, seam + (history_ + i) * block_channels);
+        rows.transpose(earlier_.row<float>(channel, sequence, 0), float_stride(earlier_, 1), seam, block_channels,
+                       history_, channels);
+        for (int64_t i = 0; i < std::min(history_, out_.shape[1]); ++i)
+            std::copy_n(fresh.data + i * fresh.stride, channels, seam + (history_ + i) * block_channels);
+        for (const State& state : states_) {
+            const TokenRows kept = from_token(state.first_token);
+            rows.transpose(kept.data, kept.stride, state.data + sequence * state.sequence_stride + channel * history_,
+                           history_, channels, history_);
         }
-        for (int64_t token = first; token < end; ++token) {
-            float* const out = out_.row<float>(token, block.i3, 0) + channel;
+        for (int64_t token = out_.shape[1]; token-- > 0;) {
+            float* const out = out_.row<float>(token, sequence, 0) + channel;
+            if (token >= 2 * history_ + 4) {
+                // The hardware's prefetcher does not follow from row to row.
+                const float* const soon = fresh.data + (token - history_ - 4) * fresh.stride;
+                for (int64_t i = 0; i < channels; i += 16) __builtin_prefetch(soon + i, 1, 2);
+            }
             kernels_->recurrent.filter(from_token(token), {weights, block_channels}, history_ + 1, out, channels);
             if (bias_ != nullptr) rows.combine(Arithmetic::add, out, bias_ + channel, out, channels);
             if (activation_ != Activation::identity) rows.activate(activation_, out, nullptr, out, channels);
         }
-        for (const State& state : std::span(states_).first(first == 0 ? states_.size() : 0)) {
-            const TokenRows kept = from_token(state.first_token);
-            rows.transpose(kept.data, kept.stride, state.data + block.i3 * state.sequence_stride + channel * history_,
-                           history_, channels, history_);
-        }
     }
-
-private:
-    static constexpr int64_t block_channels = 1024;
-    static constexpr int64_t block_tokens = 64;
 
     struct State {
         int64_t first_token;
@@ -156,8 +165,7 @@ private:
 };
 
 void add_fused(const BoundStep& step, Phases& phases) {
-    const FusedConvolution convolution(step, ir::read_short_convolution(step.ops));
-    phases.push_back(each_row(convolution.blocks(), 16, convolution.workspace_bytes(), convolution));
+    phases.push_back(std::make_unique<FusedConvolution>(step, ir::read_short_convolution(step.ops)));
 }
 
 }  // namespace

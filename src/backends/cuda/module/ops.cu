@@ -22,11 +22,11 @@ bool is_one_of(const ir::Operation& operation) {
 
 const OpKernel* kernel_of_form(const ir::Op& first) {
     const ir::Operation& op = first.operation;
-    if (first.fusion == ir::Fusion::recurrence || first.fusion == ir::Fusion::short_convolution) return nullptr;
     if (first.fusion == ir::Fusion::attention || op.is<ir::FlashAttention>()) return &attention_kernel;
     if (first.fusion == ir::Fusion::normed_rope) return &normed_rope_kernel;
     if (first.fusion == ir::Fusion::head_projection) return &projection_kernel;
     if (first.fusion == ir::Fusion::projection || is_one_of<ir::MulMat, ir::MulMatId>(op)) return &projection_kernel;
+    if (first.fusion != ir::Fusion::unfused && first.fusion != ir::Fusion::scaled_norm) return nullptr;
     if (is_one_of<ir::Add, ir::Sub, ir::Mul, ir::Div>(op)) return &arithmetic_kernel;
     if (is_one_of<ir::Norm, ir::RmsNorm>(op)) return &norm_kernel;
     if (is_one_of<ir::SumRows, ir::Mean>(op)) return &sum_rows_kernel;
