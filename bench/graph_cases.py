@@ -28,7 +28,7 @@ class Ggml:
         self.library = ctypes.CDLL(str(folder / "libggml.so"))
 
     def __call__(self, name: str, *arguments: Any) -> Pointer:
-        function = self.library[f"ggml_{name}"]
+        function = getattr(self.library, f"ggml_{name}")
         function.restype = Pointer
         kinds: dict[type, Any] = {float: ctypes.c_float, int: ctypes.c_int64}
         return Pointer(function(*(kinds.get(type(value), lambda same: same)(value) for value in arguments)))
