@@ -21,8 +21,7 @@ tenon_sources(bf16_sources src/backends/cpu/simd/bf16)
 tenon_sources(zen_sources src/backends/cpu/simd/zen)
 list(REMOVE_ITEM simd_sources ${bf16_sources} ${zen_sources})
 list(APPEND bf16_sources "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/product.cpp")
-list(APPEND zen_sources "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/product.cpp"
-    "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/activations.cpp")
+list(APPEND zen_sources "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/product.cpp")
 
 function(tenon_kernel_table name sources)
     string(TOUPPER TENON_HAS_${name} presence)

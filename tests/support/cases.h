@@ -37,7 +37,7 @@ void normed_heads(Trial& trial);
 void attention(Trial& trial, int64_t queries, int64_t keys);
 void attention_from_products(Trial& trial, int64_t queries, int64_t keys);
 
-/// Whole numbers whose every block reaches `trial.largest_code()`, so that rounding them to 8 bits loses nothing. That
+/// Whole numbers whose every block fills `trial.codes()`, so that rounding them to 8 bits loses nothing. That
 /// leaves no error for a fault in a kernel to hide behind.
 ir::TensorId exact_activations(Trial& trial, const ir::Shape& shape, Type type = Type::f32);
 

@@ -24,13 +24,21 @@ struct RunSettings {
     bool fused = false;
 };
 
+/// What the device under test rounds a block of activations to: the largest to `height`, if those of the other sign are
+/// then within `depth`.
+struct CodeRange {
+    int height = 127;
+    int depth = 127;
+
+    bool operator==(const CodeRange&) const = default;
+};
+
 /// A Program with seeded random inputs, which can be compiled and run on any device.
 class Trial {
 public:
-    explicit Trial(uint32_t seed, int largest_code = 127) : seed_(seed), largest_code_(largest_code), random_(seed) {}
+    explicit Trial(uint32_t seed, CodeRange codes = {}) : seed_(seed), codes_(codes), random_(seed) {}
 
-    /// What the device under test rounds the largest of a block of activations to.
-    int largest_code() const { return largest_code_; }
+    CodeRange codes() const { return codes_; }
 
     int64_t number(int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random_); }
     bool coin() { return number(0, 1) == 1; }
@@ -71,7 +79,7 @@ private:
     Values execute(const ir::Program& program, const device::Device& device, int threads) const;
 
     uint32_t seed_;
-    int largest_code_;
+    CodeRange codes_;
     std::mt19937 random_;
     ir::Program program_;
     /// For each buffer; empty for those that are planned.

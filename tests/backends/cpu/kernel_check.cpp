@@ -14,25 +14,26 @@ std::vector<Type> weight_types() {
     return types;
 }
 
-int largest_code(const cpu::Kernels& kernels, Type weights) {
-    if (!std::string_view(kernels.name).ends_with("zen")) return 127;
+CodeRange code_range(const cpu::Kernels& kernels, Type weights) {
+    if (!std::string_view(kernels.name).ends_with("zen")) return {};
     switch (weights) {
-        case Type::q3_k: return 124;
-        case Type::q4_k: return 120;
+        case Type::q3_k: return {127, 121};
+        case Type::q4_0:
+        case Type::q4_k: return {127, 113};
         case Type::q5_k:
-        case Type::iq3_s: return 112;
-        case Type::q6_k: return 96;
-        default: return 127;
+        case Type::iq3_s: return {123, 101};
+        case Type::q6_k: return {108, 84};
+        default: return {};
     }
 }
 
 void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build, Type weights) {
     for (int seed = 0; seed < count; ++seed) {
-        Trial trial(seed, 0);
+        Trial trial(seed, {0, 0});
         Values expected;
         for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
-            if (trial.largest_code() != largest_code(kernels, weights)) {
-                trial = Trial(seed, largest_code(kernels, weights));
+            if (trial.codes() != code_range(kernels, weights)) {
+                trial = Trial(seed, code_range(kernels, weights));
                 build(trial);
                 expected = trial.expected();
             }

@@ -172,11 +172,23 @@ TEST(CpuProjection, ARunOfLargeActivationsAndALongF16RowGiveFiniteSums) {
     }
 }
 
+TEST(CpuProjection, ActivationsAsLargeInOneSignAsInTheOtherDoNotWrapAround) {
+    for (const Type type : {Type::q4_0, Type::q3_k, Type::q4_k, Type::q5_k, Type::q6_k, Type::iq3_s}) {
+        check_kernels(4, quantized_tolerance, [&](Trial& trial) {
+            const int64_t columns = trial.one_of({2, 60});
+            Values x(512 * columns);
+            for (float& value : x) value = trial.one_of({-5.0F, -4.9F, 4.9F, 5.0F});
+            trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(type, {512, 50, 1, 1}),
+                                                  trial.tensor(Type::f32, {512, columns, 1, 1}, x, Spacing::dense)}));
+        });
+    }
+}
+
 TEST(CpuProjection, ANanOrAZeroColumnAffectsOnlyItself) {
     check_kernels(8, quantized_tolerance, [](Trial& trial) {
         const int64_t columns = trial.one_of({3, 20});
         Values x = trial.normal(96 * columns);
-        x[40] = NAN;
+        x[40] = trial.one_of({NAN, -NAN});
         std::fill_n(x.begin() + 96, 96, 0.0F);
         trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(Type::q4_0, {96, 40, 1, 1}),
                                               trial.tensor(Type::f32, {96, columns, 1, 1}, x, Spacing::dense)}));

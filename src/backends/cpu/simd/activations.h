@@ -70,7 +70,5 @@ void regroup_blocks(const std::byte* runs, int64_t length, std::byte* groups);
 
 int64_t quantized_bytes(int64_t length);
 void quantize(const float* x, int64_t length, std::byte* groups);
-/// The same with bytes from `-largest_code` to `largest_code`.
-void quantize_within(float largest_code, const float* x, int64_t length, std::byte* groups);
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -9,6 +9,7 @@
 // The rest of the table is that of TENON_BASE_ISA.
 
 #include "backends/cpu/simd/quantized_panels.h"
+#include "backends/cpu/simd/rounding.h"
 
 namespace tenon::cpu::TENON_BASE_ISA {
 Kernels kernels();
@@ -21,9 +22,19 @@ namespace {
 /// bottleneck.
 constexpr int paired_steps = 6;
 
-/// Codes are centred on this, and activations leave room for them within a byte.
+/// A code plus an activation must fit in a byte, so activations are rounded to the range from `-depth` to `height`.
+/// A block's scale has the sign of its largest value. Those of the other sign are mostly well short of that, so with
+/// codes of up to four bits most blocks are rounded as they would be to a whole byte.
 template <int Bits>
-constexpr int middle = 1 << (Bits - 1);
+constexpr int height = Bits <= 4   ? 127
+                       : Bits == 5 ? 123
+                                   : 108;
+template <int Bits>
+constexpr int depth = 256 - (1 << Bits) - height<Bits>;
+
+/// What is taken from each code, so that its sum with an activation is a signed byte.
+template <int Bits>
+constexpr int pivot = 128 - depth<Bits>;
 
 /// The bits of 1.5 * 2^23. An integer that is added to them adds as much to the float, so one subtraction of floats
 /// both takes the row's term from a sum and converts it.
@@ -36,8 +47,20 @@ I32 add_dots(I32 sums, U8 unsigned_bytes, U8 signed_bytes) {
 }
 
 template <int Bits>
-void prepare(const float* x, int64_t length, std::byte* prepared) {
-    quantize_within(128 - middle<Bits>, x, length, prepared);
+[[gnu::flatten]] void prepare(const float* x, int64_t length, std::byte* prepared) {
+    quantize_by_peaks(height<Bits>, x, length, prepared, [](const float* group) {
+        // Compared as integers, so that a NaN is the largest and reaches the result through the scale.
+        const auto largest_of_sign = [&](int32_t sign) {
+            return max(combine_in_blocks(
+                           group, [&](I32 bits) { return bits ^ sign; }, Larger{}),
+                       I32{});
+        };
+        const I32 up = largest_of_sign(0);
+        const I32 down = largest_of_sign(INT32_MIN);
+        const F32 for_other_sign = as<F32>(up < down ? up : down) * (float{height<Bits>} / depth<Bits>);
+        const auto peak = as<F32>(max(max(up, down), as<I32>(for_other_sign)));
+        return up < down ? -peak : peak;
+    });
 }
 
 /// A dealt block has its sum as a float, and in the places of its halves' sums what its dot products start from.
@@ -51,7 +74,7 @@ I32 dealt_summaries(const ActivationGroup& group) {
         // x1 x2, and what the 128 in each unsigned weight adds.
         const U32 raised = (step < paired_steps ? partner : U32{}) ^ 0x80808080;
         const I32 excess = add_dots(I32{}, as<U8>(step < paired_steps && step % 2 == 0 ? U32{} : raised), x);
-        starts[half] = C.zero == 0 ? add_dots(-excess, middle<C.bits> - U8{}, x) : -excess;
+        starts[half] = add_dots(-excess, pivot<C.bits> - C.zero - U8{}, x);
     });
     const I32 terms[4] = {I32{}, I32{}, C.by_halves ? starts[0] : starts[0] + starts[1], starts[1]};
     const I32 slots = generate<I32>([](int i) { return i % 4; });
@@ -68,14 +91,14 @@ template <Coding C>
 /// The w1 of each pair is a signed byte. All other weights have 128 added.
 template <Coding C>
 struct WinogradBlock : PanelBlock<C.by_halves, C.has_offsets> {
-    static_assert(!(C.by_halves && C.has_offsets) && (C.zero == 0 || C.zero == middle<C.bits>));
+    static_assert(!(C.by_halves && C.has_offsets) && C.zero <= pivot<C.bits>);
     using PanelBlock<C.by_halves, C.has_offsets>::parts;
     using PanelBlock<C.by_halves, C.has_offsets>::codes;
 
     static constexpr int most_results = C.by_halves ? 9 : 12;
     template <Coding>
     static constexpr uint8_t raise(int step) {
-        return (step < paired_steps && step % 2 == 0 ? 256 : 128) - middle<C.bits>;
+        return (step < paired_steps && step % 2 == 0 ? 256 : 128) - pivot<C.bits>;
     }
     static constexpr int factor = 1;
 
@@ -138,11 +161,12 @@ const ProductKernels* winograd_product(const ProductKernels& direct) {
     return &kernels;
 }
 
-/// Making room for the weights costs the activations up to a quarter of their range. These types can spare it, since
-/// ggml gives their activations only one scale for eight blocks. Q4_0 would be rounded more coarsely than by ggml.
+/// The K and IQ types can spare the activations' range, since ggml gives those only one scale for eight blocks. Q4_0's
+/// errors from rounding grow by about 1%; Q5_0's would by up to 8%.
 const ProductKernels* product(const TypeInfo& type, int64_t length, int64_t columns) {
     const ProductKernels* const direct = TENON_BASE_ISA::kernels().product(type, length, columns);
     switch (type.type) {
+        case Type::q4_0: return winograd_product<UnpackFourBits<BlockQ4_0, false>>(*direct);
         case Type::q3_k: return winograd_product<UnpackQ3K>(*direct);
         case Type::q4_k: return winograd_product<UnpackWithMins<BlockQ4K, 4>>(*direct);
         case Type::q5_k: return winograd_product<UnpackWithMins<BlockQ5K, 5>>(*direct);
