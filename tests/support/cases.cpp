@@ -238,11 +238,10 @@ void set_rows(Trial& trial) {
 
 ir::TensorId exact_activations(Trial& trial, const ir::Shape& shape, Type type) {
     Values values(ir::TensorType{type, shape}.elements());
-    const auto [height, depth] = trial.codes();
     float scale = 1;
     for (size_t i = 0; i < values.size(); ++i) {
         if (i % 32 == 0) scale = trial.one_of({0.25F, 0.5F, -1.0F});
-        values[i] = scale * static_cast<float>(i % 32 == i / 32 % 32 ? height : trial.number(-depth, height));
+        values[i] = scale * static_cast<float>(i % 32 == i / 32 % 32 ? 127 : trial.number(-trial.code_depth(), 127));
     }
     return trial.tensor(type, shape, values, trial.one_of({Spacing::dense, Spacing::scattered}));
 }

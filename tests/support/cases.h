@@ -37,8 +37,8 @@ void normed_heads(Trial& trial);
 void attention(Trial& trial, int64_t queries, int64_t keys);
 void attention_from_products(Trial& trial, int64_t queries, int64_t keys);
 
-/// Whole numbers whose every block fills `trial.codes()`, so that rounding them to 8 bits loses nothing. That
-/// leaves no error for a fault in a kernel to hide behind.
+/// Whole numbers whose every block reaches 127 and keeps to `trial.code_depth()`, so that rounding them to 8 bits loses
+/// nothing. That leaves no error for a fault in a kernel to hide behind.
 ir::TensorId exact_activations(Trial& trial, const ir::Shape& shape, Type type = Type::f32);
 
 /// Sums that are far beyond F16's range and 16-bit integers', with weights of this type.

@@ -24,21 +24,14 @@ struct RunSettings {
     bool fused = false;
 };
 
-/// What the device under test rounds a block of activations to: the largest to `height`, if those of the other sign are
-/// then within `depth`.
-struct CodeRange {
-    int height = 127;
-    int depth = 127;
-
-    bool operator==(const CodeRange&) const = default;
-};
-
 /// A Program with seeded random inputs, which can be compiled and run on any device.
 class Trial {
 public:
-    explicit Trial(uint32_t seed, CodeRange codes = {}) : seed_(seed), codes_(codes), random_(seed) {}
+    explicit Trial(uint32_t seed, int code_depth = 127) : seed_(seed), code_depth_(code_depth), random_(seed) {}
 
-    CodeRange codes() const { return codes_; }
+    /// The device under test rounds the largest of a block of activations to 127, if those of the other sign are then
+    /// within this.
+    int code_depth() const { return code_depth_; }
 
     int64_t number(int64_t least, int64_t most) { return std::uniform_int_distribution(least, most)(random_); }
     bool coin() { return number(0, 1) == 1; }
@@ -79,7 +72,7 @@ private:
     Values execute(const ir::Program& program, const device::Device& device, int threads) const;
 
     uint32_t seed_;
-    CodeRange codes_;
+    int code_depth_;
     std::mt19937 random_;
     ir::Program program_;
     /// For each buffer; empty for those that are planned.

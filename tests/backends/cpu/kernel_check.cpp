@@ -14,26 +14,25 @@ std::vector<Type> weight_types() {
     return types;
 }
 
-CodeRange code_range(const cpu::Kernels& kernels, Type weights) {
-    if (!std::string_view(kernels.name).ends_with("zen")) return {};
+int code_depth(const cpu::Kernels& kernels, Type weights) {
+    if (!std::string_view(kernels.name).ends_with("zen")) return 127;
     switch (weights) {
-        case Type::q3_k: return {127, 121};
+        case Type::q3_k: return 121;
         case Type::q4_0:
-        case Type::q4_k: return {127, 113};
+        case Type::q4_k: return 113;
         case Type::q5_k:
-        case Type::iq3_s: return {123, 101};
-        case Type::q6_k: return {108, 84};
-        default: return {};
+        case Type::iq3_s: return 97;
+        default: return 127;
     }
 }
 
 void check_kernels(int count, double tolerance, const std::function<void(Trial&)>& build, Type weights) {
     for (int seed = 0; seed < count; ++seed) {
-        Trial trial(seed, {0, 0});
+        Trial trial(seed, 0);
         Values expected;
         for (const cpu::Kernels& kernels : cpu::runnable_kernels()) {
-            if (trial.codes() != code_range(kernels, weights)) {
-                trial = Trial(seed, code_range(kernels, weights));
+            if (trial.code_depth() != code_depth(kernels, weights)) {
+                trial = Trial(seed, code_depth(kernels, weights));
                 build(trial);
                 expected = trial.expected();
             }

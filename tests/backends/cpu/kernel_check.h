@@ -17,8 +17,8 @@ inline constexpr double quantized_tolerance = 5e-4;
 
 std::vector<Type> weight_types();
 
-/// What those kernels round the largest of a block of activations to, for such weights.
-CodeRange code_range(const cpu::Kernels& kernels, Type weights);
+/// Trial::code_depth for those kernels, with such weights.
+int code_depth(const cpu::Kernels& kernels, Type weights);
 
 /// Builds `count` seeded trials. With each instruction set that this processor has, every step must run on a kernel of
 /// the CPU's own, agree with the reference back end, and give the same bits on one thread as on three.

@@ -173,7 +173,7 @@ TEST(CpuProjection, ARunOfLargeActivationsAndALongF16RowGiveFiniteSums) {
 }
 
 TEST(CpuProjection, ActivationsAsLargeInOneSignAsInTheOtherDoNotWrapAround) {
-    for (const Type type : {Type::q4_0, Type::q3_k, Type::q4_k, Type::q5_k, Type::q6_k, Type::iq3_s}) {
+    for (const Type type : {Type::q4_0, Type::q3_k, Type::q4_k, Type::q5_k, Type::iq3_s}) {
         check_kernels(4, quantized_tolerance, [&](Trial& trial) {
             const int64_t columns = trial.one_of({2, 60});
             Values x(512 * columns);

@@ -1,4 +1,4 @@
-// Products of weights of up to six bits with many columns, by Winograd's inner product:
+// Products of weights of up to five bits with many columns, by Winograd's inner product:
 //
 //   x1 w1 + x2 w2 = (x1 + w2) (x2 + w1) - x1 x2 - w1 w2
 //
@@ -23,14 +23,11 @@ namespace {
 constexpr int paired_steps = 6;
 
 /// A code plus an activation must fit in a byte, so activations are rounded to the range from `-depth` to `height`.
-/// A block's scale has the sign of its largest value. Those of the other sign are mostly well short of that, so with
-/// codes of up to four bits most blocks are rounded as they would be to a whole byte.
+/// A block's scale has the sign of its largest value. Those of the other sign are mostly well short of that, so most
+/// blocks are rounded as they would be to a whole byte.
+constexpr int height = 127;
 template <int Bits>
-constexpr int height = Bits <= 4   ? 127
-                       : Bits == 5 ? 123
-                                   : 108;
-template <int Bits>
-constexpr int depth = 256 - (1 << Bits) - height<Bits>;
+constexpr int depth = 256 - (1 << Bits) - height;
 
 /// What is taken from each code, so that its sum with an activation is a signed byte.
 template <int Bits>
@@ -48,7 +45,7 @@ I32 add_dots(I32 sums, U8 unsigned_bytes, U8 signed_bytes) {
 
 template <int Bits>
 [[gnu::flatten]] void prepare(const float* x, int64_t length, std::byte* prepared) {
-    quantize_by_peaks(height<Bits>, x, length, prepared, [](const float* group) {
+    quantize_by_peaks(height, x, length, prepared, [](const float* group) {
         // Compared as integers, so that a NaN is the largest and reaches the result through the scale.
         const auto largest_of_sign = [&](int32_t sign) {
             return max(combine_in_blocks(
@@ -57,7 +54,7 @@ template <int Bits>
         };
         const I32 up = largest_of_sign(0);
         const I32 down = largest_of_sign(INT32_MIN);
-        const F32 for_other_sign = as<F32>(up < down ? up : down) * (float{height<Bits>} / depth<Bits>);
+        const F32 for_other_sign = as<F32>(up < down ? up : down) * (float{height} / depth<Bits>);
         const auto peak = as<F32>(max(max(up, down), as<I32>(for_other_sign)));
         return up < down ? -peak : peak;
     });
@@ -162,7 +159,7 @@ const ProductKernels* winograd_product(const ProductKernels& direct) {
 }
 
 /// The K and IQ types can spare the activations' range, since ggml gives those only one scale for eight blocks. Q4_0's
-/// errors from rounding grow by about 1%; Q5_0's would by up to 8%.
+/// errors from rounding grow by about 1%; Q5_0's would by up to 8%, and Q6_K's by a quarter.
 const ProductKernels* product(const TypeInfo& type, int64_t length, int64_t columns) {
     const ProductKernels* const direct = TENON_BASE_ISA::kernels().product(type, length, columns);
     switch (type.type) {
@@ -170,7 +167,6 @@ const ProductKernels* product(const TypeInfo& type, int64_t length, int64_t colu
         case Type::q3_k: return winograd_product<UnpackQ3K>(*direct);
         case Type::q4_k: return winograd_product<UnpackWithMins<BlockQ4K, 4>>(*direct);
         case Type::q5_k: return winograd_product<UnpackWithMins<BlockQ5K, 5>>(*direct);
-        case Type::q6_k: return winograd_product<UnpackQ6K>(*direct);
         case Type::iq3_s: return winograd_product<UnpackIq3S>(*direct);
         default: return direct;
     }
