@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include "backends/cpu/simd/quad_groups.h"
 #include "backends/cpu/simd/summation.h"
 #include "backends/cpu/simd/unpack_transposed.h"
@@ -252,15 +254,19 @@ template <class Block, int Columns, int Vectors>
     upcoming = prefetcher;
 }
 
+/// A slice of a panel is used for every column while it is in the first-level cache, which has 32 KB or 48.
+inline int64_t slice_bytes(int vectors) {
+    if (vectors == panel_vectors) return 24 << 10;
+    static const bool has_room = sysconf(_SC_LEVEL1_DCACHE_SIZE) >= 48 << 10;
+    return (has_room ? 36 : 24) << 10;
+}
+
 template <class Block, int Vectors>
 void multiply_vectors(const Block* panel, int64_t length, const Tile& tile, Upcoming upcoming) {
     constexpr int step = Block::most_results / Vectors;
-    // A slice of the panel is used for every column while it is in the first-level cache.
-    constexpr int64_t slice_bytes_per_vector = 12 << 10;
     const int64_t end = lanes * run_blocks(length);
     const int64_t blocks = length / block_elements;
-    const int64_t slice =
-        divide_up(end, divide_up(blocks * static_cast<int64_t>(sizeof(Block)), slice_bytes_per_vector));
+    const int64_t slice = divide_up(end, divide_up(blocks * Vectors * int64_t{sizeof(Block)}, slice_bytes(Vectors)));
     StreamPrefetcher prefetcher(upcoming, blocks * divide_up(tile.column_count, step));
     RunSums<Vectors> sums[max_tile_columns];
     for (int64_t first = 0; first < end; first += slice) {
