@@ -21,7 +21,8 @@ tenon_sources(bf16_sources src/backends/cpu/simd/bf16)
 tenon_sources(zen_sources src/backends/cpu/simd/zen)
 list(REMOVE_ITEM simd_sources ${bf16_sources} ${zen_sources})
 list(APPEND bf16_sources "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/product.cpp")
-list(APPEND zen_sources "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/product.cpp")
+list(APPEND zen_sources "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/product.cpp"
+    "${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/quantized_rows/signed_codebook.cpp")
 
 function(tenon_kernel_table name sources)
     string(TOUPPER TENON_HAS_${name} presence)
@@ -64,7 +65,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
         tenon_kernel_table(avx512_bf16 "${bf16_sources}" ${avx512_flags} -mavx512vnni -mavx512bf16)
         target_compile_definitions(tenon_simd_avx512_bf16 PRIVATE TENON_BASE_ISA=avx512_vnni)
         # And this one only some of quantised weights.
-        tenon_kernel_table(avx512_zen "${zen_sources}" ${avx512_flags} -mavx512vnni)
+        tenon_kernel_table(avx512_zen "${zen_sources}" ${avx512_flags} -mavx512vnni -mavx512vbmi)
         target_compile_definitions(tenon_simd_avx512_zen PRIVATE TENON_BASE_ISA=avx512_bf16)
     endif()
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -116,6 +116,8 @@ consteval Codebook<Size, Width> expand(std::string_view cells, const int8_t (&le
                 book.entries[count][i] = levels[rest % Levels];
                 book.digits[count] |= rest % Levels << i * 16 / Width;
             }
+            book.planes[0][count] = book.digits[count] & 255;
+            book.planes[1][count] = book.digits[count] >> 8;
             ++count;
         }
     }

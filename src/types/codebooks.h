@@ -11,6 +11,8 @@ struct Codebook {
     /// The same with 16 / Width bits for each element, from the lowest up, which choose among `levels`. Digits of two
     /// bits may also be looked up times four.
     alignas(64) uint16_t digits[Size];
+    /// The low bytes of the digits, and the high ones.
+    alignas(64) uint8_t planes[2][Size];
     alignas(16) int8_t levels[16];
 };
 

@@ -48,7 +48,8 @@ std::vector<Kernels> find_runnable() {
     if (has_avx2 && cpu.avx512_vnni && cpu.avx512_bf16) tables.push_back(avx512_bf16::kernels());
 #endif
 #ifdef TENON_HAS_AVX512_ZEN
-    if (has_avx2 && cpu.avx512_vnni && cpu.avx512_bf16 && cpu.amd) tables.push_back(avx512_zen::kernels());
+    if (has_avx2 && cpu.avx512_vnni && cpu.avx512_bf16 && cpu.avx512_vbmi && cpu.amd)
+        tables.push_back(avx512_zen::kernels());
 #endif
 #ifdef TENON_HAS_DOTPROD
     if (cpu.dotprod) tables.push_back(dotprod::kernels());

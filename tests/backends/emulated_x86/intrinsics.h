@@ -84,6 +84,9 @@ inline __m512 add_bf16_pairs(__m512 sum, __m512bh a, __m512bh b) {
 #define _mm512_mask_storeu_epi8 emulated::store_masked
 #define _mm512_reduce_ps(x, to_nearest) emulated::fraction(x)
 
+#ifdef EMULATED_VBMI
+#define __AVX512VBMI__ 1
+#endif
 #if EMULATED_BITS == 512
 #define __AVX512F__ 1
 #define __AVX512VNNI__ 1

@@ -10,7 +10,7 @@ namespace tenon::cpu::TENON_ISA {
 
 template <class Unpack>
 inline constexpr bool is_bulky = requires {
-    Unpack::is_bulky;
+    requires Unpack::is_bulky;
 };
 
 /// 0 where it is known only at run time.

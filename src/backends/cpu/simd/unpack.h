@@ -99,12 +99,6 @@ struct Factors {
         const auto indices = generate<U8>([](int i) { return i % 4 == 3 ? half_at(V, i / 4) : 128; });
         return as<I32>(look_up(gather_lanes(bytes, [](int) { return 0; }), indices));
     }
-
-    /// Each lane is filled with the float for one half of its block in group `G`.
-    template <int G, int Half>
-    F32 spread() const {
-        return shuffle(vectors[G / 2], [](int i) { return i / 4 * 4 + G % 2 * 2 + Half; });
-    }
 };
 
 /// Element i of each lane is the word at `offset` in `rows[i]`.
@@ -196,7 +190,6 @@ struct UnpackAny {
         unroll<2>([&](auto half) {
             group.halves[half] = from_signed(
                 gather_lanes(values + 16 * half, [](int lane) { return (G * lanes + lane) * block_elements; }));
-            group.scales[half] = factors.spread<G, half>();
         });
         return group;
     }

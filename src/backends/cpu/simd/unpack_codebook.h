@@ -15,7 +15,7 @@ template <class B, int Bits, bool ByHalves>
 struct CodebookBlocks : LargeBlocks<B> {
     static constexpr uint8_t zero = 1 << (Bits - 1);
     static constexpr Coding coding{Bits, zero, ByHalves, false};
-    static constexpr bool is_bulky = true;
+    static constexpr bool is_bulky = !has_byte_permutations;
 
     using LargeBlocks<B>::LargeBlocks;
 
@@ -25,15 +25,6 @@ struct CodebookBlocks : LargeBlocks<B> {
         unroll<Factors::count>([&](auto v) {
             const auto halves = generate<U32>([&](int i) { return Factors::half_at(v, i); });
             this->factors.vectors[v] = to_float(as<I32>(2 * codes_of(halves) + 1)) * scale;
-        });
-    }
-
-    /// For 4-bit codes in order, one for each half or one for each block.
-    void set_factors(F32 scale, const uint8_t* nibbles) {
-        set_factors(scale, [&](U32 halves) {
-            const U32 first = load<uint32_t>(nibbles) - U32{};
-            if constexpr (!ByHalves) return first >> halves / 2 * 4 & 15;
-            return (halves < 8 ? first : load<uint32_t>(nibbles + 4) - U32{}) >> halves % 8 * 4 & 15;
         });
     }
 
@@ -56,20 +47,25 @@ struct CodebookBlocks : LargeBlocks<B> {
         unroll<2>([&](auto half) {
             group.halves[half] = gather_entries<Entry>(
                 [&](int i) { return entry((2 * (G * lanes + i / in_half) + half) * in_half + i % in_half); });
-            group.scales[half] = this->factors.template spread<G, half>();
         });
         return group;
     }
 
     /// The same for entries that are magnitudes, with a sign bit for each weight. `entries.number(i)` is that of the
-    /// block's i-th; with AVX-512, `entries.numbers(n)` has those of its n-th 32.
+    /// block's i-th; with AVX-512, `entries.numbers(n)` has those of its n-th 32. With VBMI, entries of four weights
+    /// give all 64 as `low_numbers()` and `ninth_bits()`.
     template <int G, int Size, int Width, class Entries>
     WeightGroup with_signs(const Codebook<Size, Width>& book, const Entries& entries, const void* signs) const {
+#if defined(__AVX512VBMI__)
+        const U8 digits = spread_digits<G>(book, entries);
+        const U8 all_signs = gather_lanes(static_cast<const std::byte*>(signs) + 16 * G, [](int) { return 0; });
+        const auto own_signs = as<U8>(shuffle(as<U32>(all_signs), [](int i) { return i / 4 * 5; }));
+        return {
+            {signed_levels<0>(book, digits, own_signs, zero), signed_levels<1>(book, digits, own_signs, zero)}, {}, {}};
+#else
 #if defined(__AVX512F__)
         const U16 digits = look_up_words<Size>(book.digits, entries.numbers(Width == 4 ? G : 0));
-        WeightGroup group{{magnitudes_of<G, 0>(book, digits), magnitudes_of<G, 1>(book, digits)},
-                          {this->factors.template spread<G, 0>(), this->factors.template spread<G, 1>()},
-                          {}};
+        WeightGroup group{{magnitudes_of<G, 0>(book, digits), magnitudes_of<G, 1>(book, digits)}, {}, {}};
 #else
         WeightGroup group = look_up_entries<G, std::conditional_t<Width == 4, uint32_t, uint64_t> >(
             [&](int i) { return book.entries[entries.number(i)]; });
@@ -79,10 +75,49 @@ struct CodebookBlocks : LargeBlocks<B> {
             group.halves[half] = negate_by_bits(bits, group.halves[half]) + zero;
         });
         return group;
+#endif
     }
 };
 
+/// For the types whose scales are `scale / Divisor * (2 * code + 1)`, with 4-bit codes in order: one for each half, or
+/// one for each block.
+template <class Block, int Divisor>
+struct NibbleScales {
+    static constexpr int words = sizeof(Block::groups) / 4;
+
+    U32 codes[words];
+    F32 scale;
+
+    explicit NibbleScales(const std::byte* const* rows)
+        : scale(widen_repeated_f16<0>(word_of_each(rows, 0)) * (1.0F / Divisor)) {
+        unroll<words>([&](auto i) { codes[i] = word_of_each(rows, offsetof(Block, groups) + 4 * i); });
+    }
+
+    template <int G, int Half>
+    CrossFactors factors() const {
+        const U32 code = codes[G * lanes * words / 8] >> (block_numbers<G>() * words + Half) % 8 * 4 & 15;
+        return {to_float(as<I32>(2 * code + 1)) * scale, F32{}};
+    }
+};
+
+#if defined(__AVX512VBMI__)
 /// Sets the top bit of each byte so that the byte has an even number of bits set.
+inline void complete_signs(BlockWords& signs) {
+    const auto completed = [](int first) {
+        return as<__m512i>(generate<U8>([&](int i) { return first + i + 128 * __builtin_parity(first + i); }));
+    };
+    const __m512i bytes = _mm512_castsi256_si512(as<__m256i>(signs));
+    signs = as<BlockWords>(_mm512_castsi512_si256(_mm512_permutex2var_epi8(completed(0), bytes, completed(64))));
+}
+
+/// From words that start with four runs of seven sign bits.
+inline void expand_signs(const BlockWords& words, BlockWords& signs) {
+    const U8 runs = bit_fields(as<U8>(_mm512_castsi256_si512(as<__m256i>(words))),
+                               [](int i) { return i % 8 / 4 * 32 + i % 4 * 7; });
+    signs = load<BlockWords>(&runs);
+    complete_signs(signs);
+}
+#else
 inline void complete_signs(BlockWords& signs) {
     BlockWords parity = signs ^ signs >> 4;
     parity ^= parity >> 2;
@@ -90,11 +125,11 @@ inline void complete_signs(BlockWords& signs) {
     signs |= (parity & 0x01010101) << 7;
 }
 
-/// From words that start with four runs of seven sign bits.
 inline void expand_signs(const BlockWords& words, BlockWords& signs) {
     signs = (words & 0x7f) | (words << 1 & 0x7f00) | (words << 2 & 0x7f0000) | (words << 3 & 0x7f000000);
     complete_signs(signs);
 }
+#endif
 
 /// `fields[i]`, from a load of eight bytes that serves its neighbours too. Looking up entries is limited by loads.
 template <class Field>
@@ -162,6 +197,8 @@ struct UnpackIq2Xxs : CodebookBlocks<BlockIq2Xxs, 7, false> {
 };
 
 struct UnpackIq2Xs : CodebookBlocks<BlockIq2Xs, 7, true> {
+    using Crosswise = NibbleScales<Block, 8>;
+
     BlockWords signs;
 
     UnpackIq2Xs(const std::byte* bytes, const Weights& /*weights*/, int /*valid_blocks*/) : CodebookBlocks(bytes) {
@@ -171,7 +208,6 @@ struct UnpackIq2Xs : CodebookBlocks<BlockIq2Xs, 7, true> {
         std::memcpy(&codes, unit->codes, sizeof codes);
         signs = reinterpret_cast<BlockWords>(__builtin_convertvector(codes >> 9, Bytes));
         complete_signs(signs);
-        set_factors(splat_f16(unit->scale) / 8, unit->groups);
     }
 
     template <int G>
@@ -191,6 +227,8 @@ struct UnpackIq2Xs : CodebookBlocks<BlockIq2Xs, 7, true> {
 };
 
 struct UnpackIq2S : CodebookBlocks<BlockIq2S, 7, true> {
+    using Crosswise = NibbleScales<Block, 8>;
+
 #if !defined(__AVX512F__)
     EntryNumbers<32, 2> entries;
 #endif
@@ -199,7 +237,6 @@ struct UnpackIq2S : CodebookBlocks<BlockIq2S, 7, true> {
 #if !defined(__AVX512F__)
         entries.read(unit->entries_low, unit->entries_high);
 #endif
-        set_factors(splat_f16(unit->scale) / 8, unit->groups);
     }
 
     template <int G>
@@ -234,7 +271,14 @@ struct UnpackIq3Xxs : CodebookBlocks<BlockIq3Xxs, 7, false> {
         return with_signs<G>(iq3_xxs_codebook, *this, &signs);
     }
 
-#if defined(__AVX512F__)
+#if defined(__AVX512VBMI__)
+    U8 low_numbers() const {
+        return load<U8>(unit->entries);
+    }
+    static uint64_t ninth_bits() {
+        return 0;
+    }
+#elif defined(__AVX512F__)
     U16 numbers(int n) const {
         return words_of_bytes(unit->entries + 32 * n);
     }
@@ -246,6 +290,8 @@ struct UnpackIq3Xxs : CodebookBlocks<BlockIq3Xxs, 7, false> {
 };
 
 struct UnpackIq3S : CodebookBlocks<BlockIq3S, 5, false> {
+    using Crosswise = NibbleScales<Block, 1>;
+
 #if !defined(__AVX512F__)
     uint16_t entries[64];
 #endif
@@ -262,7 +308,6 @@ struct UnpackIq3S : CodebookBlocks<BlockIq3S, 5, false> {
         });
         keep_in_memory(entries);
 #endif
-        set_factors(splat_f16(unit->scale), unit->groups);
     }
 
     template <int G>
@@ -270,7 +315,14 @@ struct UnpackIq3S : CodebookBlocks<BlockIq3S, 5, false> {
         return with_signs<G>(iq3_s_codebook, *this, unit->signs);
     }
 
-#if defined(__AVX512F__)
+#if defined(__AVX512VBMI__)
+    U8 low_numbers() const {
+        return load<U8>(unit->entries_low);
+    }
+    uint64_t ninth_bits() const {
+        return load<uint64_t>(unit->entries_high);
+    }
+#elif defined(__AVX512F__)
     U16 numbers(int n) const {
         const U16 low = words_of_bytes(unit->entries_low + 32 * n);
         return as<U16>(_mm512_mask_mov_epi16(as<__m512i>(low), load<uint32_t>(unit->entries_high + 4 * n),

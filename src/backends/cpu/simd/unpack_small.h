@@ -113,7 +113,6 @@ struct UnpackNvfp4 : LargeBlocks<BlockNvfp4> {
         unroll<2>([&](auto half) {
             const U32 twice = shuffle(both, [](int i) { return i / 4 * 4 + 2 * decltype(half)::value + i % 2; });
             group.halves[half] = as<U8>(twice >> generate<U32>([](int i) { return i % 4 / 2 * 4; })) & 15;
-            group.scales[half] = factors.spread<G, half>();
         });
         apply_levels<coding>(group, fp4_levels);
         return group;

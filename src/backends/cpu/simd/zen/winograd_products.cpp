@@ -5,15 +5,11 @@
 // The last two terms belong to a column alone and to a row alone, and are worked out once. So two additions take the
 // place of a multiplication, and a Zen core has two adders that would otherwise idle beside its two multipliers.
 // Intel's cores have none to spare. Sums of integers are exact, so the result is that of the kernel for few columns.
-//
-// The rest of the table is that of TENON_BASE_ISA.
+
+#include "backends/cpu/simd/zen/winograd_products.h"
 
 #include "backends/cpu/simd/quantized_panels.h"
 #include "backends/cpu/simd/rounding.h"
-
-namespace tenon::cpu::TENON_BASE_ISA {
-Kernels kernels();
-}
 
 namespace tenon::cpu::TENON_ISA {
 namespace {
@@ -144,41 +140,28 @@ struct WinogradBlock : PanelBlock<C.by_halves, C.has_offsets> {
 };
 
 template <class Unpack>
-const ProductKernels* winograd_product(const ProductKernels& direct) {
+void replace_panels(ProductKernels& kernels) {
     using Block = WinogradBlock<Unpack::coding>;
-    static const ProductKernels kernels = [&] {
-        ProductKernels own = direct;
-        own.prepare = prepare<Unpack::coding.bits>;
-        own.deal = deal<Unpack::coding>;
-        own.panel_bytes = panel_bytes<Block>;
-        own.pack_panel = pack_panel<Block, Unpack>;
-        own.multiply_panel = multiply_panel<Block>;
-        return own;
-    }();
-    return &kernels;
-}
-
-/// The K and IQ types can spare the activations' range, since ggml gives those only one scale for eight blocks. Q4_0's
-/// errors from rounding grow by about 1%; Q5_0's would by up to 8%, and Q6_K's by a quarter.
-const ProductKernels* product(const TypeInfo& type, int64_t length, int64_t columns) {
-    const ProductKernels* const direct = TENON_BASE_ISA::kernels().product(type, length, columns);
-    switch (type.type) {
-        case Type::q4_0: return winograd_product<UnpackFourBits<BlockQ4_0, false>>(*direct);
-        case Type::q3_k: return winograd_product<UnpackQ3K>(*direct);
-        case Type::q4_k: return winograd_product<UnpackWithMins<BlockQ4K, 4>>(*direct);
-        case Type::q5_k: return winograd_product<UnpackWithMins<BlockQ5K, 5>>(*direct);
-        case Type::iq3_s: return winograd_product<UnpackIq3S>(*direct);
-        default: return direct;
-    }
+    kernels.prepare = prepare<Unpack::coding.bits>;
+    kernels.deal = deal<Unpack::coding>;
+    kernels.panel_bytes = panel_bytes<Block>;
+    kernels.pack_panel = pack_panel<Block, Unpack>;
+    kernels.multiply_panel = multiply_panel<Block>;
 }
 
 }  // namespace
 
-Kernels kernels() {
-    Kernels table = TENON_BASE_ISA::kernels();
-    table.name = TENON_ISA_NAME;
-    table.product = product;
-    return table;
+// The K and IQ types can spare the activations' range, since ggml gives those only one scale for eight blocks. Q4_0's
+// errors from rounding grow by about 1%; Q5_0's would by up to 8%, and Q6_K's by a quarter.
+void use_winograd_panels(Type type, ProductKernels& kernels) {
+    switch (type) {
+        case Type::q4_0: return replace_panels<UnpackFourBits<BlockQ4_0, false>>(kernels);
+        case Type::q3_k: return replace_panels<UnpackQ3K>(kernels);
+        case Type::q4_k: return replace_panels<UnpackWithMins<BlockQ4K, 4>>(kernels);
+        case Type::q5_k: return replace_panels<UnpackWithMins<BlockQ5K, 5>>(kernels);
+        case Type::iq3_s: return replace_panels<UnpackIq3S>(kernels);
+        default: return;
+    }
 }
 
 }  // namespace tenon::cpu::TENON_ISA

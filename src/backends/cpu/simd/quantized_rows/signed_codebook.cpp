@@ -2,8 +2,6 @@
 
 namespace tenon::cpu::TENON_ISA {
 
-template MultiplyRows quantized_multiply_rows<UnpackIq1S>();
-template MultiplyRows quantized_multiply_rows<UnpackIq1M>();
 template MultiplyRows quantized_multiply_rows<UnpackIq2Xxs>();
 template MultiplyRows quantized_multiply_rows<UnpackIq2Xs>();
 template MultiplyRows quantized_multiply_rows<UnpackIq2S>();
