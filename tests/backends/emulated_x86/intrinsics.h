@@ -79,6 +79,8 @@ inline __m512 add_bf16_pairs(__m512 sum, __m512bh a, __m512bh b) {
 #define _mm512_cvtps_epi32(x) emulated::by_halves<__m512i, __m256>(x, [](__m256 h) { return _mm256_cvtps_epi32(h); })
 #define _mm512_maskz_cvtps_ph(all, x, mode) \
     emulated::by_halves<__m256i, __m256>(x, [](__m256 h) { return _mm256_cvtps_ph(h, mode); })
+#define _mm512_moveldup_ps(x) emulated::by_halves<__m512, __m256>(x, [](__m256 h) { return _mm256_moveldup_ps(h); })
+#define _mm512_movehdup_ps(x) emulated::by_halves<__m512, __m256>(x, [](__m256 h) { return _mm256_movehdup_ps(h); })
 #define _mm512_dpbf16_ps emulated::add_bf16_pairs
 #define _mm512_maskz_loadu_epi8 emulated::load_masked
 #define _mm512_mask_storeu_epi8 emulated::store_masked
