@@ -156,10 +156,19 @@ struct LargeBlocks {
     template <int G, int Half, int Plane, int To, int Count>
     static U8 codes(const uint8_t* field) {
         constexpr int per_byte = 8 / Count;
-        const U8 bytes = gather_lanes(field, [](int lane) {
+        const auto place = [](int lane) {
             const int element = (G * lanes + lane) * block_elements + Half * 16;
-            return element / (Plane * per_byte) * Plane + element % Plane;
-        });
+            return element / (Plane * (8 / Count)) * Plane + element % Plane;
+        };
+        using Place = decltype(place);
+        U8 bytes;
+        if constexpr (lanes == 4 && Count == 4) {
+            // One load serves both halves, and loads are the scarcer.
+            bytes = as<U8>(shuffle(load<U64>(field + G * vector_bytes),
+                                   [](int i) { return Place{}(i / 2) % vector_bytes / 8 + i % 2; }));
+        } else {
+            bytes = gather_lanes(field, place);
+        }
         return move_bits<To, Count>(bytes, [](int lane) {
             return ((G * lanes + lane) * block_elements + Half * 16) / Plane % per_byte * Count;
         });
