@@ -18,7 +18,6 @@ int code_depth(const cpu::Kernels& kernels, Type weights) {
     if (!std::string_view(kernels.name).ends_with("zen")) return 127;
     switch (weights) {
         case Type::q3_k: return 121;
-        case Type::q4_0:
         case Type::q4_k: return 113;
         case Type::q5_k:
         case Type::iq3_s: return 97;

@@ -173,7 +173,7 @@ TEST(CpuProjection, ARunOfLargeActivationsAndALongF16RowGiveFiniteSums) {
 }
 
 TEST(CpuProjection, ActivationsAsLargeInOneSignAsInTheOtherDoNotWrapAround) {
-    for (const Type type : {Type::q4_0, Type::q3_k, Type::q4_k, Type::q5_k, Type::iq3_s}) {
+    for (const Type type : {Type::q3_k, Type::q4_k, Type::q5_k, Type::iq3_s}) {
         check_kernels(4, quantized_tolerance, [&](Trial& trial) {
             const int64_t columns = trial.one_of({2, 60});
             Values x(512 * columns);
@@ -185,13 +185,15 @@ TEST(CpuProjection, ActivationsAsLargeInOneSignAsInTheOtherDoNotWrapAround) {
 }
 
 TEST(CpuProjection, ANanOrAZeroColumnAffectsOnlyItself) {
-    check_kernels(8, quantized_tolerance, [](Trial& trial) {
+    check_kernels(16, quantized_tolerance, [](Trial& trial) {
+        const Type type = trial.one_of({Type::q4_0, Type::q4_k});
+        const int64_t length = 3 * info(type).block_elements;
         const int64_t columns = trial.one_of({3, 20});
-        Values x = trial.normal(96 * columns);
+        Values x = trial.normal(length * columns);
         x[40] = trial.one_of({NAN, -NAN});
-        std::fill_n(x.begin() + 96, 96, 0.0F);
-        trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(Type::q4_0, {96, 40, 1, 1}),
-                                              trial.tensor(Type::f32, {96, columns, 1, 1}, x, Spacing::dense)}));
+        std::fill_n(x.begin() + length, length, 0.0F);
+        trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(type, {length, 40, 1, 1}),
+                                              trial.tensor(Type::f32, {length, columns, 1, 1}, x, Spacing::dense)}));
     });
 }
 

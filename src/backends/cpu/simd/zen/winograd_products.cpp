@@ -151,11 +151,11 @@ void replace_panels(ProductKernels& kernels) {
 
 }  // namespace
 
-// The K and IQ types can spare the activations' range, since ggml gives those only one scale for eight blocks. Q4_0's
-// errors from rounding grow by about 1%; Q5_0's would by up to 8%, and Q6_K's by a quarter.
+// These types can spare the activations' range, since ggml gives those only one scale for eight blocks. Q6_K's would
+// lose too much. Q4_0 would be 15% quicker, but its activations would no longer be rounded as ggml and the other back
+// ends round them, and a little more coarsely.
 void use_winograd_panels(Type type, ProductKernels& kernels) {
     switch (type) {
-        case Type::q4_0: return replace_panels<UnpackFourBits<BlockQ4_0, false>>(kernels);
         case Type::q3_k: return replace_panels<UnpackQ3K>(kernels);
         case Type::q4_k: return replace_panels<UnpackWithMins<BlockQ4K, 4>>(kernels);
         case Type::q5_k: return replace_panels<UnpackWithMins<BlockQ5K, 5>>(kernels);
