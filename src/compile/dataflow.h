@@ -28,7 +28,12 @@ public:
     /// Whether nothing but its one writer and its `readers` can see the tensor: no view, no client.
     bool is_private(ir::TensorId tensor) const;
 
-    /// The same for results that each have one reader, and of which one may have been written over another.
+    /// The one op that can see the tensor, if it is private and read once.
+    int32_t sole_reader(ir::TensorId tensor) const {
+        return is_private(tensor) && readers(tensor).size() == 1 ? readers(tensor)[0] : ir::none;
+    }
+
+    /// `is_private` for results that each have one reader, and of which one may have been written over another.
     bool are_private(std::span<const ir::TensorId> chain) const;
 
     /// The one op that can see a dense result, if that takes all of it as its first input, in any shape.

@@ -118,13 +118,13 @@ private:
 
     /// Adds activation(gate) * value, which is one op or two.
     bool absorb_gate(ir::TensorId gate, ir::TensorId value) {
-        const int32_t first = sole_reader(gate);
-        const int32_t last = sole_reader(value);
+        const int32_t first = flow_.sole_reader(gate);
+        const int32_t last = flow_.sole_reader(value);
         if (first == ir::none || last == ir::none) return false;
         const ir::Op& op = ops_[first];
         if (op.operation.is<ir::Glu>()) return first == last && try_add({first}, {gate, value}, ir::Fusion::projection);
         return op.operation.is<ir::Unary>() && ir::glu_with(op.operation.as<ir::Unary>()) &&
-               sole_reader(op.output) == last && ops_[last].operation.is<ir::Mul>() &&
+               flow_.sole_reader(op.output) == last && ops_[last].operation.is<ir::Mul>() &&
                program_.tensors[gate].shape == program_.tensors[value].shape &&
                try_add({first, last}, {gate, value, op.output}, ir::Fusion::projection);
     }
@@ -133,7 +133,7 @@ private:
     template <class Params>
     bool absorb_reader(ir::Fusion fusion) {
         const ir::TensorId result = last_result();
-        const int32_t reader = sole_reader(result);
+        const int32_t reader = flow_.sole_reader(result);
         return reader != ir::none && ops_[reader].operation.is<Params>() &&
                program_.tensors[ops_[reader].output].shape == program_.tensors[result].shape &&
                try_add({reader}, {result}, fusion);
@@ -197,10 +197,6 @@ private:
     bool is_too_far(int32_t index) const { return index - group_.members.front() > max_distance; }
 
     ir::TensorId last_result() const { return ops_[group_.members.back()].output; }
-
-    int32_t sole_reader(ir::TensorId tensor) const {
-        return flow_.is_private(tensor) && flow_.readers(tensor).size() == 1 ? flow_.readers(tensor)[0] : ir::none;
-    }
 
     void append_step(ir::Fusion fusion, std::vector<ir::Op>& ops) const {
         const size_t head = ops.size();

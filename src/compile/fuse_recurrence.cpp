@@ -93,7 +93,7 @@ bool stores_states(const ir::Program& program, const ir::Op& op, const ir::Op& r
 std::vector<int32_t> norms_of(const ir::Program& program, const Dataflow& flow, int32_t rule,
                               const ir::Tensor& stored) {
     const auto private_writer = [&](ir::TensorId id, int32_t reader) {
-        if (!flow.is_private(id) || flow.readers(id).size() != 1) return ir::none;
+        if (flow.sole_reader(id) != reader) return ir::none;
         for (int32_t index = reader - 1; index >= std::max(rule - max_distance, 0); --index) {
             if (program.ops[index].output == id) return index;
         }

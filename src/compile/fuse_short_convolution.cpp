@@ -62,8 +62,8 @@ private:
         std::vector<ir::TensorId> elided{ops_[members.front()].output};
         ir::TensorId result = ops_[convolution].output;
         const auto absorb = [&]<class Params>(std::type_identity<Params>) {
-            if (!flow_.is_private(result) || flow_.readers(result).size() != 1) return;
-            const int32_t reader = flow_.readers(result).front();
+            const int32_t reader = flow_.sole_reader(result);
+            if (reader == ir::none) return;
             std::vector<int32_t> more = members;
             more.insert(std::ranges::upper_bound(more, reader), reader);
             if (!ops_[reader].operation.is<Params>() || !can_fuse(convolution, more)) return;

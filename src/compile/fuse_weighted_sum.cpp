@@ -47,13 +47,14 @@ private:
         }
         std::vector<int32_t> members{product};
         for (int64_t term = 1; term < weighted.shape[1]; ++term) {
-            const int32_t add = term == 1 ? flow_.earliest_reader(weighted.buffer) : sole_reader(members.back());
+            const int32_t add =
+                term == 1 ? flow_.earliest_reader(weighted.buffer) : flow_.sole_reader(ops_[members.back()].output);
             if (!is_later_add(add, members) || !is_slice(input_of(add, 1), weighted, term)) return;
             if (term == 1 && !is_slice(input_of(add, 0), weighted, 0)) return;
             members.push_back(add);
         }
         if (!can_fuse(members)) return;
-        if (const int32_t add = sole_reader(members.back()); is_later_add(add, members)) {
+        if (const int32_t add = flow_.sole_reader(ops_[members.back()].output); is_later_add(add, members)) {
             members.push_back(add);
             if (!can_fuse(members)) members.pop_back();
         }
@@ -64,11 +65,6 @@ private:
     }
 
     const ir::Tensor& input_of(int32_t op, int input) const { return program_.tensors[ops_[op].inputs[input]]; }
-
-    int32_t sole_reader(int32_t writer) const {
-        const ir::TensorId result = ops_[writer].output;
-        return flow_.is_private(result) && flow_.readers(result).size() == 1 ? flow_.readers(result)[0] : ir::none;
-    }
 
     bool is_later_add(int32_t index, std::span<const int32_t> members) const {
         return index > members.back() && index - members.front() <= max_distance &&

@@ -17,11 +17,10 @@ constexpr int64_t largest_kept_input = 64 << 10;
 /// The buffer of the step's main input, if its result can take its place.
 ir::BufferId buffer_to_overwrite(const ir::Program& program, int32_t index, std::span<const Lifetime> lifetimes) {
     const ir::Step step = program.step_at(index);
-    const ir::TensorId result = ir::result_in_place(step);
+    const auto [input, result] = ir::read_in_place(step);
     if (result == ir::none) return ir::none;
     const ir::Tensor& output = program.tensors[result];
-    const bool convolves = step.front().fusion == ir::Fusion::short_convolution;
-    const ir::BufferId source = program.tensors[step.front().inputs[convolves ? 1 : 0]].buffer;
+    const ir::BufferId source = program.tensors[input].buffer;
     const ir::Buffer& from = program.buffers[source];
     const ir::Buffer& to = program.buffers[output.buffer];
     if (from.storage != ir::Storage::transient || lifetimes[source].last != index || source == output.buffer ||
@@ -161,7 +160,7 @@ int64_t plan_memory(ir::Program& program, int64_t spare, int arena, const device
     for (int32_t index = 0; index < std::ssize(program.ops); index += program.ops[index].step_size) {
         const ir::BufferId source = buffer_to_overwrite(program, index, lifetimes);
         if (source == ir::none || program.buffers[source].arena != arena) continue;
-        const ir::BufferId heir = program.tensors[ir::result_in_place(program.step_at(index))].buffer;
+        const ir::BufferId heir = program.tensors[ir::read_in_place(program.step_at(index)).result].buffer;
         if (rules != nullptr && (!rules->works_in_place(program, program.ops[index]) || sizes[heir] > sizes[source]))
             continue;
         block_of[heir] = give_block(source);

@@ -66,7 +66,7 @@ private:
     bool is_overwritten_in_place(ir::Step step, ir::TensorId input) const {
         if (!ir::can_overwrite(program_, step, input)) return false;
         const ir::Tensor& from = program_.tensors[input];
-        const ir::Tensor& to = program_.tensors[ir::result_in_place(step)];
+        const ir::Tensor& to = program_.tensors[ir::read_in_place(step).result];
         return program_.buffers[from.buffer].arena == program_.buffers[to.buffer].arena &&
                program_.buffers[from.buffer].offset + from.offset == program_.buffers[to.buffer].offset + to.offset;
     }

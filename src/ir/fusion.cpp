@@ -67,15 +67,18 @@ ShortConvolution read_short_convolution(Step step) {
     return form;
 }
 
-TensorId result_in_place(Step step) {
+InPlace read_in_place(Step step) {
     const Op& op = step.front();
-    if (op.fusion == Fusion::short_convolution) return read_short_convolution(step).output;
-    return step.size() == 1 && op.transfer == Transfer::no && info(op.operation.id()).may_overwrite_input ? op.output
-                                                                                                          : none;
+    if (op.fusion == Fusion::short_convolution) {
+        const ShortConvolution form = read_short_convolution(step);
+        return {form.fresh, form.output};
+    }
+    if (step.size() > 1 || op.transfer != Transfer::no || !info(op.operation.id()).may_overwrite_input) return {};
+    return {op.inputs[0], op.output};
 }
 
 bool can_overwrite(const Program& program, Step step, TensorId input) {
-    const TensorId result = result_in_place(step);
+    const TensorId result = read_in_place(step).result;
     if (result == none) return false;
     Layout read = program.tensors[input];
     if (step.front().fusion != Fusion::short_convolution) return read == program.tensors[result];

@@ -156,10 +156,15 @@ struct WeightedSum {
 
 WeightedSum read_weighted_sum(const Program& program, Step step);
 
-/// The result of a step that can take the place of some of what it reads, or `none`.
-TensorId result_in_place(Step step);
+/// A result of a step, and the input whose place it would take. Both are `none` for a step that cannot work in place.
+struct InPlace {
+    TensorId input = none;
+    TensorId result = none;
+};
 
-/// Whether it can take that of `input`, if the two start at the same byte.
+InPlace read_in_place(Step step);
+
+/// Whether that result can take the place of `input`, if the two start at the same byte.
 bool can_overwrite(const Program& program, Step step, TensorId input);
 
 /// The input of a two-input op that is not `known`.
