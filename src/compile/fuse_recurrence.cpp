@@ -1,5 +1,5 @@
-// Finds delta rules whose states are copied out of a cache and back, so that they work on the cache itself, and
-// normalise their own queries and keys.
+// Finds recurrent ops whose states are copied out of a cache and back, so that they work on the cache itself. A delta
+// rule also normalises its own queries and keys.
 
 #include <algorithm>
 
@@ -12,9 +12,22 @@ namespace {
 
 // Bounds the cost of the conflict checks.
 constexpr int32_t max_distance = 64;
-constexpr int state_input = 5;
 
-/// A GatedDeltaNet with one snapshot, and the ops around it.
+bool has_one_snapshot(const ir::Operation& operation) {
+    if (operation.is<ir::GatedDeltaNet>()) return operation.as<ir::GatedDeltaNet>().snapshots == 1;
+    if (operation.is<ir::SsmScan>()) return operation.as<ir::SsmScan>().snapshots == 1;
+    return ir::recurrent_inputs(operation).has_value();
+}
+
+const ir::Tensor& old_states_of(const ir::Program& program, const ir::Op& rule) {
+    return program.tensors[rule.inputs[ir::recurrent_inputs(rule.operation).value().states]];
+}
+
+const ir::Tensor& values_of(const ir::Program& program, const ir::Op& rule) {
+    return program.tensors[rule.inputs[ir::recurrent_inputs(rule.operation).value().values]];
+}
+
+/// A recurrent op with one snapshot, and the ops around it.
 struct Candidate {
     int32_t rule;
     /// The last op that wrote the buffer of its state.
@@ -27,7 +40,7 @@ struct Candidate {
 
 ir::Tensor new_states_of(const ir::Program& program, const ir::Op& rule) {
     const ir::Tensor& result = program.tensors[rule.output];
-    const ir::Tensor& values = program.tensors[rule.inputs[2]];
+    const ir::Tensor& values = values_of(program, rule);
     return {ir::Layout::dense({Type::f32, {result.elements() - values.elements(), 1, 1, 1}}), result.buffer,
             result.offset + row_bytes(Type::f32, values.elements())};
 }
@@ -47,11 +60,10 @@ std::vector<Candidate> find_candidates(const ir::Program& program) {
         note_use(op.output);
 
         const ir::BufferId result = program.tensors[op.output].buffer;
-        if (op.operation.is<ir::GatedDeltaNet>() && op.operation.as<ir::GatedDeltaNet>().snapshots == 1 &&
-            program.buffers[result].storage == ir::Storage::transient && last_writers[result] == ir::none &&
-            !program.tensors[op.output].empty()) {
+        if (has_one_snapshot(op.operation) && program.buffers[result].storage == ir::Storage::transient &&
+            last_writers[result] == ir::none && !program.tensors[op.output].empty()) {
             candidate_of[result] = static_cast<int32_t>(candidates.size());
-            const int32_t source = last_writers[program.tensors[op.inputs[state_input]].buffer];
+            const int32_t source = last_writers[old_states_of(program, op).buffer];
             candidates.push_back({index, source, new_states_of(program, op), {}});
         }
         last_writers[result] = index;
@@ -64,16 +76,21 @@ bool are_same_floats(const ir::Tensor& a, const ir::Tensor& b) {
            b.type == Type::f32 && a.is_dense() && b.is_dense();
 }
 
-/// Whether the op takes the rule's one state from a table, in which any row is either the place of the new state or
-/// apart from it. With several sequences, one's new state could replace what another has yet to read.
+/// Whether any state in the table is either the place of the new one or apart from it.
+bool is_one_of_or_apart(const ir::Tensor& table, const ir::Tensor& stored) {
+    return !overlap(table, stored) || (table.is_dense() && (stored.offset - table.offset) % stored.extent() == 0);
+}
+
+/// Whether the op takes the rule's one state from such a table. With several sequences, one's new state could replace
+/// what another has yet to read.
 bool gathers_state(const ir::Program& program, const Dataflow& flow, const ir::Op& op, const ir::Op& rule,
                    const ir::Tensor& stored) {
-    if (!op.operation.is<ir::GetRows>() || program.tensors[rule.inputs[2]].shape[3] != 1) return false;
+    if (!op.operation.is<ir::GetRows>() || rule.operation.is<ir::SsmScan>() || values_of(program, rule).shape[3] != 1)
+        return false;
     const ir::Tensor& table = program.tensors[op.inputs[0]];
-    const bool rows_match =
-        !overlap(table, stored) || (table.is_dense() && (stored.offset - table.offset) % stored.extent() == 0);
-    return rows_match && table.shape[0] == stored.elements() && program.tensors[op.output].rows() == 1 &&
-           are_same_floats(program.tensors[op.output], program.tensors[rule.inputs[state_input]]) &&
+    return is_one_of_or_apart(table, stored) && table.shape[0] == stored.elements() &&
+           program.tensors[op.output].rows() == 1 &&
+           are_same_floats(program.tensors[op.output], old_states_of(program, rule)) &&
            flow.are_private({&op.output, 1}) && !overlap(program.tensors[op.inputs[1]], stored);
 }
 
@@ -84,9 +101,15 @@ bool stores_states(const ir::Program& program, const ir::Op& op, const ir::Op& r
         stored.type != Type::f32 || !stored.is_dense() || stored.buffer == new_states.buffer) {
         return false;
     }
-    const auto is_apart = [&](ir::TensorId input) { return !overlap(program.tensors[input], stored); };
-    return std::all_of(rule.inputs.begin(), rule.inputs.begin() + state_input, is_apart) &&
-           (is_apart(rule.inputs[state_input]) || are_same_floats(program.tensors[rule.inputs[state_input]], stored));
+    const int states = ir::recurrent_inputs(rule.operation).value().states;
+    for (int i = 0; i < ir::max_inputs; ++i) {
+        if (i != states && rule.inputs[i] != ir::none && overlap(program.tensors[rule.inputs[i]], stored)) return false;
+    }
+    const ir::Tensor& old_states = old_states_of(program, rule);
+    // This op has the table itself as its input.
+    if (rule.operation.is<ir::SsmScan>() && values_of(program, rule).shape[3] == 1)
+        return is_one_of_or_apart(old_states, stored);
+    return !overlap(old_states, stored) || (!rule.operation.is<ir::SsmScan>() && are_same_floats(old_states, stored));
 }
 
 /// The ops that normalise the rule's queries and keys for it alone, from rows that its step does not overwrite.
@@ -119,7 +142,7 @@ std::vector<int32_t> norms_of(const ir::Program& program, const Dataflow& flow, 
 
 void fuse_recurrence(ir::Program& program, Devices devices) {
     const auto& ops = program.ops;
-    if (std::ranges::none_of(ops, [](const ir::Op& op) { return op.operation.is<ir::GatedDeltaNet>(); })) return;
+    if (std::ranges::none_of(ops, [](const ir::Op& op) { return has_one_snapshot(op.operation); })) return;
     const Dataflow flow(program);
     Regrouping regrouping(program);
     for (const Candidate& candidate : find_candidates(program)) {
@@ -146,7 +169,7 @@ void fuse_recurrence(ir::Program& program, Devices devices) {
         if (members.empty()) continue;
         if (candidate.source != ir::none && gathers_state(program, flow, ops[candidate.source], rule, stored))
             try_add({candidate.source});
-        try_add(norms_of(program, flow, candidate.rule, stored));
+        if (rule.operation.is<ir::GatedDeltaNet>()) try_add(norms_of(program, flow, candidate.rule, stored));
 
         regrouping.add(candidate.rule, members, regrouping.step_of(members, ir::Fusion::recurrence));
         for (const int32_t member : members) {

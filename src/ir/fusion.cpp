@@ -23,6 +23,15 @@ NormedRope read_normed_rope(Step step) {
     return {read_scaled_norm({step.begin(), rope}), &*rope, rope + 1 != step.end() ? &rope[1] : nullptr};
 }
 
+std::optional<RecurrentInputs> recurrent_inputs(const Operation& operation) {
+    if (operation.is<SsmScan>()) return RecurrentInputs{0, 1};
+    if (operation.is<RwkvWkv6>()) return RecurrentInputs{5, 1};
+    if (operation.is<GatedLinearAttention>()) return RecurrentInputs{4, 1};
+    if (operation.is<RwkvWkv7>()) return RecurrentInputs{6, 3};
+    if (operation.is<GatedDeltaNet>()) return RecurrentInputs{5, 2};
+    return std::nullopt;
+}
+
 Recurrence read_recurrence(Step step) {
     const auto writer_of = [&](TensorId id) {
         const auto writer = std::ranges::find(step, id, &Op::output);
@@ -31,9 +40,10 @@ Recurrence read_recurrence(Step step) {
     Recurrence form;
     for (const Op& op : step) {
         if (op.operation.is<GetRows>()) form.gather = &op;
-        if (op.operation.is<GatedDeltaNet>()) form.rule = &op;
+        if (recurrent_inputs(op.operation)) form.rule = &op;
         if (op.operation.is<Copy>()) form.store = &op;
     }
+    if (!form.rule->operation.is<GatedDeltaNet>()) return form;
     for (size_t i = 0; i < form.norms.size(); ++i) {
         const Op* const last = writer_of(form.rule->inputs[i]);
         if (last == nullptr || last == form.rule) continue;

@@ -106,9 +106,19 @@ struct Attention {
 /// Also reads a lone FlashAttention. Empty if the ops between the products have no such meaning.
 std::optional<Attention> read_attention(Step step);
 
-/// Fusion::recurrence: in any order, perhaps a GetRows of the state of one sequence, and perhaps for the queries and
-/// the keys an RmsNorm or L2Norm that may be followed by a Scale; a GatedDeltaNet with one snapshot; a Copy of the new
-/// states, which nothing else reads from the result, to dense floats. A new state may lie exactly on its old one.
+/// Which inputs of a recurrent op are its old states, and the values, of which its outputs have the size.
+struct RecurrentInputs {
+    int states;
+    int values;
+};
+
+/// Empty for an op whose result does not end with new states.
+std::optional<RecurrentInputs> recurrent_inputs(const Operation& operation);
+
+/// Fusion::recurrence: in any order, perhaps a GetRows of the old states as one row, and perhaps for a GatedDeltaNet's
+/// queries and keys an RmsNorm or L2Norm that may be followed by a Scale; a recurrent op with one snapshot; a Copy of
+/// the new states, which nothing else reads from the result, to dense floats. A new state may lie exactly on its old
+/// one.
 struct Recurrence {
     struct Norm {
         const Op* norm = nullptr;
@@ -123,7 +133,7 @@ struct Recurrence {
     const Op* store = nullptr;
 };
 
-/// Also reads a lone GatedDeltaNet.
+/// Also reads a lone recurrent op.
 Recurrence read_recurrence(Step step);
 
 /// Fusion::short_convolution: a Concat, along the rows, of earlier tokens and new ones; then, in any order, Copies of

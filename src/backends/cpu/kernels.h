@@ -239,22 +239,18 @@ struct TokenRows {
     int64_t stride;
 };
 
-/// ir::GatedDeltaNet for some rows of one head's state.
-struct DeltaRule {
+/// What the recurrent ops share: some rows of a state, each of `length` floats and with a value and an output.
+struct Scan {
     int64_t length;
     int64_t rows;
     int64_t tokens;
     TokenRows queries;
     TokenRows keys;
     TokenRows values;
-    TokenRows gates;
-    TokenRows rates;
-    bool gate_per_element;
     const float* state;
 
     float* outputs;
     int64_t output_stride;
-    float output_scale;
     /// Receives the rows after the last token. Those after each of the `snapshots - 1` tokens before it go one stride
     /// further. With one snapshot, this may be `state`.
     float* final_state;
@@ -262,11 +258,47 @@ struct DeltaRule {
     int64_t snapshot_stride;
 };
 
+/// ir::GatedDeltaNet, within one head.
+struct DeltaRule : Scan {
+    TokenRows gates;
+    TokenRows rates;
+    bool gate_per_element;
+    float output_scale;
+};
+
+/// ir::SsmScan, whose b and c are the keys and the queries.
+struct SelectiveScan : Scan {
+    /// dt and a, from the first row's head on.
+    TokenRows steps;
+    const float* rates;
+    /// If not, all the rows belong to one head.
+    bool row_per_head;
+    bool rate_per_element;
+};
+
+/// ir::GatedLinearAttention, or with a bonus ir::RwkvWkv6, for a whole head.
+struct LinearAttention : Scan {
+    TokenRows decays;
+    const float* bonus;
+    float output_scale;
+};
+
+/// ir::RwkvWkv7, within one head.
+struct Rwkv7Scan : Scan {
+    TokenRows decays;
+    /// a and b.
+    TokenRows probes;
+    TokenRows replacements;
+};
+
 struct RecurrentKernels {
-    /// The most rows that `delta_rule` takes.
-    int64_t delta_rows;
+    /// The most rows that a scan takes, unless it is of a whole head.
+    int64_t slab_rows;
     int64_t (*delta_workspace_bytes)(int64_t length);
     void (*delta_rule)(const DeltaRule& rule, std::byte* workspace);
+    void (*selective_scan)(const SelectiveScan& scan);
+    void (*linear_attention)(const LinearAttention& scan);
+    void (*rwkv7)(const Rwkv7Scan& scan);
 
     /// The sum of the products of the first `tap_count` rows of `x` and of `taps`, element by element.
     void (*filter)(TokenRows x, TokenRows taps, int64_t tap_count, float* out, int64_t count);

@@ -3,6 +3,7 @@
 #include "backends/reference/kernels.h"
 #include "base/error.h"
 #include "device/work.h"
+#include "ir/fusion.h"
 
 namespace tenon::cpu {
 namespace {
@@ -42,6 +43,9 @@ constexpr auto kernel_table = [] {
     set(depthwise_kernel, ir::OpList<ir::DepthwiseConv2d>{});
     set(col2im_kernel, ir::OpList<ir::Col2Im1d>{});
     set(ssm_conv_kernel, ir::OpList<ir::SsmConv>{});
+    set(ssm_scan_kernel, ir::OpList<ir::SsmScan>{});
+    set(linear_attention_kernel, ir::OpList<ir::RwkvWkv6, ir::GatedLinearAttention>{});
+    set(rwkv7_kernel, ir::OpList<ir::RwkvWkv7>{});
     set(delta_net_kernel, ir::OpList<ir::GatedDeltaNet>{});
     set(delta_net_back_kernel, ir::OpList<ir::GatedDeltaNetBack>{});
     set(repeat_back_kernel, ir::OpList<ir::RepeatBack>{});
@@ -57,9 +61,10 @@ constexpr auto kernel_table = [] {
     return table;
 }();
 
-const OpKernel* kernel_of_form(const ir::Op& first) {
+const OpKernel* kernel_of_form(ir::Step step) {
+    const ir::Op& first = step.front();
     if (first.fusion == ir::Fusion::head_projection || first.fusion == ir::Fusion::normed_rope) return nullptr;
-    if (first.fusion == ir::Fusion::recurrence) return &delta_net_kernel;
+    if (first.fusion == ir::Fusion::recurrence) return kernel_table[ir::read_recurrence(step).rule->operation.id()];
     if (first.fusion == ir::Fusion::short_convolution) return &short_convolution_kernel;
     if (first.fusion == ir::Fusion::weighted_sum) return &weighted_sum_kernel;
     if (first.fusion == ir::Fusion::attention) return &attention_kernel;
@@ -68,7 +73,7 @@ const OpKernel* kernel_of_form(const ir::Op& first) {
 }
 
 const OpKernel* kernel_for(const StepLayout& step) {
-    const OpKernel* kernel = kernel_of_form(step.op());
+    const OpKernel* kernel = kernel_of_form(step.ops);
     if (kernel == nullptr) return nullptr;
     const auto is_empty = [&](ir::TensorId id) { return id != ir::none && step.layout(id).empty(); };
     const bool has_empty_operand = std::ranges::any_of(

@@ -55,6 +55,7 @@ extern const OpKernel read_streams_kernel, write_streams_kernel, weighted_sum_ke
 extern const OpKernel convolution_kernel, transposed_convolution_kernel, depthwise_kernel, im2col_kernel;
 extern const OpKernel pool_kernel, resize_kernel, outer_product_kernel, sort_kernel;
 extern const OpKernel ssm_conv_kernel, short_convolution_kernel, delta_net_kernel, delta_net_back_kernel;
+extern const OpKernel ssm_scan_kernel, linear_attention_kernel, rwkv7_kernel;
 extern const OpKernel repeat_back_kernel, unary_back_kernel, norm_back_kernel, softmax_back_kernel;
 extern const OpKernel attention_back_kernel, experts_back_kernel;
 extern const OpKernel cross_entropy_kernel, cross_entropy_back_kernel, argmax_kernel, optimizer_kernel;

@@ -52,6 +52,16 @@ inline F32 exp2(F32 x, float less = 0) {
     return one[0];
 }
 
+/// log(1 + e^x).
+inline F32 softplus(F32 x) {
+    // That is max(x, 0) + log(1 + t), with t at most 1. The logarithm is 2 atanh(z), whose series is short.
+    const F32 t = exp2(min(x, -x) * log2_e);
+    const F32 z = t / (2 + t);
+    F32 series = splat(2.0F / 13);
+    unroll<6>([&](auto i) { series = fma(series, z * z, splat(2.0F / (11 - 2 * i))); });
+    return fma(series, z, max(F32{}, x));
+}
+
 /// x * sigmoid(argument).
 inline F32 times_sigmoid(F32 x, F32 argument) {
     return x / (1 + exp2(argument * -log2_e));

@@ -26,6 +26,9 @@ extern const int tile_queries;
 int64_t tile_workspace_bytes(int64_t key_length, int64_t value_length);
 bool attend_tile(const Attention& attention, Query* queries, int count, std::byte* workspace);
 
+void selective_scan(const SelectiveScan& scan);
+void linear_attention(const LinearAttention& scan);
+void rwkv7(const Rwkv7Scan& scan);
 RecurrentKernels recurrent_kernels();
 TrainingKernels training_kernels();
 PeakKernels peak_kernels();

@@ -1,20 +1,15 @@
-// The loops of linear-attention and state-space layers.
+// The gated delta rule, and the short convolution of recurrent layers.
 
-#include "backends/cpu/simd/butterfly.h"
 #include "backends/cpu/simd/functions.h"
 #include "backends/cpu/simd/parts.h"
+#include "backends/cpu/simd/state_rows.h"
 #include "backends/cpu/simd/summation.h"
 #include "base/arithmetic.h"
 
 namespace tenon::cpu::TENON_ISA {
 namespace {
 
-/// Vectors of rows in a slab: few enough that its state stays in the first-level cache from token to token.
-constexpr int vectors = 2;
-constexpr int slab_rows = vectors * width;
 constexpr int prepared_tokens = 4;
-/// A float for each row.
-using Slice = F32[vectors];
 
 /// Some rows of a state. Each token takes the same steps, however many come with it.
 class Slab {
@@ -30,19 +25,7 @@ public:
         Slice recalled;
         prepare(0);
         prepare(1);
-        for_quads(
-            [&](const int64_t* offsets, int64_t /*first_row*/, F32(&quads)[1]) {
-                F32 sums[4] = {};
-                for_parts(rule_.length, [&](auto part) {
-                    unroll<4>([&](auto r) {
-                        // The state comes from memory, and the next slab follows this one.
-                        prefetch<Cache::second>(state + offsets[r] + part.at + slab_rows * rule_.length);
-                        sums[r] = fma(part.load(state + offsets[r]), load(probe_of(0) + part.at), sums[r]);
-                    });
-                });
-                quads[0] = fold_within_lanes(sums, Plus{});
-            },
-            &recalled, Index<1>{});
+        recall(rule_, probe_of(0), recalled);
         int64_t token = 0;
         // Transposing the state and back costs as much as a few tokens.
         if (const int64_t unseen = rule_.tokens - rule_.snapshots + 1;
@@ -57,8 +40,7 @@ public:
             state = oldest;
         }
         for (; token < rule_.tokens; ++token) {
-            const int64_t age = smaller(rule_.tokens - 1 - token, rule_.snapshots - 1);
-            float* const updated = rule_.final_state + age * rule_.snapshot_stride;
+            float* const updated = state_after(rule_, token);
             advance(token, recalled,
                     [&](const float* changes, Slice* results) { sweep_rows(token, changes, state, updated, results); });
             state = updated;
@@ -66,8 +48,6 @@ public:
     }
 
 private:
-    static const float* at(const TokenRows& rows, int64_t token) { return rows.data + token * rows.stride; }
-
     float* decays_of(uint64_t token) const { return prepared_ + token % prepared_tokens * 2 * padded_length_; }
     /// The vector whose product with the state, before the token's decay, is what the token's key recalls.
     float* probe_of(int64_t token) const { return decays_of(smaller(token, rule_.tokens - 1)) + padded_length_; }
@@ -83,28 +63,6 @@ private:
                       store(decays + part.at, decay);
                       store(probe + part.at, decay * part.load(key));
                   });
-    }
-
-    /// Calls `body(offsets, first_row, quads)` for each four rows, and adds up the lanes of its `Count` quads into as
-    /// many slices. Past the slab's end, the last row is repeated.
-    template <class Body, int Count>
-    void for_quads(Body body, Slice* slices, Index<Count> /*count*/) const {
-        for (int v = 0; v * width < rule_.rows; ++v) {
-            F32 quads[lanes][Count] = {};
-#pragma GCC unroll 1
-            for (int lane = 0; lane < lanes; ++lane) {
-                const int64_t first_row = v * width + 4 * lane;
-                if (first_row >= rule_.rows) break;
-                int64_t offsets[4];
-                unroll<4>([&](auto r) { offsets[r] = smaller(first_row + r, rule_.rows - 1) * rule_.length; });
-                body(offsets, first_row, quads[lane]);
-            }
-            unroll<Count>([&](auto i) {
-                F32 own[lanes];
-                unroll<lanes>([&](auto lane) { own[lane] = quads[lane][i]; });
-                slices[i][v] = fold_across_lanes(own, Plus{});
-            });
-        }
     }
 
     /// One sweep over the state updates it, and gives two results: the token's output, and what the next token recalls.
@@ -129,44 +87,45 @@ private:
     void sweep_rows(int64_t token, const float* changes, const float* state, float* updated, Slice* results) const {
         const float* const key = at(rule_.keys, token);
         const float* const query = at(rule_.queries, token);
-        for_quads(
-            [&, length = rule_.length, decays = decays_of(token), probe = probe_of(token + 1)](
-                const int64_t* offsets, int64_t first_row, F32(&quads)[2]) {
-                F32 change[4];
-                unroll<4>([&](auto r) { change[r] = splat(changes[smaller(first_row + r, rule_.rows - 1)]); });
-                F32 outputs[4] = {};
-                F32 recalls[4] = {};
-                for_parts(length, [&](auto part) {
-                    const F32 k = part.load(key);
-                    const F32 decay = load(decays + part.at);
-                    F32 rows[4];
-                    unroll<4>([&](auto r) { rows[r] = fma(change[r], k, part.load(state + offsets[r]) * decay); });
-                    const F32 q = part.load(query);
-                    const F32 p = load(probe + part.at);
-                    unroll<4>([&](auto r) {
-                        part.store(updated + offsets[r], rows[r]);
-                        outputs[r] = fma(rows[r], q, outputs[r]);
-                        recalls[r] = fma(rows[r], p, recalls[r]);
-                    });
-                });
-                quads[0] = fold_within_lanes(outputs, Plus{});
-                quads[1] = fold_within_lanes(recalls, Plus{});
-            },
-            results, Index<2>{});
+        for_quads<2>(rule_.rows, results,
+                     [&, length = rule_.length, decays = decays_of(token), probe = probe_of(token + 1)](
+                         const int64_t* rows, F32* quads) {
+                         F32 change[4];
+                         unroll<4>([&](auto r) { change[r] = splat(changes[rows[r]]); });
+                         F32 outputs[4] = {};
+                         F32 recalls[4] = {};
+                         for_parts(length, [&](auto part) {
+                             const F32 k = part.load(key);
+                             const F32 decay = load(decays + part.at);
+                             F32 after[4];
+                             unroll<4>([&](auto r) {
+                                 after[r] = fma(change[r], k, part.load(state + rows[r] * length) * decay);
+                             });
+                             const F32 q = part.load(query);
+                             const F32 p = load(probe + part.at);
+                             unroll<4>([&](auto r) {
+                                 part.store(updated + rows[r] * length, after[r]);
+                                 outputs[r] = fma(after[r], q, outputs[r]);
+                                 recalls[r] = fma(after[r], p, recalls[r]);
+                             });
+                         });
+                         quads[0] = fold_within_lanes(outputs, Plus{});
+                         quads[1] = fold_within_lanes(recalls, Plus{});
+                     });
     }
 
     /// The same sums with a row in each element, which need no shuffle to be added up.
     void sweep_columns(int64_t token, const float* changes, Slice* results) const {
         struct Sums {
-            F32 each[2 * vectors];
+            F32 each[2 * slab_vectors];
 
             Sums operator+(Sums other) const {
-                unroll<2 * vectors>([&](auto i) { other.each[i] = each[i] + other.each[i]; });
+                unroll<2 * slab_vectors>([&](auto i) { other.each[i] = each[i] + other.each[i]; });
                 return other;
             }
         };
         Slice change;
-        unroll<vectors>([&](auto v) { change[v] = load(changes + v * width); });
+        unroll<slab_vectors>([&](auto v) { change[v] = load(changes + v * width); });
         const Sums totals = add_in_pairs<width>([&, key = at(rule_.keys, token), query = at(rule_.queries, token),
                                                  length = rule_.length, decays = decays_of(token),
                                                  probe = probe_of(token + 1), columns = columns_](int turn) {
@@ -177,29 +136,24 @@ private:
                 const F32 decay = splat(decays[i]);
                 const F32 q = splat(query[i]);
                 const F32 p = splat(probe[i]);
-                unroll<vectors>([&](auto v) {
+                unroll<slab_vectors>([&](auto v) {
                     const F32 column = columns[i][v] = fma(change[v], k, columns[i][v] * decay);
                     sums.each[v] = fma(column, q, sums.each[v]);
-                    sums.each[vectors + v] = fma(column, p, sums.each[vectors + v]);
+                    sums.each[slab_vectors + v] = fma(column, p, sums.each[slab_vectors + v]);
                 });
             } while ((i += width) < length);
             return sums;
         });
-        unroll<2 * vectors>([&](auto i) { results[i / vectors][i % vectors] = totals.each[i]; });
+        unroll<2 * slab_vectors>([&](auto i) { results[i / slab_vectors][i % slab_vectors] = totals.each[i]; });
     }
 
-    /// A head's rows lie far apart, where the hardware's prefetcher does not follow.
     void fetch_ahead(int64_t token) const {
         const int64_t soon = smaller(token + 2, rule_.tokens - 1);
         const int64_t later = smaller(token + 4, rule_.tokens - 1);
-        for (int64_t i = 0; i < rule_.length; i += 16) {
-            prefetch(at(rule_.keys, later) + i);
-            prefetch(at(rule_.queries, soon) + i);
-        }
-        for (int64_t i = 0; i < rule_.rows; i += 16) {
-            prefetch(at(rule_.values, soon) + i);
-            prefetch(rule_.outputs + soon * rule_.output_stride + i);
-        }
+        fetch_row(at(rule_.keys, later), rule_.length);
+        fetch_row(at(rule_.queries, soon), rule_.length);
+        fetch_row(at(rule_.values, soon), rule_.rows);
+        fetch_row(rule_.outputs + soon * rule_.output_stride, rule_.rows);
     }
 
     const DeltaRule rule_;
@@ -230,7 +184,7 @@ void delta_rule(const DeltaRule& rule, std::byte* workspace) {
 }  // namespace
 
 RecurrentKernels recurrent_kernels() {
-    return {slab_rows, delta_workspace_bytes, delta_rule, filter};
+    return {slab_rows, delta_workspace_bytes, delta_rule, selective_scan, linear_attention, rwkv7, filter};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -3,10 +3,9 @@
 #include <cmath>
 #include <utility>
 
-#include "backends/cpu/ops/indexed_rows.h"
 #include "backends/cpu/ops/norm.h"
+#include "backends/cpu/ops/states.h"
 #include "base/arithmetic.h"
-#include "ir/fusion.h"
 
 namespace tenon::cpu {
 namespace {
@@ -51,9 +50,8 @@ private:
 bool accepts_delta_net(const StepLayout& step) {
     const ir::Recurrence form = ir::read_recurrence(step.ops);
     const StepLayout rule{step.program, {form.rule, 1}, step.kernels};
-    return rule.all_have_float_rows() && rule.layout(rule.op().output).is_dense() &&
+    return rule.all_have_float_rows() && StatePlaces::accepts(step, form) &&
            rule.op().operation.as<ir::GatedDeltaNet>().state_as_rows(rule.input_layout(5)) &&
-           (form.gather == nullptr || step.has_float_rows(form.gather->inputs[0])) &&
            accepts_norm_of_heads(step, form.norms[0]) && accepts_norm_of_heads(step, form.norms[1]);
 }
 
@@ -89,45 +87,30 @@ void add_delta_net(const BoundStep& step, Phases& phases) {
     const HeadNorm normalize_queries(step.kernels.rows, form.norms[0]);
     const HeadNorm normalize_keys(step.kernels.rows, form.norms[1]);
     const auto op = form.rule->operation.as<ir::GatedDeltaNet>();
-    const View table = form.gather != nullptr ? step.view(form.gather->inputs[0]) : View{};
-    const View indices = form.gather != nullptr ? step.view(form.gather->inputs[1]) : View{};
     const View states{*op.state_as_rows(operands.in[5]), operands.in[5].data};
     const RecurrentKernels* kernels = &step.kernels.recurrent;
     const ir::Shape shape = operands.in[2].shape;
     const int64_t length = shape[0];
     const int64_t tokens = shape[2];
-    const ir::Shape slabs{kernels->delta_rows * length * (tokens + 4), divide_up(length, kernels->delta_rows), shape[1],
+    const ir::Shape slabs{kernels->slab_rows * length * (tokens + 4), divide_up(length, kernels->slab_rows), shape[1],
                           shape[3]};
-    auto* const outputs = reinterpret_cast<float*>(operands.out.data);
-    const int64_t token_floats = length * shape[1];
-    const int64_t snapshot_floats = shape[3] * length * token_floats;
-    float* const new_states = form.store != nullptr
-                                  ? reinterpret_cast<float*>(step.view(form.store->output).data)
-                                  : outputs + shape[3] * tokens * token_floats + op.snapshot_of(0) * snapshot_floats;
+    const StatePlaces places(step, form, {length, length, shape[1], tokens, shape[3], op.snapshots, op.newest_first});
 
     const int64_t normalized_bytes = row_bytes(Type::f32, 2 * normalized_floats);
     phases.push_back(each_row(
         slabs, 2, normalized_bytes + kernels->delta_workspace_bytes(length), [=](const RowIndex& slab, Worker& worker) {
-            const int64_t first_row = slab.i1 * kernels->delta_rows;
+            const int64_t first_row = slab.i1 * kernels->slab_rows;
             const int64_t head = slab.i2;
             const int64_t sequence = slab.i3;
-            const int64_t within_state = (head * length + first_row) * length;
 
             DeltaRule rule = inputs_of_head(operands, head, sequence);
             const int64_t head_id = sequence * shape[1] + head;
             const bool is_held = std::exchange(worker.holding, head_id) == head_id;
             normalize_queries(rule.queries, rule, worker.floats(), is_held);
             normalize_keys(rule.keys, rule, worker.floats() + normalized_floats, is_held);
-            rule.rows = std::min(kernels->delta_rows, length - first_row);
             rule.values.data += first_row;
-            const std::byte* const state =
-                table ? indexed_row(ir::GetRows::name, table, indices, {0, 0, 0}) : states.row(0, sequence, 0);
-            rule.state = reinterpret_cast<const float*>(state) + within_state;
-            rule.outputs = outputs + sequence * tokens * token_floats + head * length + first_row;
-            rule.output_stride = token_floats;
-            rule.snapshots = op.snapshots;
-            rule.final_state = new_states + sequence * length * token_floats + within_state;
-            rule.snapshot_stride = op.newest_first ? snapshot_floats : -snapshot_floats;
+            places.place(rule, states.row<float>(0, sequence, 0), sequence, head * length + first_row,
+                         std::min(kernels->slab_rows, length - first_row));
             kernels->delta_rule(rule, worker.workspace + normalized_bytes);
         }));
 }
