@@ -68,7 +68,9 @@ void triangle_gradient(Chain& c) {
 }
 
 // A product's slots hold a precision and a hint. Neither changes what it means: sums are always F32 or wider.
-const Mapping mul_mat_op{GGML_OP_MUL_MAT, "MUL_MAT", "X*Y", no_slots<ir::MulMat>, mul_mat_gradient};
+const Mapping mul_mat_op{GGML_OP_MUL_MAT, "MUL_MAT", "X*Y",
+                         [](Slots s) { return operation(ir::MulMat{s.integer(1) == GGML_HINT_SRC0_IS_HADAMARD}); },
+                         mul_mat_gradient};
 const Mapping mul_mat_id_op{GGML_OP_MUL_MAT_ID, "MUL_MAT_ID", "X[i]*Y", no_slots<ir::MulMatId>, mul_mat_id_gradient};
 const Mapping out_prod_op{GGML_OP_OUT_PROD, "OUT_PROD", "X*Y", no_slots<ir::OutProd>, out_prod_gradient};
 const Mapping solve_tri_op{GGML_OP_SOLVE_TRI, "SOLVE_TRI", "A X = B, A triangular, solve X",

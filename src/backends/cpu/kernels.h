@@ -17,7 +17,26 @@ enum class Arithmetic { add, subtract, multiply, divide, larger };
 enum class Activation { identity, relu, sigmoid, silu, gelu, gelu_erf, gelu_quick };
 
 /// Functions that never gate a product.
-enum class Function { abs, sign, negate, step, square, leaky_relu, hard_sigmoid, hard_swish, tanh };
+enum class Function {
+    abs,
+    sign,
+    negate,
+    step,
+    floor,
+    ceil,
+    round,
+    trunc,
+    square,
+    sqrt,
+    exp,
+    expm1,
+    tanh,
+    softplus,
+    leaky_relu,
+    elu,
+    hard_sigmoid,
+    hard_swish
+};
 
 struct Normalization {
     /// What a row is divided by: the root of its mean square, its standard deviation, or its length.
@@ -39,6 +58,9 @@ struct CappedGate {
 /// Up to this length, comparing all pairs a vector at a time is the quickest way to sort.
 inline constexpr int64_t longest_counted_row = 192;
 
+/// The widest vector.
+inline constexpr int64_t shortest_hadamard = 16;
+
 /// Loops over one row. An output may be the same row as an input.
 struct RowKernels {
     /// Null for a type without a vector loop.
@@ -58,7 +80,10 @@ struct RowKernels {
     void (*clamp)(const float* x, float low, float high, float* out, int64_t count);
     /// The sum of `terms` rows, each times its weight.
     void (*weighted_sum)(const float* const* rows, const float* weights, int64_t terms, float* out, int64_t count);
+    /// The sum of the products of `terms` pairs of rows.
+    void (*sum_of_products)(const float* const* a, const float* const* b, int64_t terms, float* out, int64_t count);
     void (*add_to_doubles)(const float* x, double* sums, int64_t count);
+    double (*sum_in_doubles)(const float* x, int64_t count);
 
     void (*normalize)(const Normalization& norm, const float* x, float* out, int64_t count);
     /// Of scale * x + slope * mask, and of one more logit, `sink`. `mask` may be null.
@@ -69,6 +94,11 @@ struct RowKernels {
     /// Turns each element of the first half with its partner in the second.
     void (*rotate_halves)(const float* x, const float* cosines, const float* sines, float* out, int64_t pairs);
 
+    /// The product with the orthonormal Hadamard matrix. `count` is a power of two, and at least `shortest_hadamard`.
+    void (*hadamard)(const float* x, float* out, int64_t count);
+
+    /// Lists the values that are at least `bound`, in order, and returns how many those are.
+    int64_t (*find_at_least)(const float* x, float bound, int32_t* indices, int64_t count);
     /// For each value, how many come strictly before it in a sort that puts NaNs last. At most `longest_counted_row`.
     void (*count_earlier)(const float* x, bool descending, int32_t* counts, int64_t count);
 

@@ -77,13 +77,24 @@ void copy_strided(std::byte* to, int64_t to_stride, const std::byte* from, int64
         std::memmove(to, from, count * bytes);
         return;
     }
+    if (to_stride == bytes && from_stride == 0 && count > 16) {
+        // Each copy doubles what is there, up to what the nearest cache holds.
+        std::memmove(to, from, bytes);
+        for (int64_t done = 1, piece = 1; done < count; done += piece) {
+            piece = std::min({done, count - done, int64_t{2048}});
+            std::memcpy(to + done * bytes, to, piece * bytes);
+        }
+        return;
+    }
     // A size that is a constant makes each copy one instruction.
     const auto copy = [&](auto size) {
         for (int64_t i = 0; i < count; ++i) std::memmove(to + i * to_stride, from + i * from_stride, size);
     };
     switch (bytes) {
+        case 1: return copy(std::integral_constant<size_t, 1>());
         case 2: return copy(std::integral_constant<size_t, 2>());
         case 4: return copy(std::integral_constant<size_t, 4>());
+        case 8: return copy(std::integral_constant<size_t, 8>());
         default: return copy(bytes);
     }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <vector>
 
@@ -40,6 +41,9 @@ T& element(const View& view, int64_t i0, RowIndex index = {}) {
 
 /// The i32 or i64 at this place. Throws an Error that starts with `what` unless it is in [0, limit).
 int64_t checked_index(const View& indices, int64_t i0, RowIndex index, int64_t limit, const char* what);
+
+/// Of any type that is not quantised.
+inline constexpr std::array<std::byte, sizeof(int64_t)> zero_element{};
 
 /// Copies `count` items of `bytes` bytes.
 void copy_strided(std::byte* to, int64_t to_stride, const std::byte* from, int64_t from_stride, int64_t count,

@@ -9,6 +9,9 @@ namespace tenon::ir {
 struct MulMat {
     static constexpr std::string_view name = "mul_mat";
 
+    /// A promise that `weights` is Sylvester's Hadamard matrix over the root of its size, so that it need not be read.
+    bool is_hadamard = false;
+
     TensorType result(const Input& weights, const Input& x) const;
 };
 

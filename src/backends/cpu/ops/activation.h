@@ -26,6 +26,15 @@ inline std::optional<Function> function_of(ir::UnaryFunction function) {
         case ir::UnaryFunction::sign: return Function::sign;
         case ir::UnaryFunction::negate: return Function::negate;
         case ir::UnaryFunction::step: return Function::step;
+        case ir::UnaryFunction::floor: return Function::floor;
+        case ir::UnaryFunction::ceil: return Function::ceil;
+        case ir::UnaryFunction::round: return Function::round;
+        case ir::UnaryFunction::trunc: return Function::trunc;
+        case ir::UnaryFunction::sqrt: return Function::sqrt;
+        case ir::UnaryFunction::exp: return Function::exp;
+        case ir::UnaryFunction::expm1: return Function::expm1;
+        case ir::UnaryFunction::softplus: return Function::softplus;
+        case ir::UnaryFunction::elu: return Function::elu;
         case ir::UnaryFunction::square: return Function::square;
         case ir::UnaryFunction::leaky_relu: return Function::leaky_relu;
         case ir::UnaryFunction::hard_sigmoid: return Function::hard_sigmoid;

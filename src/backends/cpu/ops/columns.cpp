@@ -12,7 +12,12 @@ constexpr int64_t cache_line = 64;
 const ProductKernels* product_kernels(const StepLayout& step, const ir::Projection& form, ir::TensorId weights) {
     const ir::Layout& matrices = step.layout(weights);
     const int64_t columns = step.layout(form.products[0].output).rows() / (matrices.shape[2] * matrices.shape[3]);
-    return matrices.has_dense_rows() ? step.kernels.product(info(matrices.type), matrices.shape[0], columns) : nullptr;
+    // So few rows would leave most of a panel empty, however many columns there are.
+    const bool has_few_rows =
+        std::ranges::all_of(std::span(form.products).first(form.product_count),
+                            [&](const auto& product) { return step.layout(product.weights).shape[1] <= 8; });
+    if (!matrices.has_dense_rows()) return nullptr;
+    return step.kernels.product(info(matrices.type), matrices.shape[0], has_few_rows ? 1 : columns);
 }
 
 bool ColumnPlan::accepts(const ir::Layout& x) {

@@ -1,4 +1,4 @@
-// Copy and Concat.
+// Copy, Concat and Insert.
 
 #include "backends/cpu/ops/rows.h"
 #include "base/arithmetic.h"
@@ -120,8 +120,40 @@ void add_concat(const BoundStep& step, Phases& phases) {
     }
 }
 
+ir::Layout window_of(const StepLayout& step) {
+    const auto op = step.op().operation.as<ir::Insert>();
+    ir::Layout window = step.input_layout(1);
+    window.strides = {sizeof(float), op.strides[0], op.strides[1], op.strides[2]};
+    return window;
+}
+
+/// Threads share the rows of the window, so those must not overlap.
+bool accepts_insert(const StepLayout& step) {
+    const ir::Layout window = window_of(step);
+    int64_t extent = row_bytes(Type::f32, window.shape[0]);
+    for (int axis = 1; axis < ir::max_dims; ++axis) {
+        if (window.shape[axis] > 1 && window.strides[axis] < extent) return false;
+        extent += (window.shape[axis] - 1) * window.strides[axis];
+    }
+    return step.all_have_float_rows();
+}
+
+void add_insert(const BoundStep& step, Phases& phases) {
+    const auto op = step.op().operation.as<ir::Insert>();
+    const View out = step.output();
+    if (step.input(0).data != out.data) phases.push_back(copy_rows(step.kernels, step.input(0), out));
+    const View patch = step.input(1);
+    const View window{window_of(step), out.data + op.offset};
+    if (!op.add) return phases.push_back(copy_rows(step.kernels, patch, window));
+    phases.push_back(
+        each_row(patch.shape, 8, 0, [=, combine = step.kernels.rows.combine](const RowIndex& row, Worker&) {
+            combine(Arithmetic::add, row.in(window), row.in(patch), row.in(window), patch.shape[0]);
+        }));
+}
+
 }  // namespace
 
+const OpKernel insert_kernel{accepts_insert, add_insert};
 const OpKernel copy_kernel{accepts_copy, add_copy};
 const OpKernel concat_kernel{accepts_concat, add_concat};
 

@@ -1,4 +1,5 @@
-// A depthwise convolution: each row of the result is a weighted sum of shifted rows of the image.
+// A depthwise convolution: each row of the result is a weighted sum of shifted rows of the image. Where
+// the channels are consecutive instead, each place is a sum of products of its neighbours with the taps.
 
 #include <cstring>
 
@@ -80,13 +81,53 @@ private:
     const RowKernels& rows_;
 };
 
+bool has_consecutive_channels(const StepLayout& step) {
+    const ir::Layout& kernel = step.input_layout(0);
+    const ir::Layout& image = step.input_layout(1);
+    const ir::Layout& out = step.layout(step.op().output);
+    const auto has_all_along = [&](const ir::Layout& layout, int axis) {
+        return layout.type == Type::f32 && layout.strides[axis] == sizeof(float) && layout.shape[axis] == out.shape[2];
+    };
+    return out.shape[2] > 1 && has_all_along(kernel, 3) && has_all_along(image, 2) && has_all_along(out, 2);
+}
+
+void add_by_places(const BoundStep& step, Phases& phases) {
+    const auto op = step.op().operation.as<ir::DepthwiseConv2d>();
+    const View kernel = step.input(0);
+    const View image = step.input(1);
+    const View out = step.output();
+    const int64_t taps = kernel.shape[0] * kernel.shape[1];
+    const auto channels_at = [](const View& view, int64_t x, int64_t y, int64_t batch) {
+        return reinterpret_cast<float*>(view.row(y, 0, batch) + x * view.strides[0]);
+    };
+    phases.push_back(each_row(
+        {out.shape[2], out.shape[0], out.shape[1], out.shape[3]}, 4 * taps, 2 * taps * int64_t{sizeof(float*)},
+        [=, sum_of_products = step.kernels.rows.sum_of_products](const RowIndex& place, Worker& worker) {
+            auto* const neighbours = reinterpret_cast<const float**>(worker.workspace);
+            const float** const weights = neighbours + taps;
+            int64_t terms = 0;
+            for (int64_t ky = 0; ky < kernel.shape[1]; ++ky) {
+                const int64_t y = op.y.source(place.i2, ky);
+                for (int64_t kx = 0; y >= 0 && y < image.shape[1] && kx < kernel.shape[0]; ++kx) {
+                    const int64_t x = op.x.source(place.i1, kx);
+                    if (x < 0 || x >= image.shape[0]) continue;
+                    neighbours[terms] = channels_at(image, x, y, place.i3);
+                    weights[terms++] = channels_at(kernel, kx, ky, 0);
+                }
+            }
+            sum_of_products(neighbours, weights, terms, channels_at(out, place.i1, place.i2, place.i3), out.shape[2]);
+        }));
+}
+
 bool accepts(const StepLayout& step) {
+    if (has_consecutive_channels(step)) return true;
     const ir::Layout& kernel = step.input_layout(0);
     return kernel.has_dense_rows() && holds_floats(kernel.type) && step.input_layout(1).type == Type::f32 &&
            step.has_float_rows(step.op().output);
 }
 
 void add_depthwise(const BoundStep& step, Phases& phases) {
+    if (has_consecutive_channels(step)) return add_by_places(step, phases);
     const Depthwise depthwise(step);
     phases.push_back(
         each_row(step.output().shape, 4 * depthwise.taps(), depthwise.workspace_bytes(),

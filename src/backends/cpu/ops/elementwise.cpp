@@ -1,14 +1,33 @@
+#include <cstring>
+
 #include "backends/cpu/ops/activation.h"
 #include "backends/cpu/ops/rows.h"
+#include "base/error.h"
 
 namespace tenon::cpu {
 namespace {
 
 constexpr int64_t arithmetic_cost = 8;
 constexpr int64_t activation_cost = 24;
+constexpr int64_t scalar_cost = 64;
 
-bool accepts_float_rows(const StepLayout& step) {
-    return step.all_have_float_rows();
+/// A phase that calls `function(a, b, out)` with rows as floats. `b` is repeated to the shape of the others.
+template <class Function>
+std::unique_ptr<Phase> map_pairs_of_rows(const Kernels& kernels, const View& a, const View& b, const View& out,
+                                         int64_t element_cost, Function function) {
+    const FloatRows first(kernels, a.type);
+    const FloatRows second(kernels, b.type);
+    const FloatRows results(kernels, out.type);
+    const int64_t count = out.shape[0];
+    const int64_t b_count = std::min(count, b.shape[0]);
+    const int64_t spare = std::max(first.spare_floats(count), results.spare_floats(count));
+    return each_row(
+        out.shape, element_cost, row_bytes(Type::f32, spare + second.spare_floats(b_count)),
+        [=](const RowIndex& row, Worker& worker) {
+            const float* const x = first.read(row.in<std::byte>(a), count, worker.floats());
+            const float* const y = second.read(row.in_repeated<std::byte>(b), b_count, worker.floats() + spare);
+            results.write(row.in<std::byte>(out), count, worker.floats(), [&](float* z) { function(x, y, z); });
+        });
 }
 
 Arithmetic arithmetic_of(const ir::Operation& operation) {
@@ -30,13 +49,35 @@ void add_arithmetic(const BoundStep& step, Phases& phases) {
                 view->data};
     }
     const RowKernels* kernels = &step.kernels.rows;
-    phases.push_back(each_row(
-        out.shape, arithmetic_cost, 0, [=, op = arithmetic_of(step.op().operation)](const RowIndex& row, Worker&) {
-            const float* repeated = row.in_repeated(b);
-            if (b.shape[0] == 1) return kernels->combine_scalar(op, row.in(a), *repeated, row.in(out), out.shape[0]);
-            for (int64_t at = 0; at < out.shape[0]; at += b.shape[0]) {
-                kernels->combine(op, row.in(a) + at, repeated, row.in(out) + at, b.shape[0]);
+    phases.push_back(map_pairs_of_rows(step.kernels, a, b, out, arithmetic_cost,
+                                       [kernels, op = arithmetic_of(step.op().operation), count = out.shape[0],
+                                        period = b.shape[0]](const float* x, const float* y, float* z) {
+                                           if (period == 1) return kernels->combine_scalar(op, x, *y, z, count);
+                                           for (int64_t at = 0; at < count; at += period)
+                                               kernels->combine(op, x + at, y, z + at, period);
+                                       }));
+}
+
+bool accepts_add_id(const StepLayout& step) {
+    const ir::Op& op = step.op();
+    return step.has_float_rows(op.inputs[0]) && step.has_float_rows(op.inputs[1]) && step.has_float_rows(op.output);
+}
+
+void add_expert_biases(const BoundStep& step, Phases& phases) {
+    const View x = step.input(0);
+    const View biases = step.input(1);
+    const View ids = step.input(2);
+    const View out = step.output();
+    phases.push_back(
+        each_row(out.shape, arithmetic_cost, 0, [=, combine = step.kernels.rows.combine](const RowIndex& row, Worker&) {
+            const int32_t expert = *reinterpret_cast<const int32_t*>(ids.row(row.i2, 0, 0) + row.i1 * ids.strides[0]);
+            if (expert == ir::no_expert) {
+                std::memmove(row.in(out), row.in(x), row_bytes(Type::f32, out.shape[0]));
+                return;
             }
+            require(expert >= 0 && expert < biases.shape[1], "add_id: expert {} is out of range: there are {}", expert,
+                    biases.shape[1]);
+            combine(Arithmetic::add, row.in(x), biases.row<float>(expert, 0, 0), row.in(out), out.shape[0]);
         }));
 }
 
@@ -46,8 +87,7 @@ void add_map(const BoundStep& step, Phases& phases, int64_t cost, Function funct
     View x = step.input(0);
     View out = step.output();
     regroup_rows({&out, &x});
-    phases.push_back(each_row(out.shape, cost, 0,
-                              [=](const RowIndex& row, Worker&) { function(row.in(x), row.in(out), out.shape[0]); }));
+    phases.push_back(map_rows(step.kernels, x, out, cost, function));
 }
 
 void add_scale(const BoundStep& step, Phases& phases) {
@@ -62,47 +102,48 @@ void add_clamp(const BoundStep& step, Phases& phases) {
                 const float* x, float* out, int64_t count) { clamp(x, op.low, op.high, out, count); });
 }
 
-bool accepts_unary(const StepLayout& step) {
-    const ir::UnaryFunction function = step.op().operation.as<ir::Unary>().function;
-    return step.all_have_float_rows() && (activation_of(function) || function_of(function));
-}
-
 void add_unary(const BoundStep& step, Phases& phases) {
     const auto op = step.op().operation.as<ir::Unary>();
-    add_map(step, phases, activation_cost,
-            [slope = op.negative_weight, activation = activation_of(op.function), function = function_of(op.function),
-             kernels = &step.kernels.rows](const float* x, float* out, int64_t count) {
+    const std::optional<Activation> activation = activation_of(op.function);
+    const std::optional<Function> function = function_of(op.function);
+    add_map(step, phases, activation || function ? activation_cost : scalar_cost,
+            [=, kernels = &step.kernels.rows](const float* x, float* out, int64_t count) {
                 if (activation) return kernels->activate(*activation, x, nullptr, out, count);
-                if (function) kernels->apply(*function, slope, x, out, count);
+                if (function) return kernels->apply(*function, op.negative_weight, x, out, count);
+                op.apply({x, x + count}, {out, out + count});
             });
 }
 
 void add_glu(const BoundStep& step, Phases& phases) {
     const auto glu = step.op().operation.as<ir::Glu>();
-    const View out = step.output();
+    View out = step.output();
     View gate = step.input(0);
     View value = step.input(1);
     if (!value) {
         value = gate;
-        (glu.swapped ? gate : value).data += out.shape[0] * sizeof(float);
+        (glu.swapped ? gate : value).data += row_bytes(gate.type, out.shape[0]);
+    } else {
+        regroup_rows({&out, &gate, &value});
     }
     const std::optional<Activation> activation = activation_of(glu.function);
     const CappedGate cap =
         glu.function == ir::GluFunction::swiglu_oai ? CappedGate{glu.limit, glu.alpha, 1} : CappedGate{glu.limit, 1, 0};
-    phases.push_back(
-        each_row(out.shape, activation_cost, 0, [=, kernels = &step.kernels.rows](const RowIndex& row, Worker&) {
-            if (activation)
-                return kernels->activate(*activation, row.in(gate), row.in(value), row.in(out), out.shape[0]);
-            kernels->capped_swiglu(cap, row.in(gate), row.in(value), row.in(out), out.shape[0]);
-        }));
+    phases.push_back(map_pairs_of_rows(step.kernels, gate, value, out, activation_cost,
+                                       [=, kernels = &step.kernels.rows, count = out.shape[0]](
+                                           const float* gates, const float* values, float* results) {
+                                           if (activation)
+                                               return kernels->activate(*activation, gates, values, results, count);
+                                           kernels->capped_swiglu(cap, gates, values, results, count);
+                                       }));
 }
 
 }  // namespace
 
-const OpKernel arithmetic_kernel{accepts_float_rows, add_arithmetic};
-const OpKernel scale_kernel{accepts_float_rows, add_scale};
-const OpKernel clamp_kernel{accepts_float_rows, add_clamp};
-const OpKernel unary_kernel{accepts_unary, add_unary};
-const OpKernel glu_kernel{accepts_float_rows, add_glu};
+const OpKernel arithmetic_kernel{all_suit_float_rows, add_arithmetic};
+const OpKernel add_id_kernel{accepts_add_id, add_expert_biases};
+const OpKernel scale_kernel{all_suit_float_rows, add_scale};
+const OpKernel clamp_kernel{all_suit_float_rows, add_clamp};
+const OpKernel unary_kernel{all_suit_float_rows, add_unary};
+const OpKernel glu_kernel{all_suit_float_rows, add_glu};
 
 }  // namespace tenon::cpu

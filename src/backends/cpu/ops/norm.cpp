@@ -10,9 +10,10 @@ constexpr int64_t norm_cost = 12;
 
 void normalize_rows(const BoundStep& step, const View& x, const View& out, const Normalization& norm, Phases& phases) {
     phases.push_back(
-        each_row(x.shape, norm_cost, 0, [=, normalize = step.kernels.rows.normalize](const RowIndex& row, Worker&) {
-            normalize(norm, row.in(x), row.in(out), x.shape[0]);
-        }));
+        map_rows(step.kernels, x, out, norm_cost,
+                 [=, normalize = step.kernels.rows.normalize](const float* values, float* results, int64_t count) {
+                     normalize(norm, values, results, count);
+                 }));
 }
 
 void add_norm(const BoundStep& step, Phases& phases) {
@@ -66,9 +67,11 @@ Normalization bind_norm(const BoundStep& step, const ir::ScaledNorm& norm) {
             reinterpret_cast<const float*>(step.view(norm.bias).data)};
 }
 
-const OpKernel norm_kernel{[](const StepLayout& step) { return accepts_norm(step, ir::read_scaled_norm(step.ops)); },
+const OpKernel norm_kernel{[](const StepLayout& step) {
+                               return all_suit_float_rows(step) || accepts_norm(step, ir::read_scaled_norm(step.ops));
+                           },
                            add_norm};
 const OpKernel group_norm_kernel{accepts_group_norm, add_group_norm};
-const OpKernel l2_norm_kernel{[](const StepLayout& step) { return step.all_have_float_rows(); }, add_l2_norm};
+const OpKernel l2_norm_kernel{all_suit_float_rows, add_l2_norm};
 
 }  // namespace tenon::cpu

@@ -14,6 +14,9 @@ constexpr auto kernel_table = [] {
         ((table[ir::OpIdOf<Ops>::value] = &kernel), ...);
     };
     set(arithmetic_kernel, ir::OpList<ir::Add, ir::Sub, ir::Mul, ir::Div>{});
+    set(add_id_kernel, ir::OpList<ir::AddId>{});
+    set(sum_kernel, ir::OpList<ir::Sum>{});
+    set(row_sums_kernel, ir::OpList<ir::SumRows, ir::Mean>{});
     set(scale_kernel, ir::OpList<ir::Scale>{});
     set(clamp_kernel, ir::OpList<ir::Clamp>{});
     set(unary_kernel, ir::OpList<ir::Unary>{});
@@ -25,6 +28,7 @@ constexpr auto kernel_table = [] {
     set(rope_kernel, ir::OpList<ir::Rope>{});
     set(copy_kernel, ir::OpList<ir::Copy>{});
     set(concat_kernel, ir::OpList<ir::Concat>{});
+    set(insert_kernel, ir::OpList<ir::Insert>{});
     set(get_rows_kernel, ir::OpList<ir::GetRows>{});
     set(set_rows_kernel, ir::OpList<ir::SetRows>{});
     set(projection_kernel, ir::OpList<ir::MulMat>{});
@@ -61,10 +65,18 @@ constexpr auto kernel_table = [] {
     return table;
 }();
 
-const OpKernel* kernel_of_form(ir::Step step) {
-    const ir::Op& first = step.front();
+bool is_hadamard(const ir::Op& op) {
+    return op.operation.is<ir::MulMat>() && op.operation.as<ir::MulMat>().is_hadamard;
+}
+
+const OpKernel* kernel_of_form(const StepLayout& step) {
+    const ir::Op& first = step.op();
+    if (std::ranges::any_of(step.ops, is_hadamard)) {
+        if (step.ops.size() > 1) return nullptr;
+        if (hadamard_kernel.accepts(step)) return &hadamard_kernel;
+    }
     if (first.fusion == ir::Fusion::head_projection || first.fusion == ir::Fusion::normed_rope) return nullptr;
-    if (first.fusion == ir::Fusion::recurrence) return kernel_table[ir::read_recurrence(step).rule->operation.id()];
+    if (first.fusion == ir::Fusion::recurrence) return kernel_table[ir::read_recurrence(step.ops).rule->operation.id()];
     if (first.fusion == ir::Fusion::short_convolution) return &short_convolution_kernel;
     if (first.fusion == ir::Fusion::weighted_sum) return &weighted_sum_kernel;
     if (first.fusion == ir::Fusion::attention) return &attention_kernel;
@@ -73,7 +85,7 @@ const OpKernel* kernel_of_form(ir::Step step) {
 }
 
 const OpKernel* kernel_for(const StepLayout& step) {
-    const OpKernel* kernel = kernel_of_form(step.ops);
+    const OpKernel* kernel = kernel_of_form(step);
     if (kernel == nullptr) return nullptr;
     const auto is_empty = [&](ir::TensorId id) { return id != ir::none && step.layout(id).empty(); };
     const bool has_empty_operand = std::ranges::any_of(

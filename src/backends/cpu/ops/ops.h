@@ -47,9 +47,10 @@ struct OpKernel {
     int64_t (*scratch_bytes)(const StepLayout& step) = nullptr;
 };
 
-extern const OpKernel arithmetic_kernel, scale_kernel, clamp_kernel, unary_kernel, glu_kernel;
+extern const OpKernel arithmetic_kernel, scale_kernel, clamp_kernel, unary_kernel, glu_kernel, add_id_kernel;
+extern const OpKernel sum_kernel, row_sums_kernel, hadamard_kernel;
 extern const OpKernel norm_kernel, l2_norm_kernel, group_norm_kernel, softmax_kernel, rope_kernel;
-extern const OpKernel copy_kernel, concat_kernel, get_rows_kernel, set_rows_kernel;
+extern const OpKernel copy_kernel, concat_kernel, insert_kernel, get_rows_kernel, set_rows_kernel;
 extern const OpKernel projection_kernel, expert_product_kernel, attention_kernel, indexer_kernel;
 extern const OpKernel read_streams_kernel, write_streams_kernel, weighted_sum_kernel, col2im_kernel;
 extern const OpKernel convolution_kernel, transposed_convolution_kernel, depthwise_kernel, im2col_kernel;

@@ -19,13 +19,22 @@ void regroup_rows(std::initializer_list<View*> views) {
     constexpr int64_t longest = 4096;
     const int64_t elements = (*views.begin())->elements();
     const int64_t present = (*views.begin())->shape[0];
-    const int64_t length = elements <= longest ? elements : std::gcd(elements, longest);
+    int64_t length = elements <= longest ? elements : std::gcd(elements, longest);
+    int64_t joined = 1;
+    for (const int64_t extent : (*views.begin())->shape) {
+        if ((joined *= extent) <= longest) length = std::max(length, joined);
+    }
     if (length < std::min(present, longest / 16)) return;
     if (!std::ranges::all_of(views,
                              [&](const View* view) { return view->is_dense() && view->elements() == elements; })) {
         return;
     }
     for (View* view : views) *view = {ir::Layout::dense({view->type, {length, elements / length, 1, 1}}), view->data};
+}
+
+bool all_suit_float_rows(const StepLayout& step) {
+    const auto suits = [&](ir::TensorId id) { return id == ir::none || FloatRows::suit(step.layout(id)); };
+    return step.ops.size() == 1 && suits(step.op().output) && std::ranges::all_of(step.op().inputs, suits);
 }
 
 Widen widen_for(const Kernels& kernels, Type type) {

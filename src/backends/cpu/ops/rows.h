@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "backends/cpu/ops/ops.h"
+#include "base/arithmetic.h"
 
 // Helpers for kernels that work a row at a time.
 namespace tenon::cpu {
@@ -70,6 +71,56 @@ void regroup_rows(std::initializer_list<View*> views);
 
 /// The vector loop where there is one, else the type's codec. Null if the type has neither.
 Widen widen_for(const Kernels& kernels, Type type);
+
+/// Lets a loop over floats work on rows of F16 or BF16 too. Those pass through `spare`, which has room for them.
+class FloatRows {
+public:
+    FloatRows(const Kernels& kernels, Type type)
+        : widen_(type == Type::f32 ? nullptr : kernels.rows.widen(type)), narrow_(kernels.rows.narrow(type)) {}
+
+    static bool suit(const ir::Layout& layout) {
+        return (layout.type == Type::f32 || layout.type == Type::f16 || layout.type == Type::bf16) &&
+               layout.has_dense_rows();
+    }
+
+    int64_t spare_floats(int64_t count) const { return widen_ != nullptr ? round_up(count, 16) : 0; }
+
+    const float* read(const std::byte* row, int64_t count, float* spare) const {
+        if (widen_ == nullptr) return reinterpret_cast<const float*>(row);
+        widen_(row, spare, count);
+        return spare;
+    }
+
+    /// Has `fill(floats)` give the row's values.
+    template <class Fill>
+    void write(std::byte* row, int64_t count, float* spare, Fill fill) const {
+        fill(widen_ == nullptr ? reinterpret_cast<float*>(row) : spare);
+        if (widen_ != nullptr) narrow_(spare, row, count);
+    }
+
+private:
+    Widen widen_;
+    Narrow narrow_;
+};
+
+/// Whether the step is one op, all of whose tensors suit FloatRows.
+bool all_suit_float_rows(const StepLayout& step);
+
+/// A phase that calls `function(x, out, count)` with each row as floats. Those may be the same.
+template <class Function>
+std::unique_ptr<Phase> map_rows(const Kernels& kernels, const View& x, const View& out, int64_t element_cost,
+                                Function function) {
+    const FloatRows from(kernels, x.type);
+    const FloatRows to(kernels, out.type);
+    const int64_t count = out.shape[0];
+    return each_row(out.shape, element_cost,
+                    row_bytes(Type::f32, std::max(from.spare_floats(count), to.spare_floats(count))),
+                    [=](const RowIndex& row, Worker& worker) {
+                        const float* const values = from.read(row.in<std::byte>(x), count, worker.floats());
+                        to.write(row.in<std::byte>(out), count, worker.floats(),
+                                 [&](float* results) { function(values, results, count); });
+                    });
+}
 
 /// Stores rows of floats as some type.
 class RowEncoder {

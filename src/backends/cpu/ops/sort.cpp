@@ -51,6 +51,46 @@ void sort_by_counting(std::span<const float> values, bool descending, std::span<
     std::copy_n(whole.begin(), order.size(), order.begin());
 }
 
+/// Gives the first indices of the sorted row. `spare` has room for two keys for each value.
+void sort(std::span<const float> values, bool descending, std::span<int32_t> order, uint64_t* spare,
+          const Kernels& kernels) {
+    if (values.size() <= longest_counted_row) return sort_by_counting(values, descending, order, kernels);
+    const std::span keys(spare, values.size());
+    for (size_t i = 0; i < keys.size(); ++i) keys[i] = uint64_t{rank_of(values[i], descending)} << 32 | i;
+    const std::span kept = keys.first(order.size());
+    if (kept.size() <= 32) {
+        select_few(keys, kept.size());
+    } else if (32 * kept.size() <= keys.size()) {
+        std::ranges::partial_sort(keys, kept.end());
+    } else {
+        radix_sort(keys, {keys.data() + keys.size(), keys.size()});
+    }
+    std::ranges::transform(kept, order.begin(), [](uint64_t key) { return static_cast<int32_t>(key); });
+}
+
+/// The same for the largest few of many. The row is cut into pieces, whose largest values are taken place by place. The
+/// k-th of those is no larger than the k-th of the row, and few others reach it. `spare` has room for three keys for
+/// each value.
+void select_largest(std::span<const float> values, std::span<int32_t> order, uint64_t* spare, const Kernels& kernels) {
+    const int64_t count = std::ssize(values);
+    const int64_t piece = round_up(std::max(std::ssize(order) * 3 / 2, count / 32), 16);
+    if (2 * piece > count) return sort(values, true, order, spare, kernels);
+
+    auto* const floats = reinterpret_cast<float*>(spare);
+    std::fill_n(floats, piece, -INFINITY);
+    for (int64_t at = 0; at < count; at += piece)
+        kernels.rows.combine(Arithmetic::larger, &values[at], floats, floats, std::min(piece, count - at));
+    select_largest({floats, floats + piece}, order, spare + count, kernels);
+
+    auto* const indices = reinterpret_cast<int32_t*>(floats + count);
+    const int64_t found = kernels.rows.find_at_least(values.data(), floats[order.back()], indices, count);
+    // NaNs are wanted too.
+    if (found < std::ssize(order)) return sort(values, true, order, spare, kernels);
+    std::transform(indices, indices + found, floats, [&](int32_t index) { return values[index]; });
+    sort({floats, floats + found}, true, order, spare + count, kernels);
+    for (int32_t& index : order) index = indices[index];
+}
+
 bool accepts(const StepLayout& step) {
     return step.has_float_rows(step.op().inputs[0]) && step.layout(step.op().output).has_dense_rows();
 }
@@ -60,25 +100,14 @@ void add_sort(const BoundStep& step, Phases& phases) {
     const bool descending = operation.is<ir::TopK>() || operation.as<ir::Argsort>().descending;
     const View x = step.input(0);
     const View out = step.output();
-    phases.push_back(each_row(
-        x.shape, 128, row_bytes(Type::i64, 2 * x.shape[0]),
-        [=, kernels = &step.kernels](const RowIndex& row, Worker& worker) {
-            const std::span order(row.in<int32_t>(out), out.shape[0]);
-            if (x.shape[0] <= longest_counted_row)
-                return sort_by_counting(std::span<const float>(row.in(x), x.shape[0]), descending, order, *kernels);
-            const std::span keys(reinterpret_cast<uint64_t*>(worker.workspace), x.shape[0]);
-            const float* const values = row.in(x);
-            for (size_t i = 0; i < keys.size(); ++i) keys[i] = uint64_t{rank_of(values[i], descending)} << 32 | i;
-            const std::span kept = keys.first(out.shape[0]);
-            if (kept.size() <= 32) {
-                select_few(keys, kept.size());
-            } else if (32 * kept.size() <= keys.size()) {
-                std::ranges::partial_sort(keys, kept.end());
-            } else {
-                radix_sort(keys, {keys.data() + keys.size(), keys.size()});
-            }
-            std::ranges::transform(kept, order.begin(), [](uint64_t key) { return static_cast<int32_t>(key); });
-        }));
+    phases.push_back(each_row(x.shape, 8 + 120 * out.shape[0] / x.shape[0], row_bytes(Type::i64, 3 * x.shape[0]),
+                              [=, kernels = &step.kernels](const RowIndex& row, Worker& worker) {
+                                  const std::span<const float> values(row.in(x), x.shape[0]);
+                                  const std::span order(row.in<int32_t>(out), out.shape[0]);
+                                  auto* const spare = reinterpret_cast<uint64_t*>(worker.workspace);
+                                  if (descending) return select_largest(values, order, spare, *kernels);
+                                  sort(values, false, order, spare, *kernels);
+                              }));
 }
 
 }  // namespace

@@ -52,6 +52,33 @@ inline F32 exp2(F32 x, float less = 0) {
     return one[0];
 }
 
+/// e^x over the whole range of floats, and without the error that x * log2_e would have.
+inline F32 exp(F32 x) {
+    const F32 bounded = max(splat(-105.0F), min(splat(89.0F), x));
+    const I32 twos = round_to_int(bounded * log2_e);
+    // The first part of log 2 is so short that its products are exact.
+    const F32 rest = bounded - to_float(twos) * 0.693145751953125F - to_float(twos) * 1.42860682e-6F;
+    const auto power = [](I32 exponent) { return as<F32>(as<U32>(exponent + 127) << 23); };
+    return exp2(rest * log2_e) * power(twos >> 1) * power(twos - (twos >> 1));
+}
+
+inline F32 expm1(F32 x) {
+    // Near zero the difference cancels.
+    F32 series = splat(1.0F);
+    unroll<7>([&](auto i) { series = fma(series, x * (1.0F / (8 - i)), splat(1.0F)); });
+    return x * x < 0.25F ? x * series : exp(x) - 1;
+}
+
+inline F32 with_sign_of(F32 x, F32 magnitude) {
+    return as<F32>(as<I32>(magnitude) | (as<I32>(x) & INT32_MIN));
+}
+
+inline F32 trunc(F32 x) {
+    const I32 may_have_fraction = max(x, -x) < 0x1p23F;
+    const F32 whole = to_float(__builtin_convertvector(may_have_fraction ? x : F32{}, I32));
+    return may_have_fraction ? with_sign_of(x, whole) : x;
+}
+
 /// log(1 + e^x).
 inline F32 softplus(F32 x) {
     // That is max(x, 0) + log(1 + t), with t at most 1. The logarithm is 2 atanh(z), whose series is short.

@@ -109,6 +109,16 @@ F32 clamped(F32 x, float low, float high) {
         case Function::sign: return each([&](F32 x) { return step(x) - step(-x); });
         case Function::negate: return each([](F32 x) { return -x; });
         case Function::step: return each(step);
+        case Function::floor: return each([](F32 x) { return trunc(x) > x ? trunc(x) - 1 : trunc(x); });
+        case Function::ceil: return each([](F32 x) { return trunc(x) < x ? trunc(x) + 1 : trunc(x); });
+        // A half would also carry the float just below a half over.
+        case Function::round: return each([](F32 x) { return trunc(x + with_sign_of(x, splat(0x1.fffffep-2F))); });
+        case Function::trunc: return each([](F32 x) { return trunc(x); });
+        case Function::sqrt: return each([](F32 x) { return square_root(x); });
+        case Function::exp: return each([](F32 x) { return exp(x); });
+        case Function::expm1: return each([](F32 x) { return expm1(x); });
+        case Function::softplus: return each([](F32 x) { return softplus(x); });
+        case Function::elu: return each([](F32 x) { return x > 0 ? x : expm1(x); });
         case Function::square: return each([](F32 x) { return x * x; });
         case Function::leaky_relu: return each([&](F32 x) { return x > 0 ? x : x * slope; });
         case Function::hard_sigmoid: return each(hard_sigmoid);
@@ -128,32 +138,6 @@ F32 clamped(F32 x, float low, float high) {
 
 [[gnu::flatten]] void clamp(const float* x, float low, float high, float* out, int64_t count) {
     for_parts(count, [&](auto part) { part.store(out, clamped(part.load(x), low, high)); });
-}
-
-[[gnu::flatten]] void weighted_sum(const float* const* rows, const float* weights, int64_t terms, float* out,
-                                   int64_t count) {
-    int64_t at = 0;
-    for (; at + 4 * width <= count; at += 4 * width) {
-        F32 sums[4] = {};
-        for (int64_t term = 0; term < terms; ++term) {
-            unroll<4>([&](auto i) { sums[i] = fma(load(rows[term] + at + i * width), splat(weights[term]), sums[i]); });
-        }
-        unroll<4>([&](auto i) { store(out + at + i * width, sums[i]); });
-    }
-    for_parts(at, count, [&](auto part) {
-        F32 sum{};
-        for (int64_t term = 0; term < terms; ++term) sum = fma(part.load(rows[term]), splat(weights[term]), sum);
-        part.store(out, sum);
-    });
-}
-
-void add_to_doubles(const float* x, double* sums, int64_t count) {
-    using Floats = float __attribute__((vector_size(vector_bytes / 2)));
-    using Doubles = double __attribute__((vector_size(vector_bytes)));
-    int64_t at = 0;
-    for (; at + width / 2 <= count; at += width / 2)
-        store(sums + at, load<Doubles>(sums + at) + __builtin_convertvector(load<Floats>(x + at), Doubles));
-    for (; at < count; ++at) sums[at] += x[at];
 }
 
 /// For the rare rows that `normalize` cannot measure in single precision.
@@ -232,28 +216,34 @@ void add_to_doubles(const float* x, double* sums, int64_t count) {
     });
 }
 
-[[gnu::flatten]] void count_earlier(const float* x, bool descending, int32_t* counts, int64_t count) {
-    int32_t keys[longest_counted_row];
-    for_parts(count, [&](auto part) {
-        const auto bits = as<I32>((descending ? -part.load(x) : part.load(x)) + 0.0F);
-        const I32 magnitude = bits & 0x7fffffff;
-        store(keys + part.at, magnitude > 0x7f800000 ? splat(INT32_MAX) : bits < 0 ? -magnitude : magnitude);
-    });
-    for_parts(count, [&](auto part) {
-        const auto own = load<I32>(keys + part.at);
-        I32 earlier{};
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < count; ++i) earlier -= splat(keys[i]) < own;
-        part.store(counts, as<F32>(earlier));
-    });
+[[gnu::flatten]] void hadamard(const float* x, float* out, int64_t count) {
+    const float scale = 1 / __builtin_sqrtf(static_cast<float>(count));
+    for (int64_t at = 0; at < count; at += width) {
+        F32 values = load(x + at) * scale;
+        unroll<__builtin_ctz(width)>([&](auto stage) {
+            const auto signs = generate<F32>([&](int i) { return 1 - 2 * (i >> stage & 1); });
+            values = fma(values, signs, shuffle(values, [](int i) { return i ^ (1 << decltype(stage)::value); }));
+        });
+        store(out + at, values);
+    }
+    for (int64_t distance = width; distance < count; distance *= 2) {
+        for (int64_t pair = 0; pair < count / 2; pair += width) {
+            float* const first = out + pair + (pair & -distance);
+            const F32 a = load(first);
+            const F32 b = load(first + distance);
+            store(first, a + b);
+            store(first + distance, a - b);
+        }
+    }
 }
 
 }  // namespace
 
 RowKernels row_kernels() {
-    return {widen,   narrow,          combine,       combine_scalar, scale,          activate,
-            apply,   capped_swiglu,   clamp,         weighted_sum,   add_to_doubles, normalize,
-            softmax, rotate_adjacent, rotate_halves, count_earlier,  transpose_rows, copy_rows};
+    return {widen,          narrow,        combine,        combine_scalar,  scale,           activate,
+            apply,          capped_swiglu, clamp,          weighted_sum,    sum_of_products, add_to_doubles,
+            sum_in_doubles, normalize,     softmax,        rotate_adjacent, rotate_halves,   hadamard,
+            find_at_least,  count_earlier, transpose_rows, copy_rows};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

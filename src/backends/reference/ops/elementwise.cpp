@@ -54,8 +54,12 @@ void clamp(const ir::Clamp& op, const Operands& o, Items rows) {
 }
 
 void fill(const ir::Fill& op, const Operands& o, Items rows) {
-    RowWriter out(o.out);
-    for (const int64_t row : rows) out.generate(row_index(o.out, row), [&](int64_t) { return op.value; });
+    const TypeInfo& type = info(o.out.type);
+    const int64_t blocks = o.out.shape[0] / type.block_elements;
+    if (blocks == 0 || rows.first == rows.limit) return;
+    store_elements(o.out, rows.first * o.out.shape[0], std::vector<float>(type.block_elements, op.value));
+    const std::byte* const block = o.out.row(rows.first);
+    for (const int64_t row : rows) copy_strided(o.out.row(row), o.out.strides[0], block, 0, blocks, type.block_bytes);
 }
 
 void unary(const ir::Unary& op, const Operands& o, Items rows) {

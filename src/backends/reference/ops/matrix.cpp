@@ -100,12 +100,11 @@ void solve_triangular(const ir::SolveTriangular& /*op*/, const Operands& o, Item
 }
 
 void diagonal(const ir::Diagonal& /*op*/, const Operands& o, Items rows) {
-    RowReader in(o.in[0]);
-    RowWriter out(o.out);
+    const int64_t bytes = info(o.out.type).block_bytes;
     for (const int64_t row : rows) {
         const RowIndex index = row_index(o.out, row);
-        const auto x = in({0, index.i2, index.i3});
-        out.generate(index, [&](int64_t i) { return i == index.i1 ? x[i] : 0; });
+        copy_strided(address(o.out, 0, index), o.out.strides[0], zero_element.data(), 0, o.out.shape[0], bytes);
+        std::memmove(address(o.out, index.i1, index), address(o.in[0], index.i1, {0, index.i2, index.i3}), bytes);
     }
 }
 
@@ -127,7 +126,7 @@ void add_matrix_kernels(KernelTable& table) {
     table.add<mul_mat_id>(output_columns);
     table.add<out_prod>(output_rows, unquantized_factors);
     table.add<solve_triangular>(output_matrices);
-    table.add<diagonal>();
+    table.add<diagonal>(output_rows, unquantized);
     table.add<triangle>();
 }
 

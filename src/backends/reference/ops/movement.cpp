@@ -153,7 +153,6 @@ void gather(const Operands& o, Items rows, Source source) {
 
     const View& in = o.in[0];
     const int64_t bytes = info(in.type).block_bytes;
-    static constexpr std::array<std::byte, sizeof(int64_t)> zero{};
     RowIndex to = row_index(o.out, rows.first);
     for (int64_t row = rows.first; row < rows.limit; ++row, ++to.i1) {
         if (to.i1 == o.out.shape[1]) to = row_index(o.out, row);
@@ -162,8 +161,8 @@ void gather(const Operands& o, Items rows, Source source) {
         for (const Run& run : runs) {
             const bool exists = row_exists && run.source != nowhere;
             copy_strided(address(o.out, run.first, to), o.out.strides[0],
-                         exists ? address(in, run.source, from) : zero.data(), exists ? run.step * in.strides[0] : 0,
-                         run.count, bytes);
+                         exists ? address(in, run.source, from) : zero_element.data(),
+                         exists ? run.step * in.strides[0] : 0, run.count, bytes);
         }
     }
 }

@@ -42,11 +42,13 @@ void timestep_embedding(const ir::TimestepEmbedding& op, const Operands& o, Item
     RowReader timesteps(o.in[0]);
     RowWriter out(o.out);
     const int64_t half = op.dims / 2;
+    std::vector<double> frequencies(half);
+    for (int64_t i = 0; i < half; ++i) frequencies[i] = std::pow(op.max_period, -static_cast<double>(i) / half);
     for (const int64_t row : rows) {
         const double timestep = timesteps({})[row];
         out.generate({row}, [&](int64_t i) {
             if (i >= 2 * half) return 0.0;
-            const double angle = timestep * std::pow(op.max_period, -static_cast<double>(i % half) / half);
+            const double angle = timestep * frequencies[i < half ? i : i - half];
             return i < half ? std::cos(angle) : std::sin(angle);
         });
     }

@@ -50,7 +50,7 @@ void keep_picked_cells(const Operands& o, RowIndex index, Entry hidden) {
         if (cell >= 0 && cell < cells) set(cell, *reinterpret_cast<const Entry*>(mask + cell * o.in[0].strides[0]));
     };
 
-    for (int64_t cell = 0; cell < cells; ++cell) set(cell, hidden);
+    copy_strided(out, o.out.strides[0], reinterpret_cast<const std::byte*>(&hidden), 0, cells, sizeof hidden);
     for (int64_t i = 0; i < picks.shape[0]; ++i) {
         const int32_t pick = element<int32_t>(picks, i, index);
         if (pick < 0 || pick >= pick_limit || (scores && !(element<float>(scores, pick, index) > -INFINITY))) continue;
