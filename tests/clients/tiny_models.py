@@ -226,6 +226,28 @@ def mamba2(model):
     model.head()
 
 
+def rwkv7(model):
+    rank = 96
+    model.settings |= {"wkv.head_size": HEAD, "attention.head_count": 0, "attention.head_count_kv": 0}
+    for kind in ["decay", "iclr", "value_residual_mix", "gate"]:
+        model.settings[f"attention.{kind}_lora_rank"] = rank
+    model.norms("token_embd_norm", bias=True)
+    for _ in model.layers():
+        model.norms("attn_norm", "attn_norm_2", "time_mix_ln", bias=True)
+        for name in "wavg":
+            model.matrix(f"time_mix_{name}1", WIDTH, rank)
+            model.matrix(f"time_mix_{name}2", rank, WIDTH)
+        for name in ["w0", "a0", "v0", "k_k", "k_a", "r_k"]:
+            model.tensor(f"time_mix_{name}.weight", WIDTH)
+        for name in ["key", "value", "receptance", "output"]:
+            model.matrix(f"time_mix_{name}", WIDTH, WIDTH)
+        model.tensor("time_mix_lerp_fused.weight", WIDTH, 1, 1, 6, mean=0.5)
+        model.tensor("channel_mix_lerp_k.weight", WIDTH, mean=0.5)
+        model.matrix("channel_mix_key", WIDTH, model.hidden)
+        model.matrix("channel_mix_value", model.hidden, WIDTH)
+    model.head(bias=True)
+
+
 def jamba(model):
     """A Mamba layer, then one of attention and experts."""
     model.settings["attention.head_count_kv"] = [0, KV_HEADS]
@@ -263,7 +285,7 @@ def bert(model):
 
 BUILDERS = {
     build.__name__.replace("_", "-"): build
-    for build in [llama, bloom, gemma2, qwen3moe, gpt_oss, mamba, mamba2, jamba, qwen35, bert]
+    for build in [llama, bloom, gemma2, qwen3moe, gpt_oss, mamba, mamba2, rwkv7, jamba, qwen35, bert]
 }
 
 

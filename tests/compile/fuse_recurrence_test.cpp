@@ -37,6 +37,9 @@ struct CachedRecurrence : Trial {
         };
         const ir::TensorId result = apply(ir::GatedDeltaNet{}, {of_queries(drawn(length)), of_keys(drawn(length)),
                                                                 drawn(length), drawn(1), drawn(1), states});
+        return new_states(result, sequences);
+    }
+    ir::TensorId new_states(ir::TensorId result, int64_t sequences) {
         const int64_t outputs = length * heads * tokens * sequences;
         keep(apply(ir::Scale{2, 0}, {view(result, ir::Layout::dense({Type::f32, {outputs, 1, 1, 1}}))}));
         return view(result, ir::Layout::dense({Type::f32, {state, 1, sequences, 1}}), 4 * outputs);
@@ -64,6 +67,49 @@ TEST(Fusion, ADeltaRuleWorksOnItsCache) {
         direct.store(direct.advance(direct.cached(CachedRecurrence::state, 2)), CachedRecurrence::state);
         direct.expect_steps("gated_delta_net+copy scale");
     }
+}
+
+TEST(Fusion, SoDoRwkvAndGatedLinearAttention) {
+    using Cached = CachedRecurrence;
+    for (const std::string name : {"rwkv_wkv6", "gated_linear_attn", "rwkv_wkv7"}) {
+        for (const float row : {1.0F, 3.0F}) {
+            Cached trial(5);
+            const ir::TensorId state = trial.gathered({row});
+            const ir::TensorId x = trial.tensor(Type::f32, {Cached::length, Cached::heads, 5, 1},
+                                                trial.normal(Cached::length * Cached::heads * 5, 0.1F), Spacing::dense);
+            const ir::TensorId bonus = trial.tensor(Type::f32, {Cached::length, Cached::heads, 1, 1}, Spacing::dense);
+            trial.store(
+                trial.new_states(name == "rwkv_wkv6"   ? trial.apply(ir::RwkvWkv6{}, {x, x, x, bonus, x, state})
+                                 : name == "rwkv_wkv7" ? trial.apply(ir::RwkvWkv7{}, {x, x, x, x, x, x, state})
+                                                       : trial.apply(ir::GatedLinearAttention{1}, {x, x, x, x, state}),
+                                 1),
+                Cached::state);
+            trial.expect_steps(("get_rows+" + name + "+copy scale").c_str());
+        }
+    }
+}
+
+TEST(Fusion, ASelectiveScanWorksOnItsCacheUnlessOneSequenceCouldOverwriteAnothers) {
+    using Cached = CachedRecurrence;
+    const auto expect_steps = [](const Values& rows, int64_t first_float, const char* steps) {
+        Cached trial(5);
+        const int64_t sequences = std::ssize(rows);
+        const auto floats = [&](const ir::Shape& shape) { return trial.tensor(Type::f32, shape, Spacing::dense); };
+        const ir::TensorId table =
+            trial.view(trial.cache, ir::Layout::dense({Type::f32, {Cached::length, Cached::length, Cached::heads, 4}}));
+        const ir::TensorId result = trial.apply(
+            ir::SsmScan{},
+            {table, floats({Cached::length, Cached::heads, 5, sequences}), floats({Cached::heads, 5, sequences, 1}),
+             trial.tensor(Type::f32, {1, Cached::heads, 1, 1}, {-1, -0.1F, -2}, Spacing::dense),
+             floats({Cached::length, 1, 5, sequences}), floats({Cached::length, 1, 5, sequences}),
+             trial.tensor(Type::i32, {sequences, 1, 1, 1}, rows, Spacing::dense)});
+        trial.store(trial.new_states(result, sequences), first_float);
+        trial.expect_steps(steps);
+    };
+    expect_steps({1}, Cached::state, "ssm_scan+copy scale");
+    expect_steps({3}, Cached::state, "ssm_scan+copy scale");
+    expect_steps({0}, 200, "ssm_scan scale copy");
+    expect_steps({1, 0}, 0, "ssm_scan scale copy");
 }
 
 TEST(Fusion, NewStatesDoNotReplaceOldOnesThatAreStillToBeRead) {

@@ -55,6 +55,17 @@ struct CappedGate {
     float shift;
 };
 
+/// ir::HyperConnectionWeights.
+struct Sinkhorn {
+    static constexpr int64_t most_side = 15;
+
+    int64_t side;
+    int iterations;
+    float epsilon;
+    float scale;
+    const float* base;
+};
+
 /// Up to this length, comparing all pairs a vector at a time is the quickest way to sort.
 inline constexpr int64_t longest_counted_row = 192;
 
@@ -88,6 +99,8 @@ struct RowKernels {
     void (*normalize)(const Normalization& norm, const float* x, float* out, int64_t count);
     /// Of scale * x + slope * mask, and of one more logit, `sink`. `mask` may be null.
     void (*softmax)(const float* x, float scale, const float* mask, float slope, float sink, float* out, int64_t count);
+    /// For `rows` squares of logits, `x_stride` floats apart. The results are dense.
+    void (*balance)(const Sinkhorn& op, const float* x, int64_t x_stride, float* out, int64_t rows);
 
     /// Turns pairs of neighbours. The tables have an entry for each element, and a pair's first sine is negated.
     void (*rotate_adjacent)(const float* x, const float* cosines, const float* sines, float* out, int64_t pairs);

@@ -77,6 +77,10 @@ void copy_strided(std::byte* to, int64_t to_stride, const std::byte* from, int64
         std::memmove(to, from, count * bytes);
         return;
     }
+    if (to_stride == bytes && from == zero_element.data()) {
+        std::memset(to, 0, count * bytes);
+        return;
+    }
     if (to_stride == bytes && from_stride == 0 && count > 16) {
         // Each copy doubles what is there, up to what the nearest cache holds.
         std::memmove(to, from, bytes);

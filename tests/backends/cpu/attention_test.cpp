@@ -64,7 +64,7 @@ TEST(CpuAttention, OneQueryOverManyKeysHasTheSameBitsAtAnyThreadCount) {
 // How many heads are read together depends on the thread count, and the bits must not.
 TEST(CpuAttention, OverACacheWhoseHeadsLieSideBySide) {
     check_kernels(60, float_tolerance, [](Trial& trial) {
-        const Type type = trial.one_of({Type::f16, Type::f16, Type::f32, Type::q8_0});
+        const Type type = trial.one_of({Type::f16, Type::f16, Type::f32, Type::f32, Type::q8_0});
         const int64_t length = type == Type::q8_0 ? 32 : trial.one_of({16, 20, 64});
         const int64_t heads = trial.one_of({2, 3, 12});
         const int64_t keys = trial.one_of({trial.number(1, 70), trial.number(500, 900)});

@@ -87,7 +87,7 @@ public:
         : trial_(trial),
           from_products_(from_products),
           type_(from_products ? trial.one_of({Type::f16, Type::f32})
-                              : trial.one_of({Type::f16, Type::f16, Type::q8_0})),
+                              : trial.one_of({Type::f16, Type::f16, Type::f32, Type::q8_0})),
           length_(type_ == Type::q8_0 ? 64 : trial.one_of<int64_t>({32, 22})),
           heads_(trial.one_of({1, 3, 9})),
           keys_(trial.one_of<int64_t>({60, 280, 530, 2700})),
@@ -205,6 +205,62 @@ TEST(CpuBatches, TheDeltaRuleHasTheSameBitsInAnyPieces) {
             state = slice(trial, result, 1, count, length);
             if (first + count == tokens) trial.keep(state);
         });
+    });
+}
+
+/// `advance(first, count, state)` gives a result that starts with `outputs` floats for each token, and ends with a
+/// state.
+void scan_whole_and_in_pieces(Trial& trial, int64_t tokens, int64_t outputs, ir::TensorId start,
+                              const std::function<ir::TensorId(int64_t, int64_t, ir::TensorId)>& advance) {
+    ir::TensorId state = ir::none;
+    whole_and_in_pieces(tokens, [&](int64_t first, int64_t count) {
+        const ir::TensorId result = advance(first, count, first == 0 ? start : state);
+        trial.keep(trial.view(result, ir::Layout::dense({Type::f32, {outputs * count, 1, 1, 1}})));
+        const ir::Layout layout = trial.layout(start);
+        state = trial.view(result, layout, 4 * outputs * count);
+        if (first + count == tokens) trial.keep(state);
+    });
+}
+
+TEST(CpuBatches, ASelectiveScanHasTheSameBitsInAnyPieces) {
+    expect_equal_halves(12, [](Trial& trial) {
+        constexpr int64_t tokens = 30;
+        constexpr int64_t heads = 6;
+        const auto n = trial.one_of<int64_t>({16, 128, trial.number(2, 70)});
+        const auto d = trial.one_of<int64_t>({1, 64, trial.number(2, 40)});
+        const ir::Shape rates{trial.coin() ? 1 : n, heads, 1, 1};
+        const ir::TensorId a = trial.tensor(Type::f32, rates, trial.normal(rates[0] * heads, 0.1F), Spacing::dense);
+        const ir::TensorId x = trial.tensor(Type::f32, {d, heads, tokens, 1}, Spacing::dense);
+        const ir::TensorId dt = trial.tensor(Type::f32, {heads, tokens, 1, 1});
+        const ir::TensorId b = trial.tensor(Type::f32, {n, 2, tokens, 1});
+        const ir::TensorId c = trial.tensor(Type::f32, {n, 2, tokens, 1});
+        const ir::TensorId ids = trial.tensor(Type::i32, {1, 1, 1, 1}, {0}, Spacing::dense);
+        scan_whole_and_in_pieces(trial, tokens, d * heads, trial.tensor(Type::f32, {n, d, heads, 1}, Spacing::dense),
+                                 [&](int64_t first, int64_t count, ir::TensorId state) {
+                                     return trial.apply(
+                                         ir::SsmScan{},
+                                         {state, slice(trial, x, 2, first, count), slice(trial, dt, 1, first, count), a,
+                                          slice(trial, b, 2, first, count), slice(trial, c, 2, first, count), ids});
+                                 });
+    });
+}
+
+TEST(CpuBatches, SoHaveRwkvAndGatedLinearAttention) {
+    expect_equal_halves(15, [](Trial& trial) {
+        constexpr int64_t tokens = 30;
+        const auto d = trial.one_of<int64_t>({64, trial.number(2, 90)});
+        const ir::TensorId rows =
+            trial.tensor(Type::f32, {d, 2, tokens, 6}, trial.normal(d * 2 * tokens * 6, 0.2F), Spacing::dense);
+        const ir::TensorId bonus = trial.tensor(Type::f32, {d, 2, 1, 1}, Spacing::dense);
+        const int64_t kind = trial.number(0, 2);
+        scan_whole_and_in_pieces(
+            trial, tokens, 2 * d, trial.tensor(Type::f32, {d * d * 2, 1, 1, 1}, Spacing::dense),
+            [&](int64_t first, int64_t count, ir::TensorId state) {
+                const auto in = [&](int i) { return slice(trial, slice(trial, rows, 3, i, 1), 2, first, count); };
+                if (kind == 0) return trial.apply(ir::RwkvWkv6{}, {in(0), in(1), in(2), bonus, in(3), state});
+                if (kind == 1) return trial.apply(ir::GatedLinearAttention{0.3F}, {in(0), in(1), in(2), in(3), state});
+                return trial.apply(ir::RwkvWkv7{}, {in(0), in(1), in(2), in(3), in(4), in(5), state});
+            });
     });
 }
 

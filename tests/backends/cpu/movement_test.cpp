@@ -21,6 +21,35 @@ TEST(CpuMovement, GetsRows) {
     check_kernels(40, 0, cases::get_rows);
 }
 
+TEST(CpuMovement, WidensEveryTypeOfCacheExactly) {
+    for (const Type type : {Type::q4_0, Type::q4_1, Type::q5_0, Type::q5_1, Type::iq4_nl, Type::q8_0}) {
+        check_kernels(2, 0, [&](Trial& trial) {
+            const ir::Shape shape{32 * trial.number(1, 9), 7, 1, 1};
+            trial.keep(trial.apply(ir::Copy{{Type::f32, shape}}, {trial.tensor(type, shape)}));
+        });
+    }
+}
+
+TEST(CpuMovement, ConcatenatesQuantisedRows) {
+    check_kernels(12, 0, [](Trial& trial) {
+        const auto axis = static_cast<int32_t>(trial.number(0, 3));
+        const Type type = trial.one_of({Type::q4_0, Type::q8_0});
+        ir::Shape shape{64, 3, 2, 2};
+        const ir::TensorId a = trial.tensor(type, shape);
+        shape[axis] = 96;
+        trial.keep(trial.apply(ir::Concat{axis}, {a, trial.tensor(type, shape)}));
+    });
+}
+
+TEST(CpuMovement, StoresOrAddsAPatchInAWindow) {
+    check_kernels(20, 0, [](Trial& trial) {
+        const ir::TensorId base = trial.tensor(Type::f32, {100, 60, 4, 2}, Spacing::dense);
+        const ir::Shape patch{trial.number(1, 90), trial.number(1, 25), trial.number(1, 3), trial.number(1, 2)};
+        const ir::Insert op{{trial.one_of({400, 800}), 24000, 96000}, 4 * trial.number(0, 700), trial.coin()};
+        trial.keep(trial.apply(op, {base, trial.tensor(Type::f32, patch)}));
+    });
+}
+
 TEST(CpuMovement, SetsRowsAndLeavesTheOthers) {
     check_kernels(40, 0, cases::set_rows);
 }

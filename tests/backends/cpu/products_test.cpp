@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 
 #include "backends/cpu/device.h"
@@ -194,6 +195,43 @@ TEST(CpuProjection, ANanOrAZeroColumnAffectsOnlyItself) {
         std::fill_n(x.begin() + length, length, 0.0F);
         trial.keep(trial.apply(ir::MulMat{}, {trial.tensor(type, {length, 40, 1, 1}),
                                               trial.tensor(Type::f32, {length, columns, 1, 1}, x, Spacing::dense)}));
+    });
+}
+
+TEST(CpuProducts, AHadamardMatrixIsAppliedAsATransform) {
+    check_kernels(16, float_tolerance, [](Trial& trial) {
+        const int64_t n = int64_t{1} << trial.number(2, 9);
+        Values matrix(n * n);
+        for (int64_t i = 0; i < n * n; ++i) {
+            const bool is_negative = std::popcount(static_cast<uint64_t>(i / n & i % n)) % 2 == 1;
+            matrix[i] = (is_negative ? -1.0F : 1.0F) / std::sqrt(static_cast<float>(n));
+        }
+        const ir::Shape shape{n, trial.number(1, 40), trial.number(1, 2), 1};
+        const ir::TensorId product =
+            trial.apply(ir::MulMat{true}, {trial.tensor(Type::f32, {n, n, 1, 1}, matrix, Spacing::dense),
+                                           trial.tensor(trial.one_of({Type::f32, Type::f16}), shape)});
+        trial.keep(trial.apply(ir::Add{}, {product, trial.tensor(Type::f32, shape)}));
+    });
+}
+
+TEST(CpuProducts, FewRowsWithManyColumns) {
+    check_kernels(10, float_tolerance, [](Trial& trial) {
+        const int64_t length = trial.number(65, 700);
+        trial.keep(trial.apply(ir::MulMat{},
+                               {trial.tensor(trial.one_of({Type::f32, Type::f16}), {length, trial.number(1, 8), 1, 1}),
+                                trial.tensor(Type::f32, {length, trial.number(20, 300), 1, 1})}));
+    });
+}
+
+TEST(CpuProducts, SolvesTriangularSystems) {
+    check_kernels(16, float_tolerance, [](Trial& trial) {
+        const int64_t n = trial.number(1, 70);
+        Values a = trial.normal(n * n * 2, 0.1F);
+        for (int64_t i = 0; i < n * n * 2; ++i) {
+            if (i % n >= i / n % n) a[i] = i % n == i / n % n ? a[i] + 2 : NAN;
+        }
+        trial.keep(trial.apply(ir::SolveTriangular{}, {trial.tensor(Type::f32, {n, n, 2, 1}, a, Spacing::scattered),
+                                                       trial.tensor(Type::f32, {trial.number(1, 300), n, 2, 1})}));
     });
 }
 

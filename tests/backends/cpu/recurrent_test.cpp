@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "backends/cpu/device.h"
 #include "kernel_check.h"
 
@@ -97,6 +99,47 @@ TEST(CpuRecurrent, AConvolutionsTokensAreStoredIfOthersNeedThemOrItWouldOverwrit
 
 TEST(CpuRecurrent, GatedDeltaRuleWithSlowAndSuddenDecay) {
     check_kernels(60, float_tolerance, cases::gated_delta_net);
+}
+
+TEST(CpuRecurrent, SelectiveScansOfHeadsWithOneRowOrMany) {
+    check_kernels(50, float_tolerance, [](Trial& trial) {
+        const auto n = trial.one_of<int64_t>({16, 128, trial.number(1, 70)});
+        const auto d = trial.one_of<int64_t>({1, 64, trial.number(2, 80)});
+        const int64_t groups = trial.number(1, 3);
+        const int64_t heads = groups * trial.number(1, d == 1 ? 90 : 3);
+        const auto tokens = trial.one_of<int64_t>({1, trial.number(2, 12)});
+        const int64_t sequences = trial.number(1, 2);
+        const ir::Shape rates{trial.coin() ? 1 : n, heads, 1, 1};
+        Values a = trial.normal(rates[0] * heads, trial.one_of({0.1F, 30.0F}));
+        for (float& rate : a) rate = -std::abs(rate);
+        const auto floats = [&](const ir::Shape& shape) { return trial.tensor(Type::f32, shape); };
+        trial.keep(trial.apply(
+            ir::SsmScan{static_cast<int32_t>(trial.number(1, std::min<int64_t>(tokens, 3)))},
+            {trial.tensor(Type::f32, {n, d, heads, 3}, Spacing::dense),
+             trial.tensor(Type::f32, {d, heads, tokens, sequences}, d == 1 ? Spacing::dense : Spacing::scattered),
+             trial.tensor(Type::f32, {heads, tokens, sequences, 1}, trial.normal(heads * tokens * sequences, 8),
+                          Spacing::scattered),
+             trial.tensor(Type::f32, rates, a, Spacing::dense), floats({n, groups, tokens, sequences}),
+             floats({n, groups, tokens, sequences}),
+             trial.tensor(Type::i32, {sequences, 1, 1, 1}, sequences == 1 ? Values{1} : Values{2, 0},
+                          Spacing::dense)}));
+    });
+}
+
+TEST(CpuRecurrent, RwkvAndGatedLinearAttention) {
+    check_kernels(30, float_tolerance, [](Trial& trial) {
+        const auto d = trial.one_of<int64_t>({64, trial.number(1, 150)});
+        const int64_t sequences = trial.number(1, 2);
+        const ir::Shape shape{d, trial.number(1, 3), sequences * trial.one_of<int64_t>({1, trial.number(2, 9)}), 1};
+        const auto in = [&] {
+            return trial.tensor(Type::f32, shape, trial.normal(d * shape[1] * shape[2], 0.3F), Spacing::scattered);
+        };
+        const ir::TensorId state = trial.tensor(Type::f32, {d * d * shape[1], sequences, 1, 1}, Spacing::dense);
+        const ir::TensorId bonus = trial.tensor(Type::f32, {d, shape[1], 1, 1}, Spacing::dense);
+        trial.keep(trial.apply(ir::RwkvWkv6{}, {in(), in(), in(), bonus, in(), state}));
+        trial.keep(trial.apply(ir::GatedLinearAttention{0.3F}, {in(), in(), in(), in(), state}));
+        trial.keep(trial.apply(ir::RwkvWkv7{}, {in(), in(), in(), in(), in(), in(), state}));
+    });
 }
 
 }  // namespace

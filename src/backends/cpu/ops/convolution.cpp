@@ -162,12 +162,14 @@ struct Transposed {
     Extents laps;
 };
 
-/// A stride longer than the kernel leaves gaps that no phase fills.
+/// A stride longer than the kernel leaves gaps that no phase fills. With many more laps than places, nearly all of the
+/// products would be with padding.
 bool accepts_transposed(const StepLayout& step) {
     const Transposed form(step);
     const Volumes image({step.input_layout(1), nullptr}, form.dimensions);
     const auto is_covered = [&](int axis) { return form.phases[axis] == form.stride || image.size[axis] == 1; };
-    return accepts(step) && is_covered(0) && is_covered(1) && form.kernel.places() <= INT32_MAX;
+    return accepts(step) && form.laps[0] <= 40 * image.size[0] && is_covered(0) && is_covered(1) &&
+           form.kernel.places() <= INT32_MAX;
 }
 
 void add_transposed(const BoundStep& step, Phases& phases) {

@@ -107,7 +107,7 @@ void add_copy(const BoundStep& step, Phases& phases) {
 
 bool accepts_concat(const StepLayout& step) {
     const ir::Layout& out = step.layout(step.op().output);
-    return !info(out.type).quantized && can_copy(step.input_layout(0), out) && can_copy(step.input_layout(1), out);
+    return can_copy(step.input_layout(0), out) && can_copy(step.input_layout(1), out);
 }
 
 void add_concat(const BoundStep& step, Phases& phases) {
@@ -116,7 +116,7 @@ void add_concat(const BoundStep& step, Phases& phases) {
     for (const View& part : {step.input(0), step.input(1)}) {
         window.shape = part.shape;
         phases.push_back(copy(step.kernels, part, window));
-        window.data += part.shape[axis] * window.strides[axis];
+        window.data += axis == 0 ? row_bytes(part.type, part.shape[0]) : part.shape[axis] * window.strides[axis];
     }
 }
 

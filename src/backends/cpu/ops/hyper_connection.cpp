@@ -1,4 +1,4 @@
-// Reading and writing the streams of hyper-connections.
+// Hyper-connections: how their streams mix, and reading and writing those.
 
 #include "backends/cpu/ops/rows.h"
 
@@ -6,7 +6,7 @@ namespace tenon::cpu {
 namespace {
 
 /// Models have four.
-constexpr int64_t most_streams = 15;
+constexpr int64_t most_streams = Sinkhorn::most_side;
 
 /// The terms of a weighted sum of rows.
 class Mixture {
@@ -28,6 +28,28 @@ private:
 template <int streams_input>
 bool accepts(const StepLayout& step) {
     return step.all_have_float_rows() && step.input_layout(streams_input).shape[1] <= most_streams;
+}
+
+bool accepts_mixing(const StepLayout& step) {
+    const ir::Layout& out = step.layout(step.op().output);
+    return step.all_have_float_rows() && out.is_dense() && out.shape[0] <= most_streams;
+}
+
+void add_mixing(const BoundStep& step, Phases& phases) {
+    const auto op = step.op().operation.as<ir::HyperConnectionWeights>();
+    const View mixes = step.input(0);
+    const float* const scales = step.input(1).row<float>(0);
+    const float* const base = step.input(2).row<float>(0);
+    const View out = step.output();
+    const int64_t side = out.shape[0];
+    constexpr int64_t block_tokens = 16;
+    phases.push_back(each_item(divide_up(out.shape[2], block_tokens), 64 * side * side * op.iterations, 0,
+                               [=, balance = step.kernels.rows.balance](int64_t block, Worker&) {
+                                   const int64_t first = block * block_tokens;
+                                   balance({side, op.iterations, op.epsilon, scales[2], base + 2 * side},
+                                           mixes.row<float>(first) + 2 * side, float_stride(mixes, 1),
+                                           out.row<float>(0, first, 0), std::min(block_tokens, out.shape[2] - first));
+                               }));
 }
 
 void add_read(const BoundStep& step, Phases& phases) {
@@ -76,6 +98,7 @@ void add_write(const BoundStep& step, Phases& phases) {
 
 }  // namespace
 
+const OpKernel mix_streams_kernel{accepts_mixing, add_mixing};
 const OpKernel read_streams_kernel{accepts<0>, add_read};
 const OpKernel write_streams_kernel{accepts<1>, add_write};
 

@@ -35,6 +35,7 @@ constexpr auto kernel_table = [] {
     set(expert_product_kernel, ir::OpList<ir::MulMatId>{});
     set(attention_kernel, ir::OpList<ir::FlashAttention>{});
     set(indexer_kernel, ir::OpList<ir::LightningIndexer>{});
+    set(mix_streams_kernel, ir::OpList<ir::HyperConnectionWeights>{});
     set(read_streams_kernel, ir::OpList<ir::HyperConnectionRead>{});
     set(write_streams_kernel, ir::OpList<ir::HyperConnectionWrite>{});
     set(convolution_kernel, ir::OpList<ir::Conv2d, ir::Conv3d>{});
@@ -43,6 +44,7 @@ constexpr auto kernel_table = [] {
     set(pool_kernel, ir::OpList<ir::Pool>{});
     set(resize_kernel, ir::OpList<ir::Resize>{});
     set(outer_product_kernel, ir::OpList<ir::OutProd>{});
+    set(triangular_solve_kernel, ir::OpList<ir::SolveTriangular>{});
     set(sort_kernel, ir::OpList<ir::Argsort, ir::TopK>{});
     set(depthwise_kernel, ir::OpList<ir::DepthwiseConv2d>{});
     set(col2im_kernel, ir::OpList<ir::Col2Im1d>{});

@@ -48,11 +48,11 @@ struct OpKernel {
 };
 
 extern const OpKernel arithmetic_kernel, scale_kernel, clamp_kernel, unary_kernel, glu_kernel, add_id_kernel;
-extern const OpKernel sum_kernel, row_sums_kernel, hadamard_kernel;
+extern const OpKernel sum_kernel, row_sums_kernel, hadamard_kernel, triangular_solve_kernel;
 extern const OpKernel norm_kernel, l2_norm_kernel, group_norm_kernel, softmax_kernel, rope_kernel;
 extern const OpKernel copy_kernel, concat_kernel, insert_kernel, get_rows_kernel, set_rows_kernel;
 extern const OpKernel projection_kernel, expert_product_kernel, attention_kernel, indexer_kernel;
-extern const OpKernel read_streams_kernel, write_streams_kernel, weighted_sum_kernel, col2im_kernel;
+extern const OpKernel mix_streams_kernel, read_streams_kernel, write_streams_kernel, weighted_sum_kernel, col2im_kernel;
 extern const OpKernel convolution_kernel, transposed_convolution_kernel, depthwise_kernel, im2col_kernel;
 extern const OpKernel pool_kernel, resize_kernel, outer_product_kernel, sort_kernel;
 extern const OpKernel ssm_conv_kernel, short_convolution_kernel, delta_net_kernel, delta_net_back_kernel;

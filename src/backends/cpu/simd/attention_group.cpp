@@ -125,12 +125,15 @@ void score(const F32 (*keys)[step_keys], const F32* queries, int64_t vectors, Ke
     });
 }
 
+template <class Format>
+constexpr int bytes_of_four = sizeof(typename Format::Packed) / lanes;
+
 #if defined(__AVX2__) && !defined(__AVX512F__)
-/// `score` straight from F16 rows of whole vectors, for `Queries` queries from an even one. Here a vector has a lane
-/// for each of two keys, which takes no spare query and no trip through memory.
-template <int Queries, int Keys>
-[[gnu::flatten, gnu::noinline]] void score_halves(const HeadRows& head, const Batch& batch, const F32* queries,
-                                                  KeyFloats* scores, RowFetcher& upcoming) {
+/// `score` straight from F16 or F32 rows of whole vectors, for `Queries` queries from an even one. Here a vector has a
+/// lane for each of two keys, which takes no spare query and no trip through memory.
+template <class Format, int Queries, int Keys>
+[[gnu::flatten, gnu::noinline]] void score_in_place(const HeadRows& head, const Batch& batch, const F32* queries,
+                                                    KeyFloats* scores, RowFetcher& upcoming) {
     RowFetcher fetcher = upcoming;
     const int64_t bytes = head.bytes;
     for (int first = 0; first < batch.count; first += Keys) {
@@ -141,16 +144,21 @@ template <int Queries, int Keys>
         F32 sums[Keys / 4][round_up(Queries, 2) * 2];
         unroll<Keys / 4>([&](auto quad) { unroll<round_up(Queries, 2) * 2>([&](auto i) { sums[quad][i] = F32{}; }); });
         const auto* own = reinterpret_cast<const Lane*>(queries);
-        for (int64_t at = 0; at < bytes; at += 8, own += 2) {
-            fetcher.advance<8 * Keys>();
+        for (int64_t at = 0; at < bytes; at += bytes_of_four<Format>, own += 2) {
+            fetcher.advance<bytes_of_four<Format> * Keys>();
             F32 fours[Queries];
             unroll<Queries>([&](auto q) {
-                fours[q] = as<F32>(gather_lanes(own + q / 2 * (bytes / 4) + q % 2, [](int) { return 0; }));
+                fours[q] = as<F32>(gather_lanes(own + q / 2 * (head.length / 2) + q % 2, [](int) { return 0; }));
             });
             unroll<Keys / 2>([&](auto pair) {
                 constexpr int key = pair / 2 * 4 + pair % 2;
-                const __m128d two = _mm_set_pd(load<double>(rows[key + 2] + at), load<double>(rows[key] + at));
-                const F32 keys = _mm256_cvtph_ps(as<__m128i>(two));
+                F32 keys;
+                if constexpr (std::is_same_v<Format, AsF16>) {
+                    const __m128d two = _mm_set_pd(load<double>(rows[key + 2] + at), load<double>(rows[key] + at));
+                    keys = _mm256_cvtph_ps(as<__m128i>(two));
+                } else {
+                    keys = as<F32>(lane_of_each(rows + key, 2, at));
+                }
                 unroll<Queries>([&](auto q) {
                     F32& sum = sums[pair / 2][2 * q + pair % 2];
                     sum = fma(keys, fours[q], sum);
@@ -169,12 +177,29 @@ template <int Queries, int Keys>
     upcoming = fetcher;
 }
 #elif defined(__AVX512F__)
-/// `score` straight from F16 rows of whole vectors, for `Queries` queries from a multiple of four. Here a vector has a
-/// lane for each of four keys, which takes no spare query and no trip through memory. `repeated` has room for a vector
-/// for each four elements of those queries.
-template <int Queries>
-[[gnu::flatten, gnu::noinline]] void score_halves(const HeadRows& head, const Batch& batch, const F32* queries,
-                                                  F32* repeated, KeyFloats* scores, RowFetcher& upcoming) {
+/// Four elements in each vector, with a lane for each row.
+template <class Format>
+void read_eight_of_four(const std::byte* const* rows, int64_t at, F32 (&keys)[2]) {
+    if constexpr (std::is_same_v<Format, AsF16>) {
+        const auto two_keys = [&](int key) {
+            return _mm256_inserti128_si256(_mm256_castsi128_si256(load<__m128i>(rows[key] + at)),
+                                           load<__m128i>(rows[key + 2] + at), 1);
+        };
+        keys[0] = _mm512_cvtph_ps(_mm256_unpacklo_epi64(two_keys(0), two_keys(1)));
+        keys[1] = _mm512_cvtph_ps(_mm256_unpackhi_epi64(two_keys(0), two_keys(1)));
+    } else {
+        const auto two_keys = [&](int key) { return as<U64>(join_halves(rows[key] + at, rows[key + 1] + at)); };
+        keys[0] = as<F32>(shuffle(two_keys(0), two_keys(2), [](int i) { return i / 2 * 4 + i % 2; }));
+        keys[1] = as<F32>(shuffle(two_keys(0), two_keys(2), [](int i) { return i / 2 * 4 + 2 + i % 2; }));
+    }
+}
+
+/// `score` straight from F16 or F32 rows of whole vectors, for `Queries` queries from a multiple of four. Here a vector
+/// has a lane for each of four keys, which takes no spare query and no trip through memory. `repeated` has room for a
+/// vector for each four elements of those queries.
+template <class Format, int Queries>
+[[gnu::flatten, gnu::noinline]] void score_in_place(const HeadRows& head, const Batch& batch, const F32* queries,
+                                                    F32* repeated, KeyFloats* scores, RowFetcher& upcoming) {
     constexpr int quads = 2;
     RowFetcher fetcher = upcoming;
     const int64_t bytes = head.bytes;
@@ -192,17 +217,11 @@ template <int Queries>
             unroll<4 * quads>([&](auto i) { prefetch(rows[i] + near_keys * head.stride + at); });
         F32 sums[quads][4] = {};
         const F32* own = repeated;
-        for (int64_t at = 0; at < bytes; at += 16, own += 2 * Queries) {
-            fetcher.advance<64 * quads>();
+        for (int64_t at = 0; at < bytes; at += 2 * bytes_of_four<Format>, own += 2 * Queries) {
+            fetcher.advance<8 * bytes_of_four<Format> * quads>();
             unroll<quads>([&](auto quad) {
-                const auto two_keys = [&](int key) {
-                    return _mm256_inserti128_si256(_mm256_castsi128_si256(load<__m128i>(rows[key] + at)),
-                                                   load<__m128i>(rows[key + 2] + at), 1);
-                };
-                const __m256i even = two_keys(4 * quad);
-                const __m256i odd = two_keys(4 * quad + 1);
-                const F32 keys[2] = {_mm512_cvtph_ps(_mm256_unpacklo_epi64(even, odd)),
-                                     _mm512_cvtph_ps(_mm256_unpackhi_epi64(even, odd))};
+                F32 keys[2];
+                read_eight_of_four<Format>(rows + 4 * quad, at, keys);
                 unroll<2 * Queries>(
                     [&](auto i) { sums[quad][i % Queries] = fma(keys[i / Queries], own[i], sums[quad][i % Queries]); });
             });
@@ -221,8 +240,8 @@ template <int Queries>
 using ValueRows = const std::byte* [batch_keys];
 
 /// Adds the weighted values of some keys to vectors `first` and on of each query's totals, which are `stride` apart.
-/// With the first vector, it also adds the weights to `sums`.
-template <class Format, int Queries, int Vectors>
+/// With the first vector, it also adds the weights to `sums`. Values that are read `InPlace` set the pace of fetching.
+template <class Format, bool InPlace, int Queries, int Vectors>
 [[gnu::flatten, gnu::noinline]] void weigh(const ValueRows& values, int first_key, int end_key, int64_t first,
                                            const KeyFloats* weights, F32* totals, int64_t stride, float* sums,
                                            RowFetcher& upcoming) {
@@ -237,7 +256,7 @@ template <class Format, int Queries, int Vectors>
     const auto pass = [&](auto adds_weights) {
         for (int key = first_key; key < end_key; ++key) {
             const std::byte* const row = values[key] + first * bytes;
-            if constexpr (std::is_same_v<Format, AsF16>) fetcher.advance<Vectors * bytes>();
+            if constexpr (InPlace) fetcher.advance<Vectors * bytes>();
             F32 each[Queries];
             unroll<Queries>([&](auto q) {
                 each[q] = splat(weights[q][key]);
@@ -358,9 +377,10 @@ private:
         ValueRows rows;
         if (attention_.transposed_values) {
             transpose_values(rows);
-        } else if (values.type == Type::f16 && values.length % width == 0) {
+        } else if ((values.type == Type::f16 || values.type == Type::f32) && values.length % width == 0) {
             for (int i = 0; i < batch_.count; ++i) rows[i] = values.data + batch_.keys[i] * values.stride;
-            return weigh_batch<AsF16>(head, rows);
+            return values.type == Type::f16 ? weigh_batch<AsF16, true>(head, rows)
+                                            : weigh_batch<AsF32, true>(head, rows);
         } else {
             for (int i = 0; i < batch_.count; ++i) {
                 F32* const row = spare_ + i * value_vectors_;
@@ -369,7 +389,7 @@ private:
                 rows[i] = reinterpret_cast<const std::byte*>(row);
             }
         }
-        weigh_batch<AsF32>(head, rows);
+        weigh_batch<AsF32, false>(head, rows);
     }
 
     static void widen_row(const HeadRows& head, const std::byte* row, F32* out) {
@@ -383,20 +403,22 @@ private:
         const F32* const queries = scaled_of(head);
         KeyFloats* const scores = scores_ + head * each_;
 #if defined(__AVX2__)
-        if (keys.type == Type::f16 && keys.length % width == 0) {
+        const auto score_directly = [&]<class Format>(Format) {
             for (int q = 0; q < each_; q += step_queries) {
                 with_count<step_queries>(each_ - q, [&]<int Queries>(Index<Queries>) {
 #if defined(__AVX512F__)
-                    score_halves<Queries>(keys, batch_, queries + q * vectors, spare_, scores + q, upcoming_);
+                    score_in_place<Format, Queries>(keys, batch_, queries + q * vectors, spare_, scores + q, upcoming_);
 #else
                     // As many sums as there are registers for, since each waits for its last product.
-                    score_halves<Queries, (Queries < 4 ? 8 : 4)>(keys, batch_, queries + q * vectors, scores + q,
+                    score_in_place<Format, Queries, (Queries < 4 ? 8 : 4)>(keys, batch_, queries + q * vectors, scores + q,
                                                                  upcoming_);
 #endif
                 });
             }
-            return finish_scores(head);
-        }
+            finish_scores(head);
+        };
+        if (keys.type == Type::f16 && keys.length % width == 0) return score_directly(AsF16{});
+        if (keys.type == Type::f32 && keys.length % width == 0) return score_directly(AsF32{});
 #endif
         auto* const widened = reinterpret_cast<F32(*)[step_keys]>(spare_);
         F32* const one_row = spare_ + step_keys * vectors;
@@ -499,7 +521,7 @@ private:
         return end;
     }
 
-    template <class Format>
+    template <class Format, bool InPlace>
     void weigh_batch(int head, const ValueRows& values) {
         const int end_query = (head + 1) * each_;
         for (int q = head * each_; q < end_query; q += step_queries) {
@@ -510,9 +532,9 @@ private:
                 with_count<step_queries>(queries, [&]<int Queries>(Index<Queries>) {
                     for (int64_t v = 0; v < value_vectors_; v += step_vectors(Queries)) {
                         with_count<step_vectors(Queries)>(value_vectors_ - v, [&](auto vectors) {
-                            weigh<Format, Queries, vectors>(values, first, end, v, weights_,
-                                                            totals_ + q * value_vectors_, value_vectors_, sums_ + q,
-                                                            upcoming_);
+                            weigh<Format, InPlace, Queries, vectors>(values, first, end, v, weights_,
+                                                                     totals_ + q * value_vectors_, value_vectors_,
+                                                                     sums_ + q, upcoming_);
                         });
                     }
                 });

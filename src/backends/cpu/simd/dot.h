@@ -141,16 +141,20 @@ inline I32 four_dots(WeightsOf weights, ActivationsOf x) {
         sums[i] = dot.total();
     });
 #if defined(__AVX2__)
-    // Packing to 16 bits, and a multiplication by one, add neighbours.
+    // Sums of pairs of these still fit in 16 bits, which saves shuffles. A multiplication by one adds the last two.
     if constexpr (8 * Steps <= room) {
-        const auto add_neighbours = [](I32 a, I32 b) {
+        const auto pack = [](I32 a, I32 b) {
 #if defined(__AVX512F__)
-            return widen_pairs(as<I16>(_mm512_packs_epi32(as<__m512i>(a), as<__m512i>(b))));
+            return as<F32>(_mm512_packs_epi32(as<__m512i>(a), as<__m512i>(b)));
 #else
-            return widen_pairs(as<I16>(_mm256_packs_epi32(as<__m256i>(a), as<__m256i>(b))));
+            return as<F32>(_mm256_packs_epi32(as<__m256i>(a), as<__m256i>(b)));
 #endif
         };
-        return add_neighbours(add_neighbours(sums[0], sums[1]), add_neighbours(sums[2], sums[3]));
+        const F32 first = pack(sums[0], sums[1]);
+        const F32 second = pack(sums[2], sums[3]);
+        const F32 even = shuffle(first, second, [](int i) { return i % 4 / 2 * width + i / 4 * 4 + i % 2 * 2; });
+        const F32 odd = shuffle(first, second, [](int i) { return i % 4 / 2 * width + i / 4 * 4 + i % 2 * 2 + 1; });
+        return widen_pairs(as<I16>(even) + as<I16>(odd));
     }
 #endif
     return fold_within_lanes(sums, Plus{});

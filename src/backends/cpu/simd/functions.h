@@ -82,7 +82,7 @@ inline F32 trunc(F32 x) {
 /// log(1 + e^x).
 inline F32 softplus(F32 x) {
     // That is max(x, 0) + log(1 + t), with t at most 1. The logarithm is 2 atanh(z), whose series is short.
-    const F32 t = exp2(min(x, -x) * log2_e);
+    const F32 t = exp(min(x, -x));
     const F32 z = t / (2 + t);
     F32 series = splat(2.0F / 13);
     unroll<6>([&](auto i) { series = fma(series, z * z, splat(2.0F / (11 - 2 * i))); });

@@ -6,10 +6,13 @@
 namespace tenon::cpu::TENON_ISA {
 
 RowKernels row_kernels();
+Widen widen(Type type);
+Narrow narrow(Type type);
 void weighted_sum(const float* const* rows, const float* weights, int64_t terms, float* out, int64_t count);
 void sum_of_products(const float* const* a, const float* const* b, int64_t terms, float* out, int64_t count);
 void add_to_doubles(const float* x, double* sums, int64_t count);
 double sum_in_doubles(const float* x, int64_t count);
+void balance(const Sinkhorn& op, const float* x, int64_t x_stride, float* out, int64_t rows);
 int64_t find_at_least(const float* x, float bound, int32_t* indices, int64_t count);
 void count_earlier(const float* x, bool descending, int32_t* counts, int64_t count);
 void transpose_rows(const float* x, int64_t x_stride, float* out, int64_t out_stride, int64_t rows, int64_t count);

@@ -1,64 +1,11 @@
 #include "backends/cpu/simd/butterfly.h"
-#include "backends/cpu/simd/bytes.h"
 #include "backends/cpu/simd/functions.h"
 #include "backends/cpu/simd/parts.h"
 #include "backends/cpu/simd/row_sum.h"
 #include "ir/conditioning.h"
-#include "types/blocks.h"
 
 namespace tenon::cpu::TENON_ISA {
 namespace {
-
-template <class Format>
-[[gnu::flatten]] void widen_floats(const void* source, float* values, int64_t count) {
-    for_parts(count, [&](auto part) { part.store(values, part.template load<Format>(source)); });
-}
-
-template <class Format>
-[[gnu::flatten]] void narrow_floats(const float* values, void* destination, int64_t count) {
-    for_parts(count, [&](auto part) { part.template store<Format>(destination, part.load(values)); });
-}
-
-// These two are the usual types of a quantised KV cache, which attention widens again for every token.
-
-void widen_q8_0(const void* source, float* values, int64_t count) {
-    for (const auto* block = static_cast<const BlockQ8_0*>(source); count > 0; count -= 32, ++block, values += 32) {
-        const F32 scale = splat_f16(block->scale);
-        for (int i = 0; i < 32; i += width) store(values + i, to_float(sign_extend(block->codes + i)) * scale);
-    }
-}
-
-void widen_q4_0(const void* source, float* values, int64_t count) {
-    for (const auto* block = static_cast<const BlockQ4_0*>(source); count > 0; count -= 32, ++block, values += 32) {
-        const F32 scale = splat_f16(block->scale);
-        for (int i = 0; i < 16; i += width) {
-            const I32 codes = sign_extend(block->codes + i);
-            store(values + i, to_float((codes & 15) - 8) * scale);
-            store(values + 16 + i, to_float((codes >> 4 & 15) - 8) * scale);
-        }
-    }
-}
-
-Widen widen(Type type) {
-    switch (type) {
-        case Type::f32: return widen_floats<AsF32>;
-        case Type::f16: return widen_floats<AsF16>;
-        case Type::bf16: return widen_floats<AsBf16>;
-        case Type::f8_e4m3: return widen_floats<AsF8>;
-        case Type::q8_0: return widen_q8_0;
-        case Type::q4_0: return widen_q4_0;
-        default: return nullptr;
-    }
-}
-
-Narrow narrow(Type type) {
-    switch (type) {
-        case Type::f32: return narrow_floats<AsF32>;
-        case Type::f16: return narrow_floats<AsF16>;
-        case Type::bf16: return narrow_floats<AsBf16>;
-        default: return nullptr;
-    }
-}
 
 template <class Operand>
 void combine_with(Arithmetic op, const float* a, Operand b, float* out, int64_t count) {
@@ -240,10 +187,10 @@ F32 clamped(F32 x, float low, float high) {
 }  // namespace
 
 RowKernels row_kernels() {
-    return {widen,          narrow,        combine,        combine_scalar,  scale,           activate,
-            apply,          capped_swiglu, clamp,          weighted_sum,    sum_of_products, add_to_doubles,
-            sum_in_doubles, normalize,     softmax,        rotate_adjacent, rotate_halves,   hadamard,
-            find_at_least,  count_earlier, transpose_rows, copy_rows};
+    return {widen,          narrow,        combine,       combine_scalar, scale,           activate,
+            apply,          capped_swiglu, clamp,         weighted_sum,   sum_of_products, add_to_doubles,
+            sum_in_doubles, normalize,     softmax,       balance,        rotate_adjacent, rotate_halves,
+            hadamard,       find_at_least, count_earlier, transpose_rows, copy_rows};
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -22,16 +22,21 @@ Doubles load_as_doubles(const float* x) {
 template <class Factor>
 void add_rows(const float* const* rows, Factor factor, int64_t terms, float* out, int64_t count) {
     int64_t at = 0;
-    for (; at + 4 * width <= count; at += 4 * width) {
-        F32 sums[4] = {};
-        for (int64_t term = 0; term < terms; ++term) {
-            unroll<4>([&](auto i) {
-                const Part<true> part{at + i * width, width};
-                sums[i] = fma(part.load(rows[term]), factor(term, part), sums[i]);
-            });
+    const auto take = [&]<int Vectors>(Index<Vectors>) {
+        for (; at + Vectors * width <= count; at += Vectors * width) {
+            F32 sums[Vectors] = {};
+            for (int64_t term = 0; term < terms; ++term) {
+                unroll<Vectors>([&](auto i) {
+                    const Part<true> part{at + i * width, width};
+                    sums[i] = fma(part.load(rows[term]), factor(term, part), sums[i]);
+                });
+            }
+            unroll<Vectors>([&](auto i) { store(out + at + i * width, sums[i]); });
         }
-        unroll<4>([&](auto i) { store(out + at + i * width, sums[i]); });
-    }
+    };
+    // Each sum waits for its last product, so several take no longer than one.
+    take(Index<4>{});
+    take(Index<2>{});
     for_parts(at, count, [&](auto part) {
         F32 sum{};
         for (int64_t term = 0; term < terms; ++term) sum = fma(part.load(rows[term]), factor(term, part), sum);

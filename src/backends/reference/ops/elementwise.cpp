@@ -59,7 +59,10 @@ void fill(const ir::Fill& op, const Operands& o, Items rows) {
     if (blocks == 0 || rows.first == rows.limit) return;
     store_elements(o.out, rows.first * o.out.shape[0], std::vector<float>(type.block_elements, op.value));
     const std::byte* const block = o.out.row(rows.first);
-    for (const int64_t row : rows) copy_strided(o.out.row(row), o.out.strides[0], block, 0, blocks, type.block_bytes);
+    const int64_t joined = o.out.is_dense() ? rows.limit - rows.first : 1;
+    const int64_t stride = o.out.is_dense() ? type.block_bytes : o.out.strides[0];
+    for (int64_t row = rows.first; row < rows.limit; row += joined)
+        copy_strided(o.out.row(row), stride, block, 0, blocks * joined, type.block_bytes);
 }
 
 void unary(const ir::Unary& op, const Operands& o, Items rows) {

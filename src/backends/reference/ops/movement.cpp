@@ -125,52 +125,58 @@ void insert(const ir::Insert& op, const Operands& o, Items /*all*/) {
 
 /// Stands for a place that has no source, and is zero.
 constexpr int64_t nowhere = -1;
+constexpr int64_t endless = INT64_MAX;
 
-/// Neighbours in an output row whose sources are evenly spaced.
+/// Where a place along some axis of the output is in the input. So many places from there on have sources a step apart.
 struct Run {
-    int64_t first;
-    int64_t count;
     int64_t source;
     int64_t step;
+    int64_t count;
 };
 
-/// Fills rows by `source(axis, place)`, which gives the place along that axis of the input, or `nowhere`.
-template <class Source>
-void gather(const Operands& o, Items rows, Source source) {
-    std::vector<Run> runs;
-    for (int64_t i = 0; i < o.out.shape[0]; ++i) {
-        const int64_t from = source(0, i);
-        if (!runs.empty() && (from == nowhere) == (runs.back().source == nowhere)) {
-            Run& run = runs.back();
-            if (run.count == 1) run.step = from - run.source;
-            if (from == run.source + run.count * run.step) {
-                ++run.count;
-                continue;
-            }
-        }
-        runs.push_back({i, 1, from, 0});
-    }
-
+/// Fills rows by the Runs that `run_at(axis, place)` gives.
+template <class RunAt>
+void gather(const Operands& o, Items rows, RunAt run_at) {
     const View& in = o.in[0];
     const int64_t bytes = info(in.type).block_bytes;
-    RowIndex to = row_index(o.out, rows.first);
-    for (int64_t row = rows.first; row < rows.limit; ++row, ++to.i1) {
-        if (to.i1 == o.out.shape[1]) to = row_index(o.out, row);
-        const RowIndex from{source(1, to.i1), source(2, to.i2), source(3, to.i3)};
-        const bool row_exists = from.i1 != nowhere && from.i2 != nowhere && from.i3 != nowhere;
-        for (const Run& run : runs) {
-            const bool exists = row_exists && run.source != nowhere;
-            copy_strided(address(o.out, run.first, to), o.out.strides[0],
-                         exists ? address(in, run.source, from) : zero_element.data(),
-                         exists ? run.step * in.strides[0] : 0, run.count, bytes);
+    const int64_t length = o.out.shape[0];
+    if (length == 0) return;
+    for (int64_t row = rows.first; row < rows.limit;) {
+        const RowIndex to = row_index(o.out, row);
+        const Run down = run_at(1, to.i1);
+        const int64_t count =
+            std::min({down.count, o.out.shape[1] - to.i1, rows.limit - row, divide_up(copy_piece, length)});
+        const RowIndex from{down.source, run_at(2, to.i2).source, run_at(3, to.i3).source};
+        const bool rows_exist = from.i1 != nowhere && from.i2 != nowhere && from.i3 != nowhere;
+        for (int64_t first = 0; first < length;) {
+            const Run across = rows_exist ? run_at(0, first) : Run{nowhere, 0, endless};
+            const int64_t elements = std::min(across.count, length - first);
+            const bool exists = across.source != nowhere;
+            std::byte* const target = address(o.out, first, to);
+            const std::byte* const source = exists ? address(in, across.source, from) : zero_element.data();
+            const int64_t next_element = across.step * in.strides[0];
+            const int64_t next_row = exists ? down.step * in.strides[1] : 0;
+            // Each call takes the longer side of the block.
+            if (elements * 4 < count) {
+                for (int64_t i = 0; i < elements; ++i)
+                    copy_strided(target + i * o.out.strides[0], o.out.strides[1], source + i * next_element, next_row,
+                                 count, bytes);
+            } else {
+                for (int64_t i = 0; i < count; ++i)
+                    copy_strided(target + i * o.out.strides[1], o.out.strides[0], source + i * next_row, next_element,
+                                 elements, bytes);
+            }
+            first += elements;
         }
+        row += count;
     }
 }
 
-int64_t wrapped(int64_t place, int64_t length) {
+Run wrapped(int64_t place, int64_t length) {
+    if (length == 1) return {0, 0, endless};
     // Divisions would take longer than copying a short row.
-    if (place >= 0 && place < length) return place;
-    return length == 1 ? 0 : (place % length + length) % length;
+    if (place < 0 || place >= length) place = (place % length + length) % length;
+    return {place, 1, length - place};
 }
 
 void repeat(const ir::Repeat& /*op*/, const Operands& o, Items rows) {
@@ -182,13 +188,14 @@ void roll(const ir::Roll& op, const Operands& o, Items rows) {
 }
 
 void pad(const ir::Pad& op, const Operands& o, Items rows) {
-    gather(o, rows, [&](int axis, int64_t padded_place) {
+    gather(o, rows, [&](int axis, int64_t padded_place) -> Run {
         const int64_t length = o.in[0].shape[axis];
         const int64_t place = padded_place - op.before[axis];
-        if (place >= 0 && place < length) return place;
-        if (op.mode == ir::PadMode::zeros) return nowhere;
+        if (place >= 0 && place < length) return {place, 1, length - place};
         if (op.mode == ir::PadMode::circular) return wrapped(place, length);
-        return place < 0 ? -place : 2 * (length - 1) - place;
+        const int64_t count = place < 0 ? -place : endless;
+        if (op.mode == ir::PadMode::zeros) return {nowhere, 0, count};
+        return {place < 0 ? -place : 2 * (length - 1) - place, -1, count};
     });
 }
 
