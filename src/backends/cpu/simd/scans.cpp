@@ -17,46 +17,56 @@ void store_outputs(const Scan& scan, int64_t token, const Slice& outputs) {
               [&](auto part) { part.store(scan.outputs + token * scan.output_stride, outputs[part.at / width]); });
 }
 
-void fetch_token(const Scan& scan, int64_t token) {
+void fetch_token(const Scan& scan, int64_t token, int64_t values_token) {
     fetch_row(at(scan.keys, token), scan.length);
     fetch_row(at(scan.queries, token), scan.length);
-    fetch_row(at(scan.values, token), scan.rows);
+    fetch_row(at(scan.values, values_token), scan.rows);
     fetch_row(scan.outputs + token * scan.output_stride, scan.rows);
 }
 
-/// What a token does to each row of a slab.
+/// What some tokens do to each row of a slab. One token alone would wait for the long chain of its exponentials.
 struct RowFactors {
-    /// With a rate for each element, the step that those are multiplied by.
-    float decays[slab_rows];
-    float intakes[slab_rows];
+    static constexpr int tokens = width;
 
-    void prepare(const SelectiveScan& scan, int64_t token) {
-        if (token >= scan.tokens) return;
-        for_parts(scan.rows, [&](auto part) {
-            const auto own = [&](const float* values) {
-                return scan.row_per_head ? part.load(values) : splat(*values);
-            };
-            const F32 step = softplus(own(at(scan.steps, token)));
-            store(intakes + part.at, step * part.load(at(scan.values, token)));
-            store(decays + part.at, scan.rate_per_element ? step * log2_e : exp2(step * log2_e * own(scan.rates)));
-        });
+    /// With a rate for each element, the step that those are multiplied by.
+    float decays[tokens][slab_rows];
+    float intakes[tokens][slab_rows];
+
+    void prepare(const SelectiveScan& scan, int64_t first) {
+        const int64_t count = smaller(tokens, scan.tokens - first);
+        const auto decay_of = [&](F32 step, F32 rate) {
+            return scan.rate_per_element ? step * log2_e : exp2(step * log2_e * rate);
+        };
+        F32 head_steps{};
+        F32 head_decays{};
+        if (!scan.row_per_head) {
+            head_steps = softplus(generate<F32>([&](int i) { return *at(scan.steps, first + smaller(i, count - 1)); }));
+            head_decays = decay_of(head_steps, splat(*scan.rates));
+        }
+        for (int i = 0; i < count; ++i) {
+            for_parts(scan.rows, [&](auto part) {
+                const F32 step =
+                    scan.row_per_head ? softplus(part.load(at(scan.steps, first + i))) : splat(head_steps[i]);
+                store(decays[i] + part.at,
+                      scan.row_per_head ? decay_of(step, part.load(scan.rates)) : splat(head_decays[i]));
+                store(intakes[i] + part.at, step * part.load(at(scan.values, first + i)));
+            });
+        }
     }
 };
 
 template <bool RatePerElement>
 [[gnu::flatten]] void scan_selectively(const SelectiveScan scan) {
-    // They are worked out a token ahead, so that no sweep waits for the exponentials.
-    RowFactors factors[2];
-    factors[0].prepare(scan, 0);
+    RowFactors factors;
     const int64_t rate_stride = scan.row_per_head ? scan.length : 0;
     const float* state = scan.state;
     for (int64_t token = 0; token < scan.tokens; ++token) {
-        factors[(token + 1) & 1].prepare(scan, token + 1);
-        const int64_t later = smaller(token + lead, scan.tokens - 1);
-        fetch_token(scan, later);
+        const int64_t own = token % RowFactors::tokens;
+        if (own == 0) factors.prepare(scan, token);
+        const int64_t later = smaller(token + RowFactors::tokens, scan.tokens - 1);
+        fetch_token(scan, smaller(token + lead, later), later);
         fetch_row(at(scan.steps, later), scan.row_per_head ? scan.rows : 1);
 
-        const RowFactors& own = factors[token & 1];
         float* const updated = state_after(scan, token);
         Slice outputs;
         for_quads<1>(scan.rows, &outputs, [&](const int64_t* rows, F32* quads) {
@@ -64,8 +74,8 @@ template <bool RatePerElement>
             F32 decays[4];
             F32 intakes[4];
             unroll<4>([&](auto r) {
-                decays[r] = splat(own.decays[rows[r]]);
-                intakes[r] = splat(own.intakes[rows[r]]);
+                decays[r] = splat(factors.decays[own][rows[r]]);
+                intakes[r] = splat(factors.intakes[own][rows[r]]);
             });
             F32 sums[4] = {};
             for_parts(scan.length, [&](auto part) {
@@ -97,7 +107,7 @@ void attend_columns(const LinearAttention& scan, PartOf part_of) {
     const float* state = scan.state;
     for (int64_t token = 0; token < scan.tokens; ++token) {
         const int64_t later = smaller(token + lead, scan.tokens - 1);
-        fetch_token(scan, later);
+        fetch_token(scan, later, later);
         fetch_row(at(scan.decays, later), length);
 
         const float* const key = at(scan.keys, token);
@@ -155,7 +165,7 @@ void linear_attention(const LinearAttention& scan) {
     const float* state = scan.state;
     for (int64_t token = 0; token < scan.tokens; ++token) {
         const int64_t later = smaller(token + lead, scan.tokens - 1);
-        fetch_token(scan, later);
+        fetch_token(scan, later, later);
         fetch_row(at(scan.decays, later), scan.length);
         fetch_row(at(scan.probes, later), scan.length);
         fetch_row(at(scan.replacements, later), scan.length);
