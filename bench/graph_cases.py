@@ -11,6 +11,7 @@ import numpy as np
 
 TYPES = {"f32": 0, "f16": 1, "q4_0": 2, "q5_0": 6, "q8_0": 8, "q2_k": 10, "q3_k": 11, "q4_k": 12, "q5_k": 13}
 TYPES |= {"q6_k": 14, "iq3_xxs": 18, "iq3_s": 21, "iq2_s": 22, "iq4_xs": 23, "bf16": 30, "mxfp4": 39}
+INT32 = 26
 MAX_POOL, AVERAGE_POOL = 0, 1
 NEAREST, BILINEAR = 0, 1
 
@@ -73,6 +74,10 @@ class Builder:
             size = self.ggml("quantize_chunk", TYPES[kind], *pointers, 0, *rows.shape, None).value
             data = np.resize(encoded[:size], self.ggml("nbytes", tensor).value or 0)
             self.ggml("backend_tensor_set", tensor, Pointer(data.ctypes.data), 0, data.nbytes)
+
+    def zeros(self, *shape: int) -> Pointer:
+        """As indices."""
+        return self.cast(self.tensor(*shape), INT32)
 
     def convolved(self, x: Pointer, size: int, channels: int, filters: int, stride: int = 1) -> Pointer:
         kernel = self.tensor(size, size, channels, filters, kind="f16")
@@ -168,6 +173,25 @@ def attention(queries: int, keys: int, sharing: int) -> Callable[[Builder], Poin
     return build
 
 
+def ssm_scan(state: int, rows: int, heads: int, tokens: int) -> Callable[[Builder], Pointer]:
+    def build(g: Builder) -> Pointer:
+        states, x, steps = g.tensor(state, rows, heads), g.tensor(rows, heads, tokens), g.tensor(heads, tokens)
+        rates = g.tensor(state if rows == 1 else 1, heads)
+        return g.ssm_scan(states, x, steps, rates, g.tensor(state, 1, tokens), g.tensor(state, 1, tokens), g.zeros(1), 1)
+
+    return build
+
+
+def heads(g: Builder, count: int) -> list[Pointer]:
+    return [g.tensor(64, 32, 128) for _ in range(count)]
+
+
+def hadamard(g: Builder) -> Pointer:
+    product = g.mul_mat(g.tensor(128, 128), g.tensor(128, 4096))
+    g.ggml("mul_mat_set_hint", product, 1)
+    return product
+
+
 CASES: dict[str, Callable[[Builder], Pointer]] = {
     "resnet50": resnet50,
     "vae_decoder": vae_decoder,
@@ -194,6 +218,32 @@ CASES: dict[str, Callable[[Builder], Pointer]] = {
     "op argsort": lambda g: g.argsort(image(g), 1),
     "op top_k": lambda g: g.top_k(image(g), 8),
     "op leaky_relu": lambda g: g.leaky_relu(image(g), 0.1, 0),
+    "op top_k of long rows": lambda g: g.top_k(g.cumsum(g.tensor(131072, 4)), 2048),
+    "op ssm_scan of Mamba": ssm_scan(16, 1, 2048, 128),
+    "op ssm_scan of Mamba-2": ssm_scan(128, 64, 32, 128),
+    "op rwkv_wkv6": lambda g: g.rwkv_wkv6(*heads(g, 3), g.tensor(64, 32), *heads(g, 1), g.tensor(64 * 64 * 32)),
+    "op rwkv_wkv7": lambda g: g.rwkv_wkv7(*heads(g, 6), g.tensor(64 * 64 * 32)),
+    "op gated_linear_attn": lambda g: g.gated_linear_attn(*heads(g, 4), g.tensor(64 * 64 * 32), 0.125),
+    "op hadamard": hadamard,
+    "op add_id": lambda g: g.add_id(g.tensor(2880, 4, 64), g.tensor(2880, 32), g.zeros(4, 64)),
+    "op solve_tri": lambda g: g.solve_tri(g.exp(g.tensor(64, 64, 32)), g.tensor(64, 64, 32), 1, 1, 0),
+    "op add of bf16": lambda g: g.add(g.tensor(2048, 256, kind="bf16"), g.tensor(2048, 256, kind="bf16")),
+    "op rms_norm of bf16": lambda g: g.rms_norm(g.tensor(2048, 256, kind="bf16"), 1e-6),
+    "op tri": lambda g: g.tri(g.tensor(64, 64, 128), 3),
+    "op win_part": lambda g: g.win_part(g.tensor(256, 64, 64), 14),
+    "op win_unpart": lambda g: g.win_unpart(g.tensor(256, 14, 14, 25), 64, 64, 14),
+    "op get_rel_pos": lambda g: g.get_rel_pos(g.tensor(64, 127, kind="f16"), 64, 64),
+    "op add_rel_pos": lambda g: g.add_rel_pos(g.tensor(196, 196, 48), *(g.tensor(14, 14, 14, 48) for _ in range(2))),
+    "op get_rows_back": lambda g: g.get_rows_back(g.tensor(256, 128), g.zeros(128), g.tensor(256, 16384)),
+    "op transposed copy of f16": lambda g: g.cont(g.transpose(g.tensor(512, 1024, kind="f16"))),
+    "op transposed copy from f16": lambda g: g.cast(g.transpose(g.tensor(512, 1024, kind="f16")), TYPES["f32"]),
+    "op copy to a transposed view": lambda g: g.cpy(g.tensor(512, 1024), g.transpose(g.tensor(1024, 512, kind="f16"))),
+    "op copy to q8_0": lambda g: g.cast(g.tensor(1024, 512), TYPES["q8_0"]),
+    "op copy to q4_0": lambda g: g.cast(g.tensor(1024, 512), TYPES["q4_0"]),
+    "op add of a transposed view": lambda g: g.add(g.tensor(512, 1024), g.transpose(g.tensor(1024, 512))),
+    "op product with one row": lambda g: g.mul_mat(g.tensor(2048, 1), g.tensor(2048, 512)),
+    "op product of F16 with F16": lambda g: g.mul_mat(g.tensor(576, 256, kind="f16"), g.tensor(576, 1024, kind="f16")),
+    "op many small products": lambda g: g.mul_mat(g.tensor(32, 49, 256), g.tensor(32, 49, 256)),
     "op argmax": lambda g: g.argmax(g.tensor(4096, 128)),
 }
 for unary in ("sum", "sum_rows", "mean", "cumsum", "sqr", "sqrt", "log", "sin", "exp", "tanh", "abs", "neg", "elu"):

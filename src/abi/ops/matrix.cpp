@@ -67,7 +67,7 @@ void triangle_gradient(Chain& c) {
     c.give(0, [&] { return c.gradient.apply(zeroing, {}, c.slot_values()); });
 }
 
-// A product's slots hold a precision and a hint. Neither changes what it means: sums are always F32 or wider.
+// A product's slots hold a precision and a hint. The first changes nothing: sums are always F32 or wider.
 const Mapping mul_mat_op{GGML_OP_MUL_MAT, "MUL_MAT", "X*Y",
                          [](Slots s) { return operation(ir::MulMat{s.integer(1) == GGML_HINT_SRC0_IS_HADAMARD}); },
                          mul_mat_gradient};

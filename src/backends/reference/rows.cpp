@@ -117,6 +117,18 @@ void store_elements(const View& view, int64_t first, std::span<const float> valu
     each_run(view, first, values, encode_run);
 }
 
+void fill_rows(const View& view, int64_t first, int64_t limit, float value) {
+    const TypeInfo& type = info(view.type);
+    const int64_t blocks = view.shape[0] / type.block_elements;
+    if (blocks == 0 || first == limit) return;
+    store_elements(view, first * view.shape[0], std::vector<float>(type.block_elements, value));
+    const std::byte* const block = view.row(first);
+    const int64_t joined = view.is_dense() ? limit - first : 1;
+    const int64_t stride = view.is_dense() ? type.block_bytes : view.strides[0];
+    for (int64_t row = first; row < limit; row += joined)
+        copy_strided(view.row(row), stride, block, 0, blocks * joined, type.block_bytes);
+}
+
 RowReader::RowReader(const View& view)
     : view_(view), direct_(!view || has_float_rows(view)), decoded_(direct_ ? 0 : view.shape[0]) {}
 

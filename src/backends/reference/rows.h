@@ -56,6 +56,9 @@ void copy_row(const View& to, RowIndex to_row, const View& from, RowIndex from_r
 void load_elements(const View& view, int64_t first, std::span<float> values);
 void store_elements(const View& view, int64_t first, std::span<const float> values);
 
+/// Sets all the elements of the rows from `first` to `limit`.
+void fill_rows(const View& view, int64_t first, int64_t limit, float value);
+
 /// Gives rows as floats. Each is valid until the next is asked for.
 class RowReader {
 public:

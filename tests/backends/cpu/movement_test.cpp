@@ -13,6 +13,27 @@ TEST(CpuMovement, CopiesTranspose) {
     check_kernels(60, 0, cases::transposing_copy);
 }
 
+TEST(CpuMovement, CopiesTransposeFromHalvesAndIntoViews) {
+    check_kernels(60, 0, [](Trial& trial) {
+        const ir::Shape shape{trial.number(2, 70), trial.number(2, 40), trial.number(2, 20), 2};
+        const Type from = trial.one_of({Type::f32, Type::f16, Type::bf16});
+        const Type to = from == Type::f16 ? Type::f32 : trial.one_of({Type::f32, Type::f16});
+        const auto spacing = [&] { return trial.one_of({Spacing::scattered, Spacing::transposed}); };
+        trial.keep(trial.apply(ir::Copy{{to, shape}}, {trial.tensor(from, shape, spacing())},
+                               trial.tensor(to, shape, spacing())));
+    });
+}
+
+TEST(CpuMovement, RoundsToQ8_0AsItsCodecDoes) {
+    check_kernels(30, 0, [](Trial& trial) {
+        const ir::Shape shape{32 * trial.number(1, 11), 5, 1, 1};
+        Values x = trial.normal(shape[0] * shape[1], trial.one_of({0.0F, 1e-38F, 1e-6F, 1.0F, 1e7F}));
+        // Ties, with a scale of one.
+        for (int i = 0; i < 32; ++i) x[i] = i == 0 ? 127 : static_cast<float>(i - 16) / 2;
+        trial.keep(trial.apply(ir::Copy{{Type::q8_0, shape}}, {trial.tensor(Type::f32, shape, x, Spacing::scattered)}));
+    });
+}
+
 TEST(CpuMovement, ConcatenatesAlongEachAxis) {
     check_kernels(40, 0, cases::concat);
 }

@@ -62,33 +62,47 @@ std::unique_ptr<Phase> copy_rows(const Kernels& kernels, View from, View to) {
                     });
 }
 
-/// `from` is F32 and consecutive along axis 1, and `to` along axis 0. An item is a strip of rows of `to`.
+/// `from` is consecutive along axis 1, and `to` along axis 0. An item is a strip of rows of `to`.
 std::unique_ptr<Phase> transpose_rows(const Kernels& kernels, const View& from, const View& to) {
     constexpr int64_t strip = 16;
     const int64_t length = to.shape[0];
     const ir::Shape strips{length * strip, divide_up(to.shape[1], strip), to.shape[2], to.shape[3]};
+    const Widen widen = from.type == Type::f32 ? nullptr : widen_for(kernels, from.type);
     const RowEncoder encode(kernels, to.type);
     const bool direct = to.type == Type::f32;
-    const int64_t workspace_bytes = direct ? 0 : row_bytes(Type::f32, strips[0]);
-    return each_row(strips, 12, workspace_bytes, [=, transpose = kernels.rows.transpose](RowIndex row, Worker& worker) {
+    const int64_t widened_floats = widen != nullptr ? strips[0] : 0;
+    const int64_t workspace_bytes = row_bytes(Type::f32, widened_floats + (direct ? 0 : strips[0]));
+    return each_row(strips, 12, workspace_bytes, [=, loops = &kernels.rows](RowIndex row, Worker& worker) {
         row.i1 *= strip;
         const int64_t rows = std::min(strip, to.shape[1] - row.i1);
-        if (direct) return transpose(row.in(from), from.strides[0] / 4, row.in(to), to.strides[1] / 4, rows, length);
-        transpose(row.in(from), from.strides[0] / 4, worker.floats(), length, rows, length);
-        for (int64_t i = 0; i < rows; ++i, ++row.i1)
-            encode(worker.floats() + i * length, row.in<std::byte>(to), length);
+        float* const transposed = direct ? row.in(to) : worker.floats() + widened_floats;
+        const int64_t stride = direct ? float_stride(to, 1) : length;
+        if (widen == nullptr) {
+            loops->transpose(row.in(from), float_stride(from, 0), transposed, stride, rows, length);
+        } else {
+            for (int64_t i = 0; i < length; ++i)
+                widen(row.in<std::byte>(from) + i * from.strides[0], worker.floats() + i * strip, rows);
+            loops->transpose(worker.floats(), strip, transposed, stride, rows, length);
+        }
+        for (int64_t i = 0; !direct && i < rows; ++i, ++row.i1)
+            encode(transposed + i * length, row.in<std::byte>(to), length);
     });
 }
 
 /// For tensors of one shape.
 bool can_copy(const ir::Layout& from, const ir::Layout& to) {
-    if (!are_convertible(from.type, to.type) || !to.has_dense_rows()) return false;
-    return from.has_dense_rows() || (from.type == Type::f32 && consecutive_axis(from));
+    if (!are_convertible(from.type, to.type)) return false;
+    if (from.has_dense_rows() && to.has_dense_rows()) return true;
+    if (!consecutive_axis(from) || !consecutive_axis(to) || (info(to.type).quantized && !to.has_dense_rows()))
+        return false;
+    // A signalling NaN would not come back from a float as it was.
+    return from.type == Type::f32 || ((from.type == Type::f16 || from.type == Type::bf16) && to.type != from.type);
 }
 
 std::unique_ptr<Phase> copy(const Kernels& kernels, View from, View to) {
+    swap_axes(from, to, 0, consecutive_axis(to).value());
     if (from.has_dense_rows()) return copy_rows(kernels, from, to);
-    swap_axes(from, to, 1, *consecutive_axis(from));
+    swap_axes(from, to, 1, consecutive_axis(from).value());
     return transpose_rows(kernels, from, to);
 }
 
@@ -107,7 +121,7 @@ void add_copy(const BoundStep& step, Phases& phases) {
 
 bool accepts_concat(const StepLayout& step) {
     const ir::Layout& out = step.layout(step.op().output);
-    return can_copy(step.input_layout(0), out) && can_copy(step.input_layout(1), out);
+    return out.has_dense_rows() && can_copy(step.input_layout(0), out) && can_copy(step.input_layout(1), out);
 }
 
 void add_concat(const BoundStep& step, Phases& phases) {

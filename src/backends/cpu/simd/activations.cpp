@@ -25,11 +25,7 @@ int64_t quantized_bytes(int64_t length) {
 }
 
 [[gnu::flatten]] void quantize(const float* x, int64_t length, std::byte* groups) {
-    // Compared as integers, so that a NaN is the largest and reaches the result through the scale.
-    quantize_by_peaks(127, x, length, groups, [](const float* group) {
-        return as<F32>(combine_in_blocks(
-            group, [](I32 bits) { return bits & 0x7fffffff; }, Larger{}));
-    });
+    quantize_by_peaks(127, x, length, groups, [](const float* group) { return largest_magnitudes(group); });
 }
 
 }  // namespace tenon::cpu::TENON_ISA

@@ -1,7 +1,9 @@
 // Rows of other types as floats, and back.
 
 #include "backends/cpu/simd/bytes.h"
+#include "backends/cpu/simd/functions.h"
 #include "backends/cpu/simd/parts.h"
+#include "backends/cpu/simd/rounding.h"
 #include "types/blocks.h"
 
 namespace tenon::cpu::TENON_ISA {
@@ -58,6 +60,33 @@ template <class Block>
     }
 }
 
+/// The bytes of the type's codec, for finite values.
+[[gnu::flatten]] void narrow_q8_0(const float* values, void* destination, int64_t count) {
+    auto* block = static_cast<BlockQ8_0*>(destination);
+    for (int64_t first = 0; first < count; first += group_elements, block += lanes) {
+        const int64_t blocks = smaller(lanes, (count - first) / block_elements);
+        float padded[group_elements];
+        const float* x = values + first;
+        if (blocks < lanes) {
+            for (int i = 0; i < group_elements; i += width) store(padded + i, i < count - first ? load(x + i) : F32{});
+            x = padded;
+        }
+        const F32 scales = min(splat(f16_max), largest_magnitudes(x) / 127);
+        const F32 factors = scales >= 0x1p-126F ? 1 / scales : F32{};
+        U8 halves[2];
+        round_halves(x, factors, halves, [](F32 scaled) {
+            const F32 bounded = min(max(scaled, splat(-127.0F)), splat(127.0F));
+            return __builtin_convertvector(bounded + with_sign_of(bounded, splat(below_a_half)), I32);
+        });
+        const Halves stored = AsF16::narrow(scales);
+        unroll<lanes>([&](auto lane) {
+            if (lane >= blocks) return;
+            block[lane].scale = stored[4 * lane];
+            unroll<2>([&](auto half) { store(block[lane].codes + 16 * half, lane_of<lane>(as<U32>(halves[half]))); });
+        });
+    }
+}
+
 }  // namespace
 
 Widen widen(Type type) {
@@ -81,6 +110,7 @@ Narrow narrow(Type type) {
         case Type::f32: return narrow_floats<AsF32>;
         case Type::f16: return narrow_floats<AsF16>;
         case Type::bf16: return narrow_floats<AsBf16>;
+        case Type::q8_0: return narrow_q8_0;
         default: return nullptr;
     }
 }

@@ -69,6 +69,9 @@ inline F32 expm1(F32 x) {
     return x * x < 0.25F ? x * series : exp(x) - 1;
 }
 
+/// Added to a magnitude before it is truncated, this rounds ties up. A half would also carry this very number over.
+inline constexpr float below_a_half = 0x1.fffffep-2F;
+
 inline F32 with_sign_of(F32 x, F32 magnitude) {
     return as<F32>(as<I32>(magnitude) | (as<I32>(x) & INT32_MIN));
 }

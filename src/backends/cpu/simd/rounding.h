@@ -21,18 +21,30 @@ I32 combine_in_blocks(const float* group, Key key, Combine combine) {
     return reduce_runs<4>(fold_across_lanes(partial, combine), combine);
 }
 
-inline ActivationGroup round_group(const float* x, F32 peaks, float peak_code) {
-    const F32 factors = as<F32>(as<I32>(peaks) & 0x7fffffff) > 1e-36F ? peak_code / peaks : F32{};
-    ActivationGroup group;
+/// Throughout each block's lane. They are compared as integers, so that a NaN is the largest and reaches the scale.
+inline F32 largest_magnitudes(const float* group) {
+    return as<F32>(combine_in_blocks(
+        group, [](I32 bits) { return bits & 0x7fffffff; }, Larger{}));
+}
+
+/// Makes bytes, laid out as in an ActivationGroup, of each block times its lane of `factors`.
+template <class Round>
+void round_halves(const float* x, F32 factors, U8 (&halves)[2], Round round) {
     unroll<2>([&](auto half) {
         I32 rounded[4];
         unroll<4>([&](auto i) {
             constexpr int block = decltype(i)::value * width / 16;
             const F32 factor = shuffle(factors, [](int /*j*/) { return 4 * block; });
-            rounded[i] = round_to_int(load(x + block * block_elements + 16 * half + i * width % 16) * factor);
+            rounded[i] = round(load(x + block * block_elements + 16 * half + i * width % 16) * factor);
         });
-        group.halves[half] = to_bytes(rounded);
+        halves[half] = to_bytes(rounded);
     });
+}
+
+inline ActivationGroup round_group(const float* x, F32 peaks, float peak_code) {
+    const F32 factors = as<F32>(as<I32>(peaks) & 0x7fffffff) > 1e-36F ? peak_code / peaks : F32{};
+    ActivationGroup group;
+    round_halves(x, factors, group.halves, [](F32 scaled) { return round_to_int(scaled); });
     summarize(group, as<I32>(peaks * (1 / peak_code)));
     return group;
 }

@@ -58,8 +58,7 @@ F32 clamped(F32 x, float low, float high) {
         case Function::step: return each(step);
         case Function::floor: return each([](F32 x) { return trunc(x) > x ? trunc(x) - 1 : trunc(x); });
         case Function::ceil: return each([](F32 x) { return trunc(x) < x ? trunc(x) + 1 : trunc(x); });
-        // A half would also carry the float just below a half over.
-        case Function::round: return each([](F32 x) { return trunc(x + with_sign_of(x, splat(0x1.fffffep-2F))); });
+        case Function::round: return each([](F32 x) { return trunc(x + with_sign_of(x, splat(below_a_half))); });
         case Function::trunc: return each([](F32 x) { return trunc(x); });
         case Function::sqrt: return each([](F32 x) { return square_root(x); });
         case Function::exp: return each([](F32 x) { return exp(x); });

@@ -54,15 +54,7 @@ void clamp(const ir::Clamp& op, const Operands& o, Items rows) {
 }
 
 void fill(const ir::Fill& op, const Operands& o, Items rows) {
-    const TypeInfo& type = info(o.out.type);
-    const int64_t blocks = o.out.shape[0] / type.block_elements;
-    if (blocks == 0 || rows.first == rows.limit) return;
-    store_elements(o.out, rows.first * o.out.shape[0], std::vector<float>(type.block_elements, op.value));
-    const std::byte* const block = o.out.row(rows.first);
-    const int64_t joined = o.out.is_dense() ? rows.limit - rows.first : 1;
-    const int64_t stride = o.out.is_dense() ? type.block_bytes : o.out.strides[0];
-    for (int64_t row = rows.first; row < rows.limit; row += joined)
-        copy_strided(o.out.row(row), stride, block, 0, blocks * joined, type.block_bytes);
+    fill_rows(o.out, rows.first, rows.limit, op.value);
 }
 
 void unary(const ir::Unary& op, const Operands& o, Items rows) {

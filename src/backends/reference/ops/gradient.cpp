@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "backends/reference/kernel_table.h"
 
@@ -79,8 +80,8 @@ void soft_max_back(const ir::SoftMaxBack& op, const Operands& o, Items rows) {
 }
 
 void get_rows_back(const ir::GetRowsBack& op, const Operands& o, Items rows) {
-    // For each of these rows of the table, the look-ups that read it, in order.
-    std::vector<std::vector<int64_t>> readers(rows.limit - rows.first);
+    // For those of these rows of the table that were read, the look-ups that did, in order.
+    std::map<int64_t, std::vector<int64_t>> readers;
     for (int64_t row = 0; row < o.in[0].rows(); ++row) {
         const RowIndex index = row_index(o.in[0], row);
         // As in ggml, rows past the last index are left out.
@@ -88,13 +89,15 @@ void get_rows_back(const ir::GetRowsBack& op, const Operands& o, Items rows) {
         const int64_t read =
             checked_index(o.in[1], index.i1, {index.i2, index.i3}, op.table_rows, "get_rows_back: row") +
             row / o.in[0].shape[1] * op.table_rows;
-        if (read >= rows.first && read < rows.limit) readers[read - rows.first].push_back(row);
+        if (read >= rows.first && read < rows.limit) readers[read].push_back(row);
     }
     RowReader gradients(o.in[0]);
-    auto next = readers.begin();
-    sum_into_rows(o, rows, [&](RowIndex /*index*/, std::span<double> sums) {
-        for (const int64_t row : *next++) add_scaled(sums, gradients(row_index(o.in[0], row)), 1);
-    });
+    fill_rows(o.out, rows.first, rows.limit, 0);
+    for (const auto& table_row : readers) {
+        sum_into_rows(o, {table_row.first, table_row.first + 1}, [&](RowIndex /*index*/, std::span<double> sums) {
+            for (const int64_t row : table_row.second) add_scaled(sums, gradients(row_index(o.in[0], row)), 1);
+        });
+    }
 }
 
 void experts_back(const ir::ExpertsBack& op, const Operands& o, Items rows) {

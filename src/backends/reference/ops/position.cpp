@@ -64,7 +64,8 @@ void get_relative_positions(const ir::GetRelativePositions& /*op*/, const Operan
     const int64_t same_place = o.out.shape[1] - 1;
     for (const int64_t row : rows) {
         const RowIndex index = row_index(o.out, row);
-        out.store(index, table({same_place + index.i2 - index.i1}));
+        const RowIndex chosen{same_place + index.i2 - index.i1};
+        o.in[0].type == o.out.type ? copy_row(o.out, index, o.in[0], chosen) : out.store(index, table(chosen));
     }
 }
 
@@ -79,7 +80,11 @@ void add_relative_positions(const ir::AddRelativePositions& /*op*/, const Operan
         const auto x = scores(index);
         const auto by_column = column_biases(row_index(o.in[1], row));
         const auto by_row = row_biases(row_index(o.in[2], row));
-        out.generate(index, [&](int64_t key) { return double{x[key]} + by_column[key % side] + by_row[key / side]; });
+        out.fill(index, [&](std::span<float> y) {
+            for (int64_t line = 0, key = 0; line < side; ++line) {
+                for (int64_t i = 0; i < side; ++i, ++key) y[key] = x[key] + by_column[i] + by_row[line];
+            }
+        });
     }
 }
 
