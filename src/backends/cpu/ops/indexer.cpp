@@ -25,6 +25,7 @@ void add_indexer(const BoundStep& step, Phases& phases) {
     const Widen widen_key = widen_for(*kernels, k.type);
     const Widen widen_mask = widen_for(*kernels, mask.type);
     const int64_t length = q.shape[0];
+    const int64_t key_bytes = row_bytes(k.type, length);
     const int64_t block_keys = kernels->attention.index_keys;
     // Enough queries to repay the transposition, and few enough to stay in the second-level cache.
     const int64_t block_queries = std::min(out.shape[1], divide_up<int64_t>(256, q.shape[1]));
@@ -40,8 +41,12 @@ void add_indexer(const BoundStep& step, Phases& phases) {
         const int64_t first_key = block.i1 * block_keys;
         const int64_t keys = std::min(block_keys, out.shape[0] - first_key);
         const auto read_keys = [&] {
-            for (int64_t i = 0; i < keys; ++i)
+            for (int64_t i = 0; i < keys; ++i) {
+                // The next block comes while this one is scored.
+                const std::byte* const next = k.row(0, std::min(first_key + block_keys + i, k.shape[2] - 1), block.i3);
+                for (int64_t at = 0; at < key_bytes; at += 64) __builtin_prefetch(next + at, 0, 2);
                 widen_key(k.row(0, first_key + i, block.i3), widened + i * length, length);
+            }
             std::fill(widened + keys * length, widened + block_keys * length, 0.0F);
             kernels->rows.transpose(widened, length, transposed, block_keys, length, block_keys);
         };
