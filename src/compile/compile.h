@@ -86,6 +86,9 @@ void fuse_recurrence(ir::Program& program, Devices devices);
 void fuse_short_convolution(ir::Program& program, Devices devices);
 void fuse_weighted_sum(ir::Program& program, Devices devices);
 
+/// The part of `fuse` that tells each Argsort how many of its indices are read.
+void shorten_sorts(ir::Program& program);
+
 /// Gives steps the working memory that their devices ask for, as transient buffers.
 void add_scratch(ir::Program& program, Devices devices);
 

@@ -219,6 +219,7 @@ private:
 }  // namespace
 
 void fuse(ir::Program& program, Devices devices) {
+    shorten_sorts(program);
     fuse_attention(program, devices);
     fuse_recurrence(program, devices);
     fuse_short_convolution(program, devices);

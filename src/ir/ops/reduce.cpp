@@ -32,6 +32,7 @@ TensorType ArgMax::result(const Input& x) const {
 }
 
 TensorType Argsort::result(const Input& x) const {
+    require(needed >= 0 && needed <= x.shape[0], "cannot choose {} elements from each row of {}", needed, x);
     return indices_into(x, x.shape);
 }
 

@@ -60,6 +60,8 @@ struct Argsort {
     static constexpr std::string_view name = "argsort";
 
     bool descending;
+    /// Unless 0, only so many of the first indices of each row need be stored.
+    int32_t needed = 0;
 
     TensorType result(const Input& x) const;
 };

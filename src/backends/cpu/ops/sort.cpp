@@ -99,7 +99,9 @@ void add_sort(const BoundStep& step, Phases& phases) {
     const ir::Operation& operation = step.op().operation;
     const bool descending = operation.is<ir::TopK>() || operation.as<ir::Argsort>().descending;
     const View x = step.input(0);
-    const View out = step.output();
+    View out = step.output();
+    if (operation.is<ir::Argsort>() && operation.as<ir::Argsort>().needed > 0)
+        out.shape[0] = operation.as<ir::Argsort>().needed;
     phases.push_back(each_row(x.shape, 8 + 120 * out.shape[0] / x.shape[0], row_bytes(Type::i64, 3 * x.shape[0]),
                               [=, kernels = &step.kernels](const RowIndex& row, Worker& worker) {
                                   const std::span<const float> values(row.in(x), x.shape[0]);
