@@ -58,7 +58,7 @@ int32_t Dataflow::reshaping_reader(ir::TensorId tensor) const {
 }
 
 bool Dataflow::overlap(ir::TensorId a, ir::TensorId b) const {
-    return a != ir::none && b != ir::none && compile::overlap(program_.tensors[a], program_.tensors[b]);
+    return a != ir::none && b != ir::none && ir::overlap(program_.tensors[a], program_.tensors[b]);
 }
 
 bool Dataflow::conflict(const ir::Op& a, const ir::Op& b) const {

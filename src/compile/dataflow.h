@@ -7,10 +7,6 @@
 
 namespace tenon::compile {
 
-inline bool overlap(const ir::Tensor& a, const ir::Tensor& b) {
-    return a.buffer == b.buffer && a.offset < b.offset + b.extent() && b.offset < a.offset + a.extent();
-}
-
 /// Which ops read each tensor, and how often each buffer is touched.
 class Dataflow {
 public:

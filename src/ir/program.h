@@ -54,6 +54,10 @@ struct Tensor : Layout {
     bool operator==(const Tensor&) const = default;
 };
 
+inline bool overlap(const Tensor& a, const Tensor& b) {
+    return a.buffer == b.buffer && a.offset < b.offset + b.extent() && b.offset < a.offset + a.extent();
+}
+
 /// A run of ops that one kernel computes together. fusion.h gives the form of each.
 enum class Fusion : uint8_t {
     unfused,

@@ -64,6 +64,7 @@ struct Argsort {
     int32_t needed = 0;
 
     TensorType result(const Input& x) const;
+    bool operator==(const Argsort&) const = default;
 };
 
 /// The first `k` indices of a descending Argsort, in no promised order.

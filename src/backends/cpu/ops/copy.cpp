@@ -141,7 +141,7 @@ ir::Layout window_of(const StepLayout& step) {
     return window;
 }
 
-/// Threads share the rows of the window, so those must not overlap.
+/// Threads share the rows of the window, so those must overlap neither each other nor the patch.
 bool accepts_insert(const StepLayout& step) {
     const ir::Layout window = window_of(step);
     int64_t extent = row_bytes(Type::f32, window.shape[0]);
@@ -149,7 +149,9 @@ bool accepts_insert(const StepLayout& step) {
         if (window.shape[axis] > 1 && window.strides[axis] < extent) return false;
         extent += (window.shape[axis] - 1) * window.strides[axis];
     }
-    return step.all_have_float_rows();
+    const ir::Tensor& patch = step.program.tensors[step.op().inputs[1]];
+    const ir::Tensor& out = step.program.tensors[step.op().output];
+    return step.all_have_float_rows() && !ir::overlap(patch, out);
 }
 
 void add_insert(const BoundStep& step, Phases& phases) {
