@@ -177,7 +177,8 @@ def ssm_scan(state: int, rows: int, heads: int, tokens: int) -> Callable[[Builde
     def build(g: Builder) -> Pointer:
         states, x, steps = g.tensor(state, rows, heads), g.tensor(rows, heads, tokens), g.tensor(heads, tokens)
         rates = g.tensor(state if rows == 1 else 1, heads)
-        return g.ssm_scan(states, x, steps, rates, g.tensor(state, 1, tokens), g.tensor(state, 1, tokens), g.zeros(1), 1)
+        b, c = (g.tensor(state, 1, tokens) for _ in range(2))
+        return g.ssm_scan(states, x, steps, rates, b, c, g.zeros(1), 1)
 
     return build
 

@@ -22,7 +22,8 @@ void regroup_rows(std::initializer_list<View*> views) {
     int64_t length = elements <= longest ? elements : std::gcd(elements, longest);
     int64_t joined = 1;
     for (const int64_t extent : (*views.begin())->shape) {
-        if ((joined *= extent) <= longest) length = std::max(length, joined);
+        joined *= extent;
+        if (joined <= longest) length = std::max(length, joined);
     }
     if (length < std::min(present, longest / 16)) return;
     if (!std::ranges::all_of(views,
