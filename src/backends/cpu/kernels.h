@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "ir/ops/unary_function.h"
 #include "types/type.h"
 
 // The inner loops of the CPU back end, as a table of functions. The folder simd/ is compiled once for each
@@ -15,28 +16,6 @@ using Narrow = void (*)(const float* values, void* destination, int64_t count);
 /// `larger` gives the second operand if either is a NaN.
 enum class Arithmetic { add, subtract, multiply, divide, larger };
 enum class Activation { identity, relu, sigmoid, silu, gelu, gelu_erf, gelu_quick };
-
-/// Functions that never gate a product.
-enum class Function {
-    abs,
-    sign,
-    negate,
-    step,
-    floor,
-    ceil,
-    round,
-    trunc,
-    square,
-    sqrt,
-    exp,
-    expm1,
-    tanh,
-    softplus,
-    leaky_relu,
-    elu,
-    hard_sigmoid,
-    hard_swish
-};
 
 struct Normalization {
     /// What a row is divided by: the root of its mean square, its standard deviation, or its length.
@@ -83,8 +62,9 @@ struct RowKernels {
     void (*scale)(const float* x, float scale, float bias, float* out, int64_t count);
     /// activation(x), times `factors` unless that is null.
     void (*activate)(Activation activation, const float* x, const float* factors, float* out, int64_t count);
+    /// For the functions that are no Activation. Returns false, having done nothing, for one without a vector loop.
     /// `slope` is for `leaky_relu`.
-    void (*apply)(Function function, float slope, const float* x, float* out, int64_t count);
+    bool (*apply)(ir::UnaryFunction function, float slope, const float* x, float* out, int64_t count);
 
     /// g * sigmoid(alpha * g) * (v + shift), with the gate g and the magnitude of the value v capped.
     void (*capped_swiglu)(const CappedGate& gate, const float* gates, const float* values, float* out, int64_t count);

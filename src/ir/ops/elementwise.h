@@ -3,6 +3,7 @@
 #include <span>
 
 #include "ir/ops/input.h"
+#include "ir/ops/unary_function.h"
 
 // Ops that compute each element of the result from the matching elements of their inputs.
 namespace tenon::ir {
@@ -87,39 +88,6 @@ struct Fill {
     float value;
 
     TensorType result(const Input& like) const { return like; }
-};
-
-enum class UnaryFunction : int32_t {
-    abs,
-    sign,
-    negate,
-    step,
-    floor,
-    ceil,
-    round,
-    trunc,
-    square,
-    sqrt,
-    exp,
-    expm1,
-    log,
-    sin,
-    cos,
-    tanh,
-    sigmoid,
-    hard_sigmoid,
-    softplus,
-    relu,
-    leaky_relu,
-    elu,
-    xielu,
-    /// The tanh approximation.
-    gelu,
-    gelu_erf,
-    /// x * sigmoid(1.702 x).
-    gelu_quick,
-    silu,
-    hard_swish,
 };
 
 /// A function of each element.

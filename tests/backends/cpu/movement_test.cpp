@@ -27,7 +27,8 @@ TEST(CpuMovement, CopiesTransposeFromHalvesAndIntoViews) {
 TEST(CpuMovement, RoundsToQ8_0AsItsCodecDoes) {
     check_kernels(30, 0, [](Trial& trial) {
         const ir::Shape shape{32 * trial.number(1, 11), 5, 1, 1};
-        Values x = trial.normal(shape[0] * shape[1], trial.one_of({0.0F, 1e-38F, 1e-6F, 1.0F, 1e7F}));
+        Values x = trial.normal(shape[0] * shape[1], trial.one_of({1e-38F, 1e-6F, 1.0F, 1e7F}));
+        std::fill_n(x.end() - 32, 32, 0.0F);
         // Ties, with a scale of one.
         for (int i = 0; i < 32; ++i) x[i] = i == 0 ? 127 : static_cast<float>(i - 16) / 2;
         trial.keep(trial.apply(ir::Copy{{Type::q8_0, shape}}, {trial.tensor(Type::f32, shape, x, Spacing::scattered)}));

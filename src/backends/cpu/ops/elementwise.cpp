@@ -9,7 +9,6 @@ namespace {
 
 constexpr int64_t arithmetic_cost = 8;
 constexpr int64_t activation_cost = 24;
-constexpr int64_t scalar_cost = 64;
 
 /// A phase that calls `function(a, b, out)` with rows as floats. `b` is repeated to the shape of the others.
 template <class Function>
@@ -105,12 +104,11 @@ void add_clamp(const BoundStep& step, Phases& phases) {
 void add_unary(const BoundStep& step, Phases& phases) {
     const auto op = step.op().operation.as<ir::Unary>();
     const std::optional<Activation> activation = activation_of(op.function);
-    const std::optional<Function> function = function_of(op.function);
-    add_map(step, phases, activation || function ? activation_cost : scalar_cost,
+    add_map(step, phases, activation_cost,
             [=, kernels = &step.kernels.rows](const float* x, float* out, int64_t count) {
                 if (activation) return kernels->activate(*activation, x, nullptr, out, count);
-                if (function) return kernels->apply(*function, op.negative_weight, x, out, count);
-                op.apply({x, x + count}, {out, out + count});
+                if (!kernels->apply(op.function, op.negative_weight, x, out, count))
+                    op.apply({x, x + count}, {out, out + count});
             });
 }
 

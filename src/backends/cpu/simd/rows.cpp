@@ -47,8 +47,12 @@ F32 clamped(F32 x, float low, float high) {
     return max(splat(low), x > high ? splat(high) : x);
 }
 
-[[gnu::flatten]] void apply(Function function, float slope, const float* in, float* out, int64_t count) {
-    const auto each = [&](auto f) { for_parts(count, [&](auto part) { part.store(out, f(part.load(in))); }); };
+[[gnu::flatten]] bool apply(ir::UnaryFunction function, float slope, const float* in, float* out, int64_t count) {
+    using Function = ir::UnaryFunction;
+    const auto each = [&](auto f) {
+        for_parts(count, [&](auto part) { part.store(out, f(part.load(in))); });
+        return true;
+    };
     const auto step = [](F32 x) { return x > 0 ? splat(1.0F) : F32{}; };
     const auto hard_sigmoid = [](F32 x) { return clamped((x + 3) / 6, 0, 1); };
     switch (function) {
@@ -70,6 +74,7 @@ F32 clamped(F32 x, float low, float high) {
         case Function::hard_sigmoid: return each(hard_sigmoid);
         case Function::hard_swish: return each([&](F32 x) { return x * hard_sigmoid(x); });
         case Function::tanh: return each([](F32 x) { return tanh(x); });
+        default: return false;
     }
 }
 
